@@ -1,0 +1,36 @@
+"""Solve one optimization problem many times, faster, and train predictors through it."""
+
+from .hookspecs import Offer, Outlook, Settings, hookimpl
+from .loading import load
+from .plugins import PluginError, Plugins, require
+from .problems.base import Problem
+from .problems.linear import LinearProblem
+from .problems.parameters import Instances, Parameter
+from .problems.path import ShortestPath
+from .pruning.memory import Memory
+from .pruning.pruner import Pruner
+from .solution import Batch, NoSolutionError, Solution, Status
+from .solver import Solver
+
+__all__ = [
+    "Batch",
+    "Instances",
+    "LinearProblem",
+    "Memory",
+    "NoSolutionError",
+    "Offer",
+    "Outlook",
+    "Parameter",
+    "PluginError",
+    "Plugins",
+    "Problem",
+    "Pruner",
+    "Settings",
+    "ShortestPath",
+    "Solution",
+    "Solver",
+    "Status",
+    "hookimpl",
+    "load",
+    "require",
+]

@@ -1,0 +1,37 @@
+"""Array types, and the conversion of users' numbers into them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+Array = NDArray[Any]
+
+#: Solvers read this magnitude, and anything above it, as infinite.
+HUGE = 1e20
+
+
+def read_only(array: Array) -> Array:
+    """Return a view through which nobody can change the array."""
+    view = array.view()
+    view.setflags(write=False)
+    return view
+
+
+def as_floats(name: str, value: Any) -> Floats:
+    """Convert to a contiguous float64 array, without a copy where it is one already."""
+    try:
+        if isinstance(value, np.ma.MaskedArray):
+            value = value.astype(np.float64).filled(np.nan)
+        array = np.asarray(value)
+        if array.dtype.kind in "cmM":
+            raise TypeError(f"got {array.dtype}")
+        return np.asarray(array, dtype=np.float64, order="C")
+    except (TypeError, ValueError, RuntimeError, OverflowError) as error:
+        raise ValueError(f"{name} must be an array of real numbers: {error}") from None
+
+
+NO_ELEMENTS: Indices = np.empty(0, dtype=np.int64)

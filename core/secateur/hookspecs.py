@@ -1,0 +1,234 @@
+"""The hooks that a backend plugin can implement. Only `secateur_solve` is required.
+
+A plugin is a module or an object whose functions carry `@secateur.hookimpl`. Each takes any
+subset of its hook's arguments, by name and without defaults. Returning None means "not mine";
+an infeasible instance is a result, not None.
+
+Arguments that many hooks share:
+
+problem
+    The `Problem`, as it was passed to `secateur_open`.
+state
+    What `Offer.start` returned, or None. One solver owns it, and one thread uses it at a time.
+values
+    One checked instance: a read-only float64 array for every parameter. One that the user left
+    out is the problem's own default array. Any other may be overwritten by the user once the
+    solve returns, so copy what you keep.
+instances
+    A checked batch (`Instances`).
+memory
+    What has been learned (`Memory`). A wrong memory may cost time, never correctness.
+time_limit
+    The seconds left for this instance; `math.inf` without a limit.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any
+
+import pluggy
+
+from .arrays import Floats, Indices
+from .problems.base import Problem
+from .problems.linear import LinearProblem
+from .problems.parameters import Instances, Values
+from .pruning.memory import Memory
+from .solution import Batch, Solution
+
+hookimpl = pluggy.HookimplMarker("secateur")
+_hookspec = pluggy.HookspecMarker("secateur")(firstresult=True)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the user asked of a solver.
+
+    Attributes:
+        gap: The relative gap at which a search may stop, with status `approximate`.
+        options: The backend's own options. Raise ValueError on those that you do not know.
+        variant: What follows the colon in a name such as `backend="pyomo:glpk"`.
+        pruning: Whether a `Pruner` asks, so that the pruning hooks may be called.
+        certify: False for the published algorithm, whose answers are not checked.
+    """
+
+    gap: float = 0.0
+    options: Mapping[str, Any] = field(default_factory=dict)
+    variant: str = ""
+    pruning: bool = False
+    certify: bool = True
+
+
+class Outlook(Enum):
+    """What a backend expects of pruning one problem."""
+
+    PAYS = auto()
+    """Prune from the first instance, and compare with full solves only if it goes badly."""
+    MAY_PAY = auto()
+    """Begin with full solves, then prune for as long as that is faster."""
+    NO_GAIN = auto()
+    """A full solve is as cheap as a check would be."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A backend's answer to `secateur_open`.
+
+    Attributes:
+        score: The highest wins under `backend=None`. General solvers offer 10 to 30, and
+            algorithms made for the problem 50 or more.
+        reason: Why, in a few words; users read it as `solver.reason`.
+        start: Builds the warm state. It is called only if the offer wins, so import heavy
+            libraries here.
+        universe: How many elements the plugin's pruning hooks choose from. None if they do not
+            apply to this problem; core then prunes a linear problem by rows.
+        elements: What those elements are, for `pruner.stats`.
+        work: What `Solution.work` counts.
+        outlook: Whether pruning is likely to pay.
+    """
+
+    score: float
+    reason: str
+    start: Callable[[], Any] = lambda: None
+    universe: int | None = None
+    elements: str = "elements"
+    work: str = "steps"
+    outlook: Outlook = Outlook.MAY_PAY
+
+
+# Reading and choosing
+
+
+@_hookspec
+def secateur_load(source: Path | object, options: Mapping[str, Any]) -> Problem | None:
+    """Turn a file or a foreign object into a problem, for `sc.load(source, **options)`.
+
+    A file arrives as the `Path` of something that exists. Raise ValueError if the source is
+    yours but cannot be read.
+    """
+
+
+@_hookspec
+def secateur_open(problem: Problem, settings: Settings) -> Offer | None:
+    """Say whether this backend takes the problem, and how well. Runs once per solver.
+
+    A plugin without this hook is chosen by name, or where no other plugin makes an offer.
+    """
+
+
+# Solving
+
+
+@_hookspec
+def secateur_solve(
+    problem: Problem, state: Any, values: Values, memory: Memory | None, time_limit: float
+) -> Solution | None:
+    """Solve one instance in full. The one required hook.
+
+    In training, `memory` belongs to this example and returns with it every epoch: leave a warm
+    start in it. Otherwise it is None.
+    """
+
+
+@_hookspec
+def secateur_solve_batch(
+    problem: Problem,
+    state: Any,
+    instances: Instances,
+    memories: Sequence[Memory] | None,
+    time_limit: float,
+) -> Batch | None:
+    """Solve a batch in full. Without it, or on None, core loops over `secateur_solve`."""
+
+
+# Pruning
+
+
+@_hookspec
+def secateur_solve_restricted(
+    problem: Problem, state: Any, values: Values, memory: Memory, time_limit: float
+) -> Solution | None:
+    """Solve on the elements in `memory.kept` alone, which may be none at all.
+
+    The status describes the restricted problem, and `x` has the size of the whole one.
+    """
+
+
+@_hookspec
+def secateur_extract(
+    problem: Problem, state: Any, values: Values, solution: Solution, memory: Memory
+) -> Indices | None:
+    """Name the elements that a right answer needs, so that a restricted solve finds it again.
+
+    The solution comes from a full solve or from `secateur_certify`, and may have any status.
+    Store what else it teaches (a basis, potentials) in `memory.arrays`.
+    """
+
+
+@_hookspec
+def secateur_certify(
+    problem: Problem,
+    state: Any,
+    values: Values,
+    solution: Solution,
+    memory: Memory,
+    time_limit: float,
+) -> Solution | Indices | None:
+    """Check a restricted answer, of any status, against the whole problem. Return one of:
+
+    - `solution` itself: it is proved right, within the tolerances that the backend states.
+    - Another `Solution`: the repaired answer, equally proved.
+    - The elements to add before the restricted problem is solved again. Numbers beyond the
+      universe enlarge it. If none of them is new, core solves in full.
+    """
+
+
+@_hookspec
+def secateur_solve_restricted_batch(
+    problem: Problem, state: Any, instances: Instances, memory: Memory, time_limit: float
+) -> Batch | None:
+    """`secateur_solve_restricted` for a batch. Used together with `secateur_certify_batch`."""
+
+
+@_hookspec
+def secateur_certify_batch(
+    problem: Problem,
+    state: Any,
+    instances: Instances,
+    batch: Batch,
+    memory: Memory,
+    time_limit: float,
+) -> Sequence[Solution | Indices] | None:
+    """`secateur_certify` for a batch: one verdict per instance."""
+
+
+# Differentiation
+
+
+@_hookspec
+def secateur_relax(
+    problem: Problem, state: Any, values: Values, max_cuts: int | None, time_limit: float
+) -> LinearProblem | None:
+    """Return a continuous relaxation of this instance; for a MIP, with its cutting planes.
+
+    Every cut must hold for all integer points of the instance.
+    """
+
+
+@_hookspec
+def secateur_solve_smoothed(
+    problem: Problem, state: Any, values: Values, gamma: float, memory: Memory | None
+) -> Solution | None:
+    """Solve with the penalty `gamma * |x|^2`: the forward pass of a differentiable layer.
+
+    Put what the backward pass needs in the solution's `evidence`, not in the state: other
+    forward passes may come between the two.
+    """
+
+
+@_hookspec
+def secateur_smoothed_vjp(
+    problem: Problem, state: Any, solution: Solution, cotangent: Floats, names: Sequence[str]
+) -> Mapping[str, Floats] | None:
+    """Differentiate `cotangent @ solution.x` by each named parameter: the backward pass."""

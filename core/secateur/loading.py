@@ -1,0 +1,61 @@
+"""`sc.load`: problems from files and from other libraries' objects."""
+
+import gzip
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from .plugins import PluginError, Plugins, installed
+from .problems.base import Problem
+
+
+def load(what: Any, /, *, plugins: Plugins | None = None, **options: Any) -> Problem:
+    """Read a problem from a file or an object, through the first plugin that recognises it.
+
+    Args:
+        what: A path (`.mps`, `.lp`, `.graphml`, `.gr`, `.tntp`; each also gzipped), a networkx
+            graph, or anything that another plugin reads.
+        plugins: The plugins to ask, if not the installed ones.
+        **options: Passed to the plugin. Graphs take `source=`, `target=` and `weight=`.
+    """
+    if isinstance(what, Problem) and not options:
+        return what
+    if isinstance(what, str | os.PathLike):
+        what = Path(what).expanduser()
+        what.open("rb").close()  # The operating system names the cause best.
+    plugins = plugins or installed()
+    failures = []
+    for plugin in plugins.backends():
+        if "secateur_load" in plugin.hooks:
+            try:
+                problem = plugins.hooks(plugin).secateur_load(source=what, options=options)
+            except Exception as error:  # One broken plugin must not hide the right one.
+                failures.append(error)
+            else:
+                if problem is not None:
+                    return problem
+    if failures:
+        raise next((error for error in failures if isinstance(error, ValueError)), failures[0])
+    kind = f"the file {what.name!r}" if isinstance(what, Path) else f"a {type(what).__name__}"
+    hint = "; a file's format is told by its ending" if isinstance(what, Path) else ""
+    raise PluginError(f"no plugin reads {kind}{hint}{plugins.unavailable()}")
+
+
+def file_format(source: object) -> str:
+    """Return a path's ending in lower case, looking past `.gz`; "" for anything else."""
+    if not isinstance(source, Path):
+        return ""
+    return Path(source.name.lower().removesuffix(".gz")).suffix
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[Any]:
+    """Open a file for reading, unpacking it if its name ends in `.gz`."""
+    try:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            yield file
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise ValueError(f"{path} is not a whole gzip file: {error}") from None

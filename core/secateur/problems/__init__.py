@@ -1,0 +1,1 @@
+"""Problems: immutable structure plus named parameters. None of them knows a solver."""

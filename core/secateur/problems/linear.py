@@ -1,0 +1,221 @@
+"""Linear and mixed-integer programs."""
+
+import copy
+from collections.abc import Iterable, Mapping, Sequence
+from math import inf
+from operator import itemgetter
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..arrays import Floats, Mask, as_floats, read_only
+from .affine import AffineMap
+from .base import Problem
+from .parameters import Instances, Parameter, Values
+
+#: Solvers index with 32-bit integers.
+MAX_SIZE = 2**31 - 1
+MAX_ENTRY = 1e15
+
+
+class LinearData(NamedTuple):
+    """The numbers of one instance. Those left at their default are the default's own array."""
+
+    cost: Floats
+    offset: Floats
+    row_lower: Floats
+    row_upper: Floats
+    lower: Floats
+    upper: Floats
+
+
+_pick_fields = itemgetter(*LinearData._fields)
+_OBJECTIVE_FIELDS = ("cost", "offset")
+
+
+class LinearProblem(Problem):
+    """Optimise `cost @ x + offset` over `row_lower <= A @ x <= row_upper`, `lower <= x <= upper`.
+
+    `A` is dense or sparse, and scalars broadcast. `cost`, `offset`, the sides and the bounds are
+    parameters of those names. `integer` is one flag, or one per variable.
+    """
+
+    def __init__(
+        self,
+        cost: Any,
+        A: Any,
+        row_lower: Any = -inf,
+        row_upper: Any = inf,
+        lower: Any = 0.0,
+        upper: Any = inf,
+        integer: Any = False,
+        sense: str = "min",
+        offset: float = 0.0,
+        *,
+        names: Sequence[str] | None = None,
+        row_names: Sequence[str] | None = None,
+    ) -> None:
+        self.A = _as_matrix(A)
+        rows, columns = self.A.shape
+        self._names = _as_names("names", names, columns)
+        self._row_names = _as_names("row_names", row_names, rows)
+        self.integer = _as_flags(integer, columns)
+
+        def per_row(name: str, value: Any, **limits: Any) -> Parameter:
+            default = _spread(name, value, rows, "row")
+            return Parameter(name, default, labels=self._row_names, broadcast=True, **limits)
+
+        def per_column(name: str, value: Any, **options: Any) -> Parameter:
+            default = _spread(name, value, columns, "column")
+            return Parameter(name, default, labels=self._names, **options)
+
+        parameters = [
+            per_column("cost", cost),
+            Parameter("offset", float(as_floats("offset", offset).item())),
+            per_row("row_lower", row_lower, low=-inf),
+            per_row("row_upper", row_upper, high=inf),
+            per_column("lower", lower, low=-inf, broadcast=True),
+            per_column("upper", upper, high=inf, broadcast=True),
+        ]
+        super().__init__(columns, parameters, sense)
+        self._fields = {parameter.name: parameter for parameter in parameters}
+        self._maps: dict[str, AffineMap] | None = None
+
+    def with_parameters(
+        self, parameters: Iterable[Parameter], maps: Mapping[str, AffineMap]
+    ) -> Self:
+        """Return this problem with other parameters.
+
+        `maps` computes fields of `LinearData` from them; a field without a map is constant.
+        """
+        problem = self._copy_without("size", "sense")
+        Problem.__init__(problem, self.size, parameters, self.sense)
+        problem._maps = dict(maps)
+        return problem
+
+    def relax(self) -> Self:
+        """Return this problem without integrality."""
+        problem = self._copy_without("integer")
+        problem.integer = _as_flags(False, self.size)
+        return problem
+
+    def _copy_without(self, *attributes: str) -> Self:
+        problem = copy.copy(self)
+        for attribute in attributes:
+            del problem.__dict__[attribute]
+        return problem
+
+    @property
+    def names(self) -> Sequence[str]:
+        return self._names or super().names
+
+    @property
+    def row_names(self) -> Sequence[str]:
+        """A name for each row."""
+        return self._row_names or [f"r{index}" for index in range(self.A.shape[0])]
+
+    @property
+    def defaults(self) -> LinearData:
+        """The numbers at the problem's own parameter values."""
+        return LinearData(*(field.default for field in self._fields.values()))
+
+    def data(self, values: Values) -> LinearData:
+        """Return the numbers of one instance; or of `Instances.merged()`, with leading axes."""
+        if self._maps is None:
+            return LinearData._make(_pick_fields(values))
+        changed = {
+            field: self._evaluate(field, mapping, values)
+            for field, mapping in self._maps.items()
+            if any(values[name] is not self._defaults[name] for name in mapping.inputs)
+        }
+        return self.defaults._replace(**changed)
+
+    def _evaluate(self, field: str, mapping: AffineMap, values: Values) -> Floats:
+        result = mapping(values)
+        return self._fields[field].check_batch(result[..., 0] if field == "offset" else result)
+
+    def objective(self, x: Floats, values: Values) -> float:
+        data = self.data(values)
+        return float(data.cost @ x + data.offset)
+
+    def objectives(self, x: Floats, instances: Instances) -> Floats:
+        data = self.data(instances.merged())
+        return np.einsum("...i,...i->...", data.cost, x) + data.offset
+
+    def check_target(self, target: str) -> None:
+        super().check_target(target)
+        if self._maps is None:
+            fields = [target]
+        else:
+            fields = [field for field, mapping in self._maps.items() if target in mapping.inputs]
+        if not fields or any(field not in _OBJECTIVE_FIELDS for field in fields):
+            raise ValueError(
+                f"the target {target!r} must appear in the objective and nowhere else, "
+                f"but it sets: {', '.join(fields) or 'nothing'}"
+            )
+
+    def slopes(self, target: str, x: Floats, instances: Instances) -> Floats:
+        if self._maps is None:
+            return x if target == "cost" else np.ones(len(x))
+        weights = {"cost": x, "offset": np.ones((len(x), 1))}
+        return sum(
+            (
+                mapping.pull_back(target, weights[field], instances.merged())
+                for field, mapping in self._maps.items()
+                if target in mapping.inputs
+            ),
+            start=np.zeros((len(x), *self.parameter(target).shape)),
+        )
+
+    def __repr__(self) -> str:
+        rows, columns = self.A.shape
+        integer = f", {self.integer.sum()} integer" if self.integer.any() else ""
+        return f"LinearProblem({self.sense}, {rows} rows, {columns} columns{integer})"
+
+
+def _as_matrix(A: Any) -> Any:
+    """Return a private CSR copy of A, without duplicates or stored zeros."""
+    from scipy import sparse  # Costs more than the rest of `import secateur`.
+
+    if not sparse.issparse(A):
+        A = as_floats("A", A)
+    if A.ndim != 2:
+        raise ValueError(f"A must have shape (rows, columns), not {A.shape}")
+    if sum(A.shape) > MAX_SIZE or A.size > MAX_SIZE:
+        raise ValueError(f"A is too large: the limit is {MAX_SIZE:,} entries, rows and columns")
+    matrix = sparse.csr_array(A, copy=True)
+    matrix.data = as_floats("A", matrix.data)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    allowed = np.abs(matrix.data) < MAX_ENTRY
+    if not allowed.all():
+        entry = int(allowed.argmin())
+        row = np.searchsorted(matrix.indptr, entry, side="right") - 1
+        raise ValueError(
+            f"A[{row}, {matrix.indices[entry]}] is {matrix.data[entry]}, "
+            f"but must be a number of magnitude below {MAX_ENTRY:g}"
+        )
+    matrix.data.setflags(write=False)
+    return matrix
+
+
+def _spread(name: str, value: Any, count: int, each: str) -> Floats:
+    array = as_floats(name, value)
+    if array.shape not in ((), (count,)):
+        raise ValueError(
+            f"{name} must have shape ({count},), one entry per {each} of A, not {array.shape}"
+        )
+    return np.broadcast_to(array, (count,))
+
+
+def _as_flags(integer: Any, count: int) -> Mask:
+    flags = _spread("integer", integer, count, "column")
+    if not ((flags == 0) | (flags == 1)).all():
+        raise ValueError("integer must be True or False, or one such flag per variable")
+    return read_only(flags.astype(bool))
+
+
+def _as_names(name: str, names: Sequence[str] | None, count: int) -> tuple[str, ...] | None:
+    if names is not None and (len(names) != count or len(set(names)) != count):
+        raise ValueError(f"{name} must hold {count} different names")
+    return None if names is None else tuple(names)

@@ -1,0 +1,1 @@
+"""Learning which elements matter, for any universe."""

@@ -1,0 +1,77 @@
+"""What a pruner learns."""
+
+from typing import Any
+
+import numpy as np
+
+from ..arrays import NO_ELEMENTS, Array, Indices, Mask
+
+#: Rounds for which an element is kept without being needed.
+PATIENCE = 96
+#: The same for one that a repair added in case, and that no answer has needed yet.
+TRIAL = 8
+#: An element that was forgotten and came back is kept twice as long, up to this many times.
+MAX_DOUBLINGS = 6
+#: Forgetting makes backends rebuild, so it waits until this share of the kept set can go.
+WORTH_FORGETTING = 0.25
+
+
+class Memory:
+    """The kept elements, plus arrays that only the backend understands.
+
+    Attributes:
+        kept: The kept elements, oldest first. Within one `epoch` it only grows at its end.
+        mask: True at each kept element.
+        epoch: Counts the times that elements were forgotten.
+        round: Counts the instances that this memory has served.
+        arrays: The backend's named NumPy arrays, such as a basis or potentials.
+        scratch: Whatever the backend compiled from the above. It can always be rebuilt.
+    """
+
+    def __init__(self, universe: int = 0) -> None:
+        self.kept: Indices = NO_ELEMENTS
+        self.mask: Mask = np.zeros(universe, dtype=bool)
+        self.epoch = 0
+        self.round = 0
+        self.arrays: dict[str, Array] = {}
+        self.scratch: Any = None
+        self._last_needed = np.zeros(universe, dtype=np.int64)
+        self._times_forgotten = np.zeros(universe, dtype=np.int8)
+
+    def keep(self, elements: Any, on_trial: bool = False) -> int:
+        """Note that these elements are needed now. Return how many were not kept before."""
+        if not len(elements):
+            return 0
+        elements = np.asarray(elements, dtype=np.int64)
+        try:
+            known = self.mask[elements]
+        except IndexError:
+            self._enlarge(int(elements.max()) + 1)
+            known = self.mask[elements]
+        if on_trial:
+            self._last_needed[elements[~known]] = self.round - PATIENCE + TRIAL
+        else:
+            self._last_needed[elements] = self.round
+        if known[known.argmin()]:
+            return 0
+        new = np.array(list(dict.fromkeys(elements[~known].tolist())))
+        self.mask[new] = True
+        self.kept = np.concatenate((self.kept, new))
+        return len(new)
+
+    def forget_stale(self) -> None:
+        """Drop the elements that have not been needed for a while."""
+        idle = self.round - self._last_needed[self.kept]
+        stale = idle > PATIENCE << self._times_forgotten[self.kept].astype(np.int64)
+        if stale.sum() > WORTH_FORGETTING * len(self.kept):
+            dropped = self.kept[stale]
+            self.mask[dropped] = False
+            self._times_forgotten[dropped] += self._times_forgotten[dropped] < MAX_DOUBLINGS
+            self.kept = self.kept[~stale]
+            self.epoch += 1
+
+    def _enlarge(self, universe: int) -> None:
+        extra = (0, universe - len(self.mask))
+        self.mask = np.pad(self.mask, extra)
+        self._last_needed = np.pad(self._last_needed, extra)
+        self._times_forgotten = np.pad(self._times_forgotten, extra)

@@ -1,0 +1,225 @@
+"""`sc.Pruner`: solves on the elements that have mattered, for any universe."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Indices
+from ..hookspecs import Outlook, Settings
+from ..plugins import PluginError
+from ..problems.base import Problem
+from ..problems.linear import LinearProblem
+from ..problems.parameters import Instances, Values
+from ..solution import Batch, Solution, Status
+from ..solver import Solver
+from . import rows
+from .governor import Governor, Mode
+from .memory import Memory
+from .stats import Stats
+
+#: Restricted solves of one instance, after which it is solved in full.
+MAX_REPAIRS = 200
+#: Rounds between looks for elements to forget.
+FORGET_EVERY = 16
+#: With this share of the universe kept, pruning has to show that it pays.
+CROWDED = 0.25
+
+_PRUNE, _LEARN = Mode.PRUNE, Mode.LEARN
+_UNCHECKED = (Status.LIMIT, Status.FAILED)
+
+
+def inverse_square_root(round_number: int) -> float:
+    """The published schedule: explore in round i with probability 1 / sqrt(i)."""
+    return round_number**-0.5
+
+
+class Pruner(Solver):
+    """A solver that learns which elements matter, and solves on those alone.
+
+    By default each answer is checked against the whole problem and repaired if need be, so it is
+    as right as a full solve's. Where pruning does not pay, the pruner solves in full.
+
+    Args:
+        problem: What to solve.
+        backend: As for `Solver`.
+        certify: False runs the algorithm of Alabi et al. (COLT 2019): some rounds explore with a
+            full solve, and the others return the restricted answer as `unverified`.
+        seed: Seeds the choice of rounds that explore under `certify=False`.
+        schedule: The probability that round 1, 2, ... explores under `certify=False`.
+        timed: Whether to judge by the clock if pruning pays. False judges by the work counted,
+            which is cruder but makes the choice among tied optima repeatable.
+        **solver_arguments: `time_limit`, `gap`, `options` and `plugins`, as for `Solver`.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        backend: Any = None,
+        certify: bool = True,
+        seed: int | None = None,
+        *,
+        schedule: Callable[[int], float] = inverse_square_root,
+        timed: bool = True,
+        **solver_arguments: Any,
+    ) -> None:
+        if certify and schedule is not inverse_square_root:
+            raise ValueError("schedule applies only with certify=False")
+        self._certify = certify
+        self._purpose = Settings(pruning=True, certify=certify)
+        super().__init__(problem, backend, **solver_arguments)
+        self._arguments |= {"certify": certify, "seed": seed, "schedule": schedule, "timed": timed}
+        self._schedule, self._timed = schedule, timed
+        self._random = None if certify else np.random.default_rng(seed)
+
+        # The pruning hooks are the backend's own, or else core's for linear problems.
+        self._pruning = self._backend
+        needed = ("solve_restricted", "extract", *(["certify"] if certify else []))
+        able = self._backend.has(*needed)
+        if isinstance(self._backend.problem, LinearProblem):
+            declined = self._backend.has("open") and self._backend.offer.universe is None
+            if declined or not able:
+                self._pruning, able = rows.derive(self._backend), True
+        if not able and not certify:
+            raise PluginError(
+                f"certify=False needs the restricted solve and extract hooks, "
+                f"which backend {self.backend!r} lacks"
+            )
+        offer = self._pruning.offer
+        self._governor = Governor(offer.outlook if able else Outlook.NO_GAIN)
+        self._stats = Stats(elements=offer.elements, work_unit=offer.work)
+        self.memory = Memory(offer.universe or 0)
+
+    @property
+    def stats(self) -> Stats:
+        """What is kept, how often answers needed repair, and the work and time spent."""
+        return replace(
+            self._stats,
+            kept=len(self.memory.kept),
+            universe=len(self.memory.mask),
+            pruning=not self._certify or self._governor.mode is not Mode.PLAIN,
+        )
+
+    def _solve(self, values: Values, own_memory: Memory | None = None) -> Solution:
+        started = perf_counter()
+        mode = self._governor.mode
+        if not self._certify:
+            solution = self._published_round(values)
+        elif mode is _PRUNE:
+            solution = self._prune(values, started + self._time_limit)
+        else:
+            solution = self._solve_in_full(values, own_memory, self._time_limit, mode is _LEARN)
+        self._account(started, solution.work, 1)
+        return solution
+
+    def _solve_batch(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
+        parts, done, count = [], 0, len(instances)
+        while done < count:
+            block = slice(done, min(done + self._governor.left, count) if self._certify else count)
+            whole = block.stop - done == count
+            parts.append(
+                self._solve_block(
+                    instances if whole else instances.take(block),
+                    memories[block] if memories else None,
+                )
+            )
+            done = block.stop
+        return Batch.join(parts)
+
+    def _solve_block(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
+        """Solve instances in the governor's present mode: at once if the backend can."""
+        started = perf_counter()
+        mode = self._governor.mode if self._certify else None
+        if mode is Mode.PLAIN:
+            batch = super()._solve_batch(instances, memories)
+            self._stats.full_solves += len(batch)
+        elif mode is _PRUNE and (
+            attempts := self._pruning.attempt_batch(instances, self.memory, self._time_limit)
+        ):
+            solutions = [
+                self._prune(values, perf_counter() + self._time_limit, attempt)
+                for values, attempt in zip(instances, attempts, strict=True)
+            ]
+            batch = Batch.of(solutions, self._backend.problem.size)
+        else:
+            solutions = [
+                self._solve(values, memories[index] if memories else None)
+                for index, values in enumerate(instances)
+            ]
+            return Batch.of(solutions, self._backend.problem.size)
+        self._account(started, batch.work, len(batch))
+        return batch
+
+    def _account(self, started: float, work: int, count: int) -> None:
+        seconds = perf_counter() - started
+        stats = self._stats
+        stats.solves += count
+        stats.work += work
+        stats.seconds += seconds
+        if self._certify:
+            self._governor.record(seconds if self._timed else work, count)
+
+    def _prune(
+        self,
+        values: Values,
+        deadline: float,
+        attempt: tuple[Solution, Solution | Indices] | None = None,
+    ) -> Solution:
+        """Solve on the kept set, check, add what was missing, and repeat."""
+        backend, memory = self._pruning, self.memory
+        work = 0
+        for repairs in range(MAX_REPAIRS):
+            if attempt and not repairs:
+                answer, verdict = attempt
+            else:
+                answer = backend.solve_restricted(values, memory, deadline - perf_counter())
+                verdict = backend.certify(values, answer, memory, deadline - perf_counter())
+            work += answer.work
+            if isinstance(verdict, Solution):
+                if verdict is not answer:
+                    work += verdict.work
+                self._stats.repairs += repairs > 0 or verdict is not answer
+                self._learn(values, verdict)
+                verdict.work = work
+                return verdict
+            if not memory.keep(verdict, on_trial=True) or perf_counter() >= deadline:
+                break
+        self._stats.repairs += 1
+        self._governor.doubt()
+        solution = self._solve_in_full(values, None, max(deadline - perf_counter(), 0.0), True)
+        solution.work += work
+        return solution
+
+    def _published_round(self, values: Values) -> Solution:
+        assert self._random is not None
+        round_number = self._stats.solves + 1
+        probability = self._schedule(round_number)
+        if not 0 <= probability <= 1:
+            raise ValueError(f"schedule({round_number}) is {probability}, not a probability")
+        if self._random.random() < probability:
+            return self._solve_in_full(values, None, self._time_limit, True)
+        solution = self._pruning.solve_restricted(values, self.memory, self._time_limit)
+        if solution.status not in _UNCHECKED:
+            solution.status = Status.UNVERIFIED
+            self._stats.unverified += 1
+        return solution
+
+    def _solve_in_full(
+        self, values: Values, own_memory: Memory | None, time_limit: float, learn: bool
+    ) -> Solution:
+        solution = self._backend.solve(values, own_memory, time_limit)
+        self._stats.full_solves += 1
+        if learn:
+            self._learn(values, solution)
+        return solution
+
+    def _learn(self, values: Values, solution: Solution) -> None:
+        memory = self.memory
+        memory.keep(self._pruning.extract(values, solution, memory))
+        memory.round += 1
+        if memory.round % FORGET_EVERY == 0 and self._certify:
+            memory.forget_stale()
+            if len(memory.kept) > CROWDED * len(memory.mask):
+                self._governor.doubt()

@@ -1,0 +1,128 @@
+"""`sc.Solver`: full solves on a warm backend."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from math import inf
+from numbers import Real
+from typing import Any
+
+from .backend import choose
+from .hookspecs import Settings
+from .plugins import Plugins, installed
+from .problems.base import Problem
+from .problems.parameters import Instances, Values
+from .pruning.memory import Memory
+from .solution import Batch, Solution
+
+
+class Solver:
+    """Solves each instance of one problem in full. Threads that share it take turns.
+
+    Args:
+        problem: What to solve.
+        backend: A plugin's name, or an object with hooks. None picks the best one installed.
+        time_limit: Seconds for each instance. A solve that it stops has the status `limit`.
+        gap: The relative gap at which a MIP may stop, with the status `approximate`.
+        options: The backend's own options.
+        plugins: The plugins to choose from, if not the installed ones.
+    """
+
+    _purpose = Settings()
+
+    def __init__(
+        self,
+        problem: Problem,
+        backend: Any = None,
+        *,
+        time_limit: float | None = None,
+        gap: float | None = None,
+        options: Mapping[str, Any] | None = None,
+        plugins: Plugins | None = None,
+    ) -> None:
+        if not isinstance(problem, Problem):
+            raise ValueError(
+                f"problem must be a secateur problem, not a {type(problem).__name__}: "
+                "sc.load makes one from a file, a graph or a model"
+            )
+        self.problem = problem
+        self._time_limit = _not_negative("time_limit", time_limit, inf)
+        settings = replace(
+            self._purpose, gap=_not_negative("gap", gap, 0.0), options=dict(options or {})
+        )
+        self._arguments = {
+            "backend": backend,
+            "time_limit": time_limit,
+            "gap": gap,
+            "options": options,
+            "plugins": plugins,
+        }
+        self._backend = choose(problem, backend, settings, plugins or installed())
+        self._restated = self._backend.problem is not problem
+        self._lock = threading.Lock()
+
+    @property
+    def backend(self) -> str:
+        """The name of the backend in use."""
+        return self._backend.plugin.name
+
+    @property
+    def reason(self) -> str:
+        """Why that backend takes the problem."""
+        return self._backend.offer.reason
+
+    def solve(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> Solution:
+        """Solve one instance, given by keyword or as one dict.
+
+        A parameter left out has the problem's own value, never that of the previous call.
+        """
+        instance = self.problem.instance(named if values is None else _merge(values, named))
+        with self._lock:
+            solution = self._solve(instance)
+        return self.problem.from_linear(solution) if self._restated else solution
+
+    def solve_batch(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> Batch:
+        """Solve several instances. Parameters have a leading axis, or are shared by all."""
+        return self.solve_instances(self.problem.instances(named if values is None else _merge(values, named)))
+
+    def solve_instances(
+        self, instances: Instances, memories: Sequence[Memory] | None = None
+    ) -> Batch:
+        """Solve a batch that `problem.instances` has checked, optionally with a memory each."""
+        if not len(instances):
+            return Batch.of([], self.problem.size)
+        with self._lock:
+            batch = self._solve_batch(instances, memories)
+        if self._restated:
+            return Batch.of(list(map(self.problem.from_linear, batch)), self.problem.size)
+        return batch
+
+    def _solve(self, values: Values) -> Solution:
+        return self._backend.solve(values, None, self._time_limit)
+
+    def _solve_batch(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
+        return self._backend.solve_batch(instances, memories, self._time_limit)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Solver libraries do not pickle, so a copy starts cold.
+        return partial(type(self), **self._arguments), (self.problem,)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.problem!r}, backend={self.backend!r})"
+
+
+def _merge(values: Mapping[str, Any], named: Mapping[str, Any]) -> Mapping[str, Any]:
+    if not isinstance(values, Mapping):
+        raise ValueError("pass parameters by name, as in solve(cost=c), or in one dict")
+    if twice := values.keys() & named.keys():
+        raise ValueError(f"{', '.join(twice)} is given both in the dict and by keyword")
+    return {**values, **named}
+
+
+def _not_negative(name: str, value: Any, default: float) -> float:
+    if value is None:
+        return default
+    if not isinstance(value, Real) or not float(value) >= 0:
+        raise ValueError(f"{name} must be a number, zero or more, not {value!r}")
+    return float(value)

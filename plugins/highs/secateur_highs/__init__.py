@@ -1,0 +1,98 @@
+"""HiGHS backend: LPs with certified pruning, MIPs, and .mps and .lp files."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import secateur as sc
+from secateur.arrays import Indices
+from secateur.loading import file_format
+from secateur.problems.parameters import Values
+
+if TYPE_CHECKING:
+    from .full import FullSolver
+    from .pruning import LpPruning
+
+sc.require("highspy")
+
+#: A problem is lopsided when it has this many times more rows than columns, or the reverse.
+LOPSIDED = 10
+LOPSIDED_MIN_SIZE = 500
+
+
+class State:
+    """The warm solver for the whole problem, and the machinery that prunes it."""
+
+    full: "FullSolver"
+    pruning: "LpPruning"
+
+
+@sc.hookimpl
+def secateur_load(source: object, options: Mapping[str, Any]) -> sc.Problem | None:
+    if file_format(source) not in (".mps", ".lp"):
+        return None
+    if options:
+        raise ValueError(f"a model file takes no {', '.join(options)}")
+    from .files import read
+
+    return read(source)
+
+
+@sc.hookimpl
+def secateur_open(problem: sc.Problem, settings: sc.Settings) -> sc.Offer | None:
+    if not isinstance(problem, sc.LinearProblem):
+        return None
+    short, long = sorted(problem.A.shape)
+    lopsided = long >= max(LOPSIDED * short, LOPSIDED_MIN_SIZE)
+    integer = problem.integer.any()
+    # The published algorithm prunes by rows alone, which core derives.
+    prunes = settings.pruning and settings.certify and not integer
+
+    def start() -> State:
+        from .full import FullSolver
+
+        state = State()
+        state.full = FullSolver(problem, settings)
+        if prunes:
+            from .pruning import LpPruning, load_kernels
+
+            load_kernels()
+            state.pruning = LpPruning(problem, state.full, lopsided)
+        return state
+
+    return sc.Offer(
+        20,
+        "HiGHS solves any linear or mixed-integer problem",
+        start,
+        universe=short + long if prunes else None,
+        elements="columns and rows",
+        work="simplex iterations",
+        outlook=sc.Outlook.PAYS if lopsided else sc.Outlook.MAY_PAY,
+    )
+
+
+@sc.hookimpl
+def secateur_solve(
+    state: State, values: Values, memory: sc.Memory | None, time_limit: float
+) -> sc.Solution:
+    return state.full.solve(values, memory, time_limit)
+
+
+@sc.hookimpl
+def secateur_solve_restricted(
+    state: State, values: Values, memory: sc.Memory, time_limit: float
+) -> sc.Solution:
+    return state.pruning.solve(values, memory, time_limit)
+
+
+@sc.hookimpl
+def secateur_extract(
+    state: State, values: Values, solution: sc.Solution, memory: sc.Memory
+) -> Indices:
+    return state.pruning.extract(values, solution, memory)
+
+
+@sc.hookimpl
+def secateur_certify(
+    state: State, solution: sc.Solution, memory: sc.Memory
+) -> sc.Solution | Indices:
+    return state.pruning.certify(solution, memory)

@@ -1,0 +1,302 @@
+"""Linear algebra in the tableau of a reference basis. HiGHS does all the pivoting.
+
+Variables are numbered columns first: variable n + i is the activity of row i. In a basis, as many
+columns are basic as rows are tight, and the square block where they cross fixes the basic
+columns once every other variable has a value.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csc_array
+from scipy.sparse.linalg import splu
+
+from secateur.arrays import Array, Floats, Indices
+from secateur.kernels import cost_unit, hot_kernel, kernel
+
+from .model import AT_LOWER, AT_UPPER, BASIC
+from .optimality import TOLERANCE
+from .sparse import Lines, add_to, combine, dot
+
+#: Tableau entries below this are rounding error.
+NEGLIGIBLE = 1e-11
+#: Users write "no bound" as 1e20 or 1e30; resting there would lose every digit.
+FAR = 1e15
+
+
+class Factors(NamedTuple):
+    """The columns of A[tight], and the LU factors of the basic ones among them."""
+
+    basic: Indices
+    tight: Indices
+    slot: Array
+    """Each row's position in `tight`, or -1."""
+    block: Lines
+    lower: Lines
+    upper: Lines
+    diagonal: Floats
+
+
+def factorise(columns: Lines, places: Array) -> Factors | None:
+    """Factorise the basis that `places` describes; None if it is singular."""
+    n = len(columns.start) - 1
+    basic, tight = (places[:n] == BASIC).nonzero()[0], (places[n:] != BASIC).nonzero()[0]
+    slot = np.full(len(places) - n, -1, np.int32)
+    if len(basic) != len(tight):
+        return None
+    if not len(basic):
+        empty = Lines(np.zeros(n + 1, np.uint32), np.zeros(0, np.uint32), np.zeros(0))
+        return Factors(basic, tight, slot, empty, empty, empty, np.zeros(0))
+    slot[tight] = np.arange(len(tight))
+    start, position, value = _submatrix(columns, basic, slot)
+    square = (value, position.view(np.int32), start.view(np.int32))
+    try:
+        lu = splu(csc_array(square, shape=(len(basic),) * 2), relax=1)
+    except RuntimeError:
+        return None
+    basic[lu.perm_c], tight[lu.perm_r] = basic.copy(), tight.copy()
+    slot[tight] = np.arange(len(tight))
+    block, upper = Lines(*_submatrix(columns, np.arange(n), slot)), lu.U
+    return Factors(basic, tight, slot, block, Lines.of(lu.L), Lines.of(upper), upper.diagonal())
+
+
+@kernel
+def _submatrix(lines: Lines, chosen: Indices, slot: Array) -> tuple[Array, Array, Floats]:
+    start = np.zeros(len(chosen) + 1, np.uint32)
+    position, value = np.empty(len(lines.value), np.uint32), np.empty(len(lines.value))
+    count = 0
+    for t in range(len(chosen)):
+        for entry in range(lines.start[chosen[t]], lines.start[chosen[t] + 1]):
+            target = slot[lines.position[entry]]
+            position[count], value[count] = target, lines.value[entry]
+            count += target >= 0
+        start[t + 1] = count
+    return start, position[:count].copy(), value[:count].copy()
+
+
+@kernel
+def _tight_duals(factors: Factors, cost: Floats) -> Floats:
+    """Return the tight rows' duals that leave the basic columns without reduced cost."""
+    basic, lower, upper, diagonal = factors.basic, factors.lower, factors.upper, factors.diagonal
+    duals = np.zeros(len(basic))
+    for t in range(len(basic)):
+        duals[t] = (cost[basic[t]] - dot(upper, t, duals)) / diagonal[t]
+    for t in range(len(basic) - 1, -1, -1):
+        own, duals[t] = duals[t], 0.0
+        duals[t] = own - dot(lower, t, duals)
+    return duals
+
+
+@kernel
+def _reduce(factors: Factors, cost: Floats, variables: Indices, out: Floats) -> Floats:
+    """Write `cost @ x` in terms of some nonbasic variables. Return the tight rows' duals."""
+    n, block, slot = len(cost), factors.block, factors.slot
+    duals = _tight_duals(factors, cost)
+    for q in range(len(variables)):
+        v = variables[q]
+        out[q] = duals[slot[v - n]] if v >= n else cost[v] - dot(block, v, duals)
+    return duals
+
+
+@kernel
+def move(factors: Factors, variables: Indices, steps: Floats, x: Floats) -> None:
+    """Move some nonbasic variables by these steps, and the basic columns of x with them."""
+    basic, _, slot, block, lower, upper, diagonal = factors
+    imbalance = np.zeros(len(basic))
+    for q in range(len(variables)):
+        v = variables[q]
+        if v >= len(x):
+            imbalance[slot[v - len(x)]] += steps[q]
+        else:
+            x[v] += steps[q]
+            add_to(imbalance, block, v, -steps[q])
+    for t in range(len(basic)):
+        own = imbalance[t]
+        add_to(imbalance, lower, t, -own)
+        imbalance[t] = own
+    for t in range(len(basic) - 1, -1, -1):
+        if imbalance[t]:
+            step = imbalance[t] / diagonal[t]
+            add_to(imbalance, upper, t, -step)
+            x[basic[t]] += step
+
+
+@kernel
+def vertex(factors: Factors, columns: Lines, places: Array, limits: Floats) -> Floats:
+    """Return the value of every variable when each nonbasic one rests at its bound."""
+    n, lower, upper = len(columns.start) - 1, limits[0], limits[1]
+    resting = np.empty(len(places), np.int64)
+    values = np.empty(len(places))
+    count = 0
+    for v in range(len(places)):
+        if places[v] != BASIC:
+            has_lower, has_upper = lower[v] > -FAR, upper[v] < FAR
+            if has_upper and (places[v] == AT_UPPER or not has_lower):
+                values[count] = upper[v]
+            else:
+                values[count] = lower[v] if has_lower else 0.0
+            resting[count] = v
+            count += 1
+    z = np.zeros(len(places))
+    move(factors, resting[:count], values[:count], z[:n])
+    combine(columns, z[:n], z[n:])
+    for q in range(count):
+        z[resting[q]] = values[q]
+    return z
+
+
+@hot_kernel
+def tableau_lines(
+    factors: Factors,
+    rows: Lines,
+    columns: Lines,
+    of: Indices,
+    across: Indices,
+    by_row: bool,
+    most: int,
+) -> tuple[Array, Array, Floats]:
+    """Compute the tableau's rows for basic variables `of`, or its columns for nonbasic ones.
+
+    Stops early, with a short `start`, once there are more than `most` entries.
+    """
+    n, m = len(columns.start) - 1, len(rows.start) - 1
+    room = min(len(of) * len(across), most + len(across))
+    start = np.zeros(len(of) + 1, np.int32)
+    position, value = np.empty(room, np.int32), np.empty(room)
+    x, activity, line = np.zeros(n), np.zeros(m), np.empty(len(across))
+    count = 0
+    for t in range(len(of)):
+        v = of[t]
+        if by_row:
+            x[:] = 0.0
+            if v < n:
+                x[v] = 1.0
+            else:
+                add_to(x, rows, v - n, 1.0)
+            _reduce(factors, x, across, line)
+        else:
+            move(factors, of[t : t + 1], np.ones(1), x)
+            touched = np.append(factors.basic, v) if v < n else factors.basic
+            if m < 2 * n:  # Read the shorter lines.
+                activity[:] = 0.0
+                for j in touched:
+                    add_to(activity, columns, j, x[j])
+            for q in range(len(across)):
+                i = across[q] - n
+                line[q] = x[across[q]] if i < 0 else activity[i] if m < 2 * n else dot(rows, i, x)
+            x[touched] = 0.0
+        for q in range(len(across)):
+            if abs(line[q]) > NEGLIGIBLE:
+                position[count], value[count] = q, line[q]
+                count += 1
+        if count > most:
+            return start[:1], position[:0], value[:0]
+        start[t + 1] = count
+    return start, position[:count], value[:count]
+
+
+@hot_kernel
+def price(
+    factors: Factors,
+    raw_cost: Floats,
+    sign: float,
+    variables: Indices,
+    room: Floats,
+    cost: Floats,
+    reduced: Floats,
+    y: Floats,
+) -> tuple[float, bool]:
+    """Scale `raw_cost` into `cost`, and fill in the reference basis's duals and reduced costs.
+
+    `room` says how far each of the variables may move down and up. Return the unit of the costs,
+    and whether none of those moves gains anything.
+    """
+    unit = sign * cost_unit(raw_cost)
+    for j in range(len(cost)):
+        cost[j] = raw_cost[j] * (1.0 / unit)
+    duals = _reduce(factors, cost, variables, reduced)
+    for t in range(len(duals)):
+        y[factors.tight[t]] = duals[t]
+    for q in range(len(variables)):
+        gains_down = reduced[q] > TOLERANCE and room[0, q] < 0.0
+        if gains_down or (reduced[q] < -TOLERANCE and room[1, q] > 0.0):
+            return unit, False
+    return unit, True
+
+
+@hot_kernel
+def expand(
+    factors: Factors,
+    rows: Lines,
+    moving: Indices,
+    steps: Floats,
+    bounded: Indices,
+    multipliers: Floats,
+    cost: Floats,
+    x: Floats,
+    y: Floats,
+) -> None:
+    """Turn the small LP's primal and dual solution into the whole problem's, in `x` and `y`."""
+    move(factors, moving, steps, x)
+    n, shifted = len(cost), np.empty(len(cost))  # Only the basic columns' entries matter.
+    for j in factors.basic:
+        shifted[j] = cost[j]
+    for q in range(len(bounded)):
+        if bounded[q] < n:
+            shifted[bounded[q]] -= multipliers[q]
+        else:
+            y[bounded[q] - n] = multipliers[q]
+            if len(factors.basic):
+                add_to(shifted, rows, bounded[q] - n, -multipliers[q])
+    duals = _tight_duals(factors, shifted)
+    for t in range(len(duals)):
+        y[factors.tight[t]] = duals[t]
+
+
+@hot_kernel
+def update_places(
+    places: Array,
+    variables: Indices,
+    columns: int,
+    basic: Array,
+    rows: Lines,
+    x: Floats,
+    limits: Floats,
+) -> Indices:
+    """Copy a model's basis at `x` into `places`, and return the variables whose place changed.
+
+    The model's `columns` columns and then its rows stand for `variables`.
+    """
+    is_basic = np.zeros(len(variables), np.bool_)
+    for entry in basic:
+        is_basic[entry if entry >= 0 else columns - 1 - entry] = True
+    changed = np.empty(len(variables), np.int64)
+    count = 0
+    for q in range(len(variables)):
+        v = variables[q]
+        lower, upper = limits[0, v], limits[1, v]
+        if is_basic[q]:
+            place = BASIC
+        elif upper >= FAR or lower == upper:
+            place = AT_LOWER
+        elif lower <= -FAR:
+            place = AT_UPPER
+        else:
+            value = x[v] if v < len(x) else dot(rows, v - len(x), x)
+            place = AT_UPPER if upper - value < value - lower else AT_LOWER
+        changed[count] = v
+        count += places[v] != place
+        places[v] = place
+    return changed[:count]
+
+
+@kernel
+def shift_limits(limits: Floats, z: Floats, variables: Indices) -> tuple[Floats, bool]:
+    """Return how far each variable may move down and up from z, and whether all may stay."""
+    room = np.empty((2, len(variables)))
+    feasible = True
+    for q in range(len(variables)):
+        v = variables[q]
+        room[0, q], room[1, q] = limits[0, v] - z[v], limits[1, v] - z[v]
+        feasible &= room[0, q] <= TOLERANCE and room[1, q] >= -TOLERANCE
+    return room, feasible

@@ -1,0 +1,69 @@
+"""Reading .mps and .lp files."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import highspy
+import numpy as np
+from scipy import sparse
+
+import secateur as sc
+from secateur.loading import file_format, open_bytes
+
+_PLAIN_TYPES = {highspy.HighsVarType.kContinuous, highspy.HighsVarType.kInteger}
+
+
+def read(path: Any) -> sc.LinearProblem:
+    """Read a linear or mixed-integer model, or raise a ValueError that says why not."""
+    model = _parse(path)
+    lp = model.lp_
+    if not lp.num_col_:
+        raise ValueError(f"{path} holds no variables: is it a {file_format(path)} file?")
+    if model.hessian_.dim_:
+        raise ValueError(f"{path} has a quadratic objective; only linear ones are supported")
+    types = lp.integrality_
+    if not set(types) <= _PLAIN_TYPES:
+        raise ValueError(f"{path} has semi-continuous variables, which are not supported")
+    matrix = lp.a_matrix_
+    entries = (np.array(matrix.value_, dtype=float), matrix.index_, matrix.start_)
+    try:
+        return sc.LinearProblem(
+            lp.col_cost_,
+            sparse.csc_array(entries, shape=(lp.num_row_, lp.num_col_)),
+            lp.row_lower_,
+            lp.row_upper_,
+            lp.col_lower_,
+            lp.col_upper_,
+            integer=[kind == highspy.HighsVarType.kInteger for kind in types] or False,
+            sense="max" if lp.sense_ == highspy.ObjSense.kMaximize else "min",
+            offset=lp.offset_,
+            names=_if_distinct(lp.col_names_, lp.num_col_),
+            row_names=_if_distinct(lp.row_names_, lp.num_row_),
+        )
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _parse(path: Path) -> Any:
+    highs = highspy.Highs()
+    messages: list[str] = []
+    highs.setOptionValue("log_to_console", False)
+    highs.setOptionValue("small_matrix_value", 1e-12)
+    highs.cbLogging.subscribe(lambda event: messages.append(event.message.strip()))
+    with tempfile.TemporaryDirectory() as folder:
+        # HiGHS wants a lower-case ending, and takes a truncated archive for a shorter file.
+        copy = Path(folder, "model" + file_format(path))
+        with open_bytes(path) as source, copy.open("wb") as target:
+            shutil.copyfileobj(source, target)
+        status = highs.readModel(str(copy))
+    if status == highspy.HighsStatus.kError:
+        causes = [m for m in messages if m.startswith(("ERROR", "WARNING"))]
+        cause = "; ".join(causes[:3]).replace(str(copy), path.name) or "the parser gave no reason"
+        raise ValueError(f"cannot read {path} as a {file_format(path)} file: {cause}")
+    return highs.getModel()
+
+
+def _if_distinct(names: list[str], count: int) -> list[str] | None:
+    return names if len(set(names)) == count else None

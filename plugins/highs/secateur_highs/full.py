@@ -1,0 +1,162 @@
+"""Solves of the whole problem, on one warm HiGHS model."""
+
+from functools import cached_property
+from time import perf_counter
+from typing import Any
+
+import highspy
+import numpy as np
+
+import secateur as sc
+from secateur import Status
+from secateur.arrays import Floats
+from secateur.problems.linear import LinearData
+from secateur.problems.parameters import Values
+from secateur.kernels import cost_unit
+
+from . import rays
+from .model import Model, floats
+
+#: A MIP's gap counts as closed below this, relative to the objective or to the cost unit.
+CLOSED_GAP = 1e-9
+#: With fewer rows or columns than this, presolve slows an LP's first solve. Later ones skip it.
+PRESOLVE_FROM = 1000
+
+
+class FullSolver:
+    """Keeps one model, and passes it only the arrays that changed."""
+
+    def __init__(self, problem: sc.LinearProblem, settings: sc.Settings) -> None:
+        self.problem = problem
+        self.options = dict(settings.options)
+        self._integer = bool(problem.integer.any())
+        if "time_limit" in self.options:
+            raise ValueError("pass time_limit= to the solver itself, not among its options")
+        lp = {"presolve": "choose" if min(problem.A.shape) >= PRESOLVE_FROM else "off"}
+        mip = {"mip_rel_gap": settings.gap, "mip_abs_gap": 0.0}
+        self._model = Model((mip if self._integer else lp) | self.options)
+        self._defaults = problem.defaults
+        self._held: LinearData | None = None
+        self._cost, self._unit = np.empty(0), 1.0
+        cost_unit(self._defaults.cost)  # Compile now, not within a time limit.
+
+    @cached_property
+    def model(self) -> Model:
+        """The model, loaded on first use: a pruner may never need it."""
+        A, data = self.problem.A, self._defaults
+        bounds, sides = (data.lower, data.upper), (data.row_lower, data.row_upper)
+        self._model.load((A.indptr, A.indices, A.data), bounds, sides, self.problem.integer)
+        return self._model
+
+    def solve(self, values: Values, memory: sc.Memory | None, time_limit: float) -> sc.Solution:
+        started = perf_counter()
+        data, model = self.problem.data(values), self.model
+        self._update(data)
+        if memory is not None and memory.scratch is not None:
+            model.start_from(memory.scratch)
+        status = model.run(time_limit)
+        work = model.iterations
+        if status is not Status.OPTIMAL:
+            status, work = self._second_opinion(status, data, started + time_limit)
+        if self._integer:
+            return self._integer_solution(status, data, work, time_limit > 0)
+        if status is not Status.OPTIMAL:
+            return sc.Solution(status, work=work)
+        if memory is not None and model.columns:
+            memory.scratch = model.highs.getBasis()
+        found = model.highs.getSolution()
+        x = floats(found.col_value)
+        objective = float(self._cost.dot(x)) * self._unit + float(data.offset)
+        details = dual_details(self.problem, self._cost, self._unit, lambda: self._duals(found))
+        return sc.Solution(status, objective, x, work, **details)
+
+    def _duals(self, found: Any) -> Floats:
+        return floats(found.row_dual) if self.problem.size else np.zeros(self.problem.A.shape[0])
+
+    def _update(self, data: LinearData) -> None:
+        """Pass on the arrays that differ from those held. Only a default can be trusted to stay."""
+        model, defaults, held = self.model, self._defaults, self._held
+        self._held = None
+        if not (held and data.cost is held.cost is defaults.cost):
+            unit = cost_unit(data.cost)
+            if self._integer and 1e-2 <= unit <= 1e4:
+                unit = 1.0  # Branch and bound prunes harder if whole costs stay whole.
+            self._unit = unit * self.problem.sign
+            cost = data.cost / self._unit
+            self._cost = cost
+            model.set_cost(cost)
+        if not (
+            held
+            and data.lower is held.lower is defaults.lower
+            and data.upper is held.upper is defaults.upper
+        ):
+            model.set_bounds(data.lower, data.upper)
+        if not (
+            held
+            and data.row_lower is held.row_lower is defaults.row_lower
+            and data.row_upper is held.row_upper is defaults.row_upper
+        ):
+            model.set_sides(data.row_lower, data.row_upper)
+        if self._integer:
+            model.highs.changeObjectiveOffset(float(data.offset) / self._unit)
+        self._held = data
+
+    def _second_opinion(
+        self, status: Status, data: LinearData, deadline: float
+    ) -> tuple[Status, int]:
+        """Solve again, in ever safer ways, until the verdict stands. Return it and all the work."""
+        model, highs = self.model, self.model.highs
+        work = model.iterations
+        if highs.getModelStatus() == highspy.HighsModelStatus.kUnboundedOrInfeasible:
+            self._held = None
+            model.set_cost(np.zeros(model.columns))
+            status = model.run(deadline - perf_counter())
+            return Status.UNBOUNDED if status is Status.OPTIMAL else status, work + model.iterations
+        presolve = highs.getOptionValue("presolve")[1]
+        for remedy in ("dual simplex", "cold start", "other presolve"):
+            if self._stands(status, data):
+                break
+            if remedy != "dual simplex":
+                highs.clearSolver()
+            if remedy == "other presolve":
+                model.set_option("presolve", "on" if presolve == "off" else "off")
+            status = model.run(deadline - perf_counter())
+            work += model.iterations
+        model.set_option("presolve", presolve)
+        return status if self._stands(status, data) else Status.FAILED, work
+
+    def _stands(self, status: Status, data: LinearData) -> bool:
+        if status is not Status.UNBOUNDED or self._integer:
+            return status is not Status.FAILED
+        A = self.problem.A
+        ray = self.model.primal_ray(self._cost, data.lower, data.upper)
+        return bool(
+            self._cost @ ray < 0
+            and not len(rays.blocked(ray, data.lower, data.upper))
+            and not len(rays.blocked(A @ ray, data.row_lower, data.row_upper, abs(A).sum(axis=1)))
+        )
+
+    def _integer_solution(
+        self, status: Status, data: LinearData, work: int, ran: bool
+    ) -> sc.Solution:
+        highs = self.model.highs
+        info = highs.getInfo()
+        has_point = ran and self._held is not None and info.primal_solution_status == 2
+        if status not in (Status.OPTIMAL, Status.LIMIT) or not has_point:
+            return sc.Solution(status, work=work)
+        x = floats(highs.getSolution().col_value)
+        x = np.where(self.problem.integer, x.round(), x) + 0.0
+        gap = info.objective_function_value - info.mip_dual_bound
+        size = max(abs(float(self._cost @ x)), 1.0)
+        if status is Status.OPTIMAL and gap > CLOSED_GAP * size + 1e-6:
+            status = Status.APPROXIMATE
+        objective = float(data.cost @ x + data.offset)
+        return sc.Solution(status, objective, x, work, bound=info.mip_dual_bound * self._unit)
+
+
+def dual_details(problem: sc.LinearProblem, cost: Floats, unit: float, duals: Any) -> Any:
+    """Return lazy `duals` and `reduced_costs`, from those of the problem with `cost * unit`."""
+    return {
+        "duals": lambda: duals() * unit + 0.0,
+        "reduced_costs": lambda: (cost - problem.A.T @ duals()) * unit + 0.0,
+    }

@@ -1,0 +1,214 @@
+"""One HiGHS model, with the library's traps handled in one place. It always minimises."""
+
+import os
+from collections.abc import Mapping
+from math import inf
+from typing import Any
+
+import highspy
+import numpy as np
+
+from secateur import Status
+from secateur.arrays import HUGE, Array, Floats, Mask
+
+from . import rays
+from .strategy import COLD, DUAL, PRIMAL, Strategy
+
+_ERROR = highspy.HighsStatus.kError.value
+_Ended = highspy.HighsModelStatus
+_STATUS = {
+    _Ended.kOptimal.value: Status.OPTIMAL,
+    _Ended.kInfeasible.value: Status.INFEASIBLE,
+    _Ended.kUnbounded.value: Status.UNBOUNDED,
+    **{
+        ended.value: Status.LIMIT
+        for ended in (
+            _Ended.kTimeLimit,
+            _Ended.kIterationLimit,
+            _Ended.kSolutionLimit,
+            _Ended.kMemoryLimit,
+            _Ended.kObjectiveBound,
+            _Ended.kObjectiveTarget,
+            _Ended.kInterrupt,
+            _Ended.kHighsInterrupt,
+        )
+    },
+}
+DEFAULT_OPTIONS = {"output_flag": False, "threads": 1, "small_matrix_value": 1e-12}
+
+#: A variable's place in a basis, in the order of `_BASIS_STATUS`.
+BASIC, AT_LOWER, AT_UPPER = 0, 1, 2
+_BASIS_STATUS = np.array(
+    [getattr(highspy.HighsBasisStatus, name) for name in ("kBasic", "kLower", "kUpper")],
+    dtype=object,
+)
+_STRATEGY_OPTION = {DUAL: 1, PRIMAL: 4, COLD: 1}
+
+if hasattr(os, "register_at_fork"):  # A child would wait for its parent's worker threads.
+    os.register_at_fork(after_in_child=lambda: highspy.Highs.resetGlobalScheduler(False))
+
+
+class Model:
+    """A `Highs` object whose every call is checked.
+
+    Without a `strategy`, it makes one from its first solve.
+    """
+
+    def __init__(self, options: Mapping[str, Any], strategy: Strategy | None = None) -> None:
+        self.highs = highspy.Highs()
+        self.iterations = 0
+        self.columns = self.rows = 0
+        self.is_integer = False
+        self._positions = np.empty(0, dtype=np.int32)
+        self._own_threads = "threads" in options
+        self._may_choose = "simplex_strategy" not in options
+        self._strategy = strategy
+        self._strategy_option = 1
+        self._costs_changed = self._limits_changed = self._widened = self._timed = False
+        for name, value in {**DEFAULT_OPTIONS, **options}.items():
+            self.set_option(name, value)
+
+    def set_option(self, name: str, value: Any) -> None:
+        try:
+            refused = self.highs.setOptionValue(name, value).value == _ERROR
+        except TypeError:
+            refused = True
+        if refused:
+            raise ValueError(f"HiGHS has no option {name!r} that takes the value {value!r}")
+
+    def load(
+        self,
+        by_row: Any,
+        bounds: tuple[Floats, Floats],
+        sides: tuple[Floats, Floats],
+        integer: Mask | None = None,
+    ) -> None:
+        """Replace the model by one with zero costs. `by_row` is (start, index, value)."""
+        start, index, value = by_row
+        columns, rows = len(bounds[0]), len(sides[0])
+        kinds = np.zeros(columns, dtype=np.int32) if integer is None else integer
+        rowwise, minimise = 2, 1
+        shape = (columns, rows, len(value), rowwise, minimise, 0.0, np.zeros(columns))
+        _check(self.highs.passModel(*shape, *bounds, *sides, start, index, value, kinds))
+        self._resize(columns, rows)
+        self.is_integer = bool(kinds.any())
+        self._may_choose &= not self.is_integer
+
+    def add_columns(self, by_column: Any, lower: Floats, upper: Floats) -> None:
+        start, index, value = by_column
+        count = len(lower)
+        cost = np.zeros(count)
+        _check(self.highs.addCols(count, cost, lower, upper, len(value), start, index, value))
+        self._resize(self.columns + count, self.rows)
+        self._widened = True
+
+    def add_rows(self, by_row: Any, lower: Floats, upper: Floats) -> None:
+        start, index, value = by_row
+        _check(self.highs.addRows(len(lower), lower, upper, len(value), start, index, value))
+        self._resize(self.columns, self.rows + len(lower))
+        self._limits_changed = True
+
+    def _resize(self, columns: int, rows: int) -> None:
+        self.columns, self.rows = columns, rows
+        self._positions = np.arange(max(columns, rows), dtype=np.int32)
+
+    def set_cost(self, cost: Floats) -> None:
+        _check(self.highs.changeColsCost(self.columns, self._positions, cost))
+        self._costs_changed = True
+
+    def set_bounds(self, lower: Floats, upper: Floats) -> None:
+        _check(self.highs.changeColsBounds(self.columns, self._positions, lower, upper))
+        self._limits_changed = True
+
+    def set_sides(self, lower: Floats, upper: Floats) -> None:
+        _check(self.highs.changeRowsBounds(self.rows, self._positions, lower, upper))
+        self._limits_changed = True
+
+    def start_from(self, basis: Any) -> None:
+        """Start the next run from a `HighsBasis`. One that HiGHS refuses costs only time."""
+        self.highs.setBasis(basis)
+
+    def run(self, time_limit: float) -> Status:
+        """Solve, and count the simplex iterations in `iterations`."""
+        highs = self.highs
+        self.iterations = 0
+        if time_limit <= 0:
+            return Status.LIMIT
+        if not self.columns:
+            lp = highs.getLp()
+            feasible = max(lp.row_lower_, default=0) <= 1e-7 >= -min(lp.row_upper_, default=0)
+            self._limits_changed = not feasible
+            return Status.OPTIMAL if feasible else Status.INFEASIBLE
+        if time_limit < inf or self._timed:
+            self._set_time_limit(time_limit)
+        still_feasible = self._costs_changed and not self._limits_changed
+        strategy = self._strategy if still_feasible and not self._widened else None
+        if self._may_choose:
+            choice = PRIMAL if still_feasible and self._widened else DUAL
+            choice = strategy.choice if strategy else choice
+            if choice == COLD:
+                highs.clearSolver()
+            if self._strategy_option != _STRATEGY_OPTION[choice]:
+                self._strategy_option = _STRATEGY_OPTION[choice]
+                highs.setOptionValue("simplex_strategy", self._strategy_option)
+        self._costs_changed = self._widened = False
+        if highs.run().value == _ERROR and highs.getModelStatus() == _Ended.kNotset:
+            self._share_scheduler()
+        self.iterations = max(highs.getInfoValue("simplex_iteration_count")[1], 0)
+        if strategy:
+            if self.iterations:
+                strategy.record(self.iterations)
+        elif self._may_choose and self._strategy is None:
+            self._strategy = Strategy(max(self.iterations, self.rows))
+        status = _STATUS.get(highs.getModelStatus().value, Status.FAILED)
+        self._limits_changed = status is Status.INFEASIBLE  # Only dual simplex leaves a proof.
+        return status
+
+    def _set_time_limit(self, seconds: float) -> None:
+        # The clock of LP solves never restarts; that of a MIP solve does.
+        used = 0.0 if self.is_integer else self.highs.getRunTime()
+        self.highs.setOptionValue("time_limit", used + seconds)
+        self._timed = seconds < inf
+
+    def _share_scheduler(self) -> None:
+        """Run again after a refusal: other code has fixed HiGHS's thread count differently."""
+        if self._own_threads:
+            highspy.Highs.resetGlobalScheduler(True)
+        else:
+            self.highs.setOptionValue("threads", 0)
+        self.highs.run()
+
+    def primal_ray(self, cost: Floats, lower: Floats, upper: Floats) -> Floats:
+        """Return the direction in which the last run was unbounded; zero if HiGHS has none."""
+        if not self.highs.getNumNz():  # HiGHS settles such a model without simplex.
+            return np.where(np.abs(np.where(cost > 0, lower, upper)) >= HUGE, -np.sign(cost), 0.0)
+        _, exists, ray = self.highs.getPrimalRay()
+        return rays.normalised(ray) if exists else np.zeros(self.columns)
+
+    def basic_variables(self) -> Array | None:
+        """Return the basic columns j and rows -1 - i, or None if there is no basis."""
+        if not self.columns or not self.highs.getNumNz():
+            return -1 - np.arange(self.rows, dtype=np.int32)
+        if self.highs.getInfoValue("basis_validity")[1] != 1:
+            return None
+        status, basic = self.highs.getBasicVariables()
+        return None if status.value == _ERROR else basic
+
+
+def basis_of(columns: Array, rows: Array) -> Any:
+    """Return the `HighsBasis` in which the columns and rows have these places."""
+    basis = highspy.HighsBasis()
+    basis.col_status = _BASIS_STATUS[columns].tolist()
+    basis.row_status = _BASIS_STATUS[rows].tolist()
+    basis.alien = False
+    return basis
+
+
+def floats(values: list[float]) -> Floats:
+    """Convert one of the lists that highspy returns."""
+    return np.fromiter(values, np.float64, len(values))
+
+
+def _check(status: Any) -> None:
+    if status.value == _ERROR:
+        raise ValueError("HiGHS refused the model's numbers")

@@ -1,0 +1,277 @@
+"""The three pruning hooks for LPs.
+
+The universe is the columns, then the rows. A solution needs those whose place (basic, at the
+lower bound, at the upper) differs from that in the latest basis, `memory.arrays["basis"]`.
+"""
+
+from functools import cache, partial
+from math import inf
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+
+import secateur as sc
+from secateur import Status
+from secateur.arrays import NO_ELEMENTS, Floats, Indices, read_only
+from secateur.problems.linear import LinearData
+from secateur.problems.parameters import Values
+
+from . import rays
+from .centre import Centre
+from .full import FullSolver, dual_details
+from .model import AT_LOWER, AT_UPPER, BASIC, Model, floats
+from .optimality import TOLERANCE, Products, check
+from .small import OPTIONS, SmallLp, TooDense, take_basis
+from .sparse import Lines, combine
+from .strategy import Strategy
+
+#: One repair adds at least this many of the worst rows, and of the best columns.
+PER_REPAIR = 10
+#: Growing a first basis from nothing is given up at this multiple of the short dimension.
+GROWTH_LIMIT = 20
+
+
+class Evidence(NamedTuple):
+    """A restricted answer in the form that the proof needs. Costs are scaled and minimised."""
+
+    cost: Floats
+    x: Floats
+    y: Floats
+    limits: Floats
+    ran: bool
+    """False if the reference vertex was still optimal, so that HiGHS was not asked."""
+
+
+class LpPruning:
+    """Restricted solves of one LP, and their proofs."""
+
+    def __init__(self, problem: sc.LinearProblem, full: FullSolver, lopsided: bool) -> None:
+        self._problem, self._full, self._lopsided = problem, full, lopsided
+        self._m, self._n = m, n = problem.A.shape
+        self._sign = problem.sign
+        self._rows = Products.of(Lines.of(problem.A), n)
+        self._columns = Products.of(Lines.of(problem.A.tocsc()), m)
+        self._found = np.empty(n + m, np.int64), np.empty(n + m)
+        self._defaults = problem.defaults
+        self._default_limits = _stack_limits(self._defaults)
+        self._short_side = np.arange(n) if n < m else np.arange(n, n + m)
+        self._growing = False
+        self._centre = Centre(n)
+        self._round = -1
+        self._dense_until = 0
+        self._new_model = partial(Model, OPTIONS | full.options, Strategy(4 * min(m, n)))
+
+    def _limits(self, data: LinearData) -> Floats:
+        """Return the lower and upper limits of all variables: the same array while unchanged."""
+        defaults = self._defaults
+        if (
+            data.lower is defaults.lower
+            and data.upper is defaults.upper
+            and data.row_lower is defaults.row_lower
+            and data.row_upper is defaults.row_upper
+        ):
+            return self._default_limits
+        return _stack_limits(data)
+
+    def solve(self, values: Values, memory: sc.Memory, time_limit: float) -> sc.Solution:
+        if memory.scratch is None and not self._has_basis(memory):
+            if not self._lopsided:
+                return sc.Solution(Status.FAILED)
+            self._reset_basis(memory)
+            self._growing = True
+        data = self._problem.data(values)
+        try:
+            return self._solve(memory.scratch or self._compile(memory), data, memory, time_limit)
+        except TooDense:
+            self._dense_until = 4 * memory.round
+            return self._solve(self._compile(memory, False), data, memory, time_limit)
+
+    def _has_basis(self, memory: sc.Memory) -> bool:
+        places = memory.arrays.get("basis")
+        return (
+            places is not None
+            and (places.shape, places.dtype) == ((self._n + self._m,), np.int8)
+            and bool(places.view(np.uint8).max() <= AT_UPPER)
+        )
+
+    def _compile(self, memory: sc.Memory, eliminate: bool = True) -> SmallLp:
+        """Build the small LP around the latest basis."""
+        eliminate &= not self._growing and memory.round >= self._dense_until
+        always = self._short_side if self._lopsided else NO_ELEMENTS
+        rows, columns = self._rows.lines, self._columns.lines
+        memory.scratch = SmallLp(rows, columns, memory, eliminate, always, self._new_model)
+        return memory.scratch
+
+    def _solve(
+        self, small: SmallLp, data: LinearData, memory: sc.Memory, time_limit: float
+    ) -> sc.Solution:
+        first_try, self._round = memory.round != self._round, memory.round
+        limits = self._limits(data)
+        steady = first_try and limits is self._default_limits
+        if small.epoch != memory.epoch or (steady and self._centre.review_due(memory.round)):
+            deadline = perf_counter() + time_limit
+            small = self._rebuild(small, memory, steady and self._centre.nearer, time_limit / 2)
+            time_limit = deadline - perf_counter()
+        small.update(memory.kept, limits)
+        cost, y = np.empty(self._n), np.zeros(self._m)
+        unit, stays = small.price(data.cost, self._sign, cost, y)
+        ran, work = not (stays and small.vertex_feasible), 0
+        if ran:
+            if steady:  # A repair carries on from where the last run ended.
+                self._centre.add(cost)
+                if self._centre.nearer:
+                    small.go_home()
+            status, work = small.run(time_limit)
+            if status is not Status.OPTIMAL:
+                # An unbounded run ends at a feasible point; an infeasible one keeps the old duals.
+                x = small.expand(cost, y) if status is Status.UNBOUNDED else small.x
+                return sc.Solution(status, work=work, evidence=Evidence(cost, x, y, limits, ran))
+            x = small.expand(cost, y)
+        else:
+            x = small.x.copy()
+        return sc.Solution(
+            Status.OPTIMAL,
+            float(cost.dot(x)) * unit + float(data.offset),
+            x,
+            work,
+            Evidence(cost, x, y, limits, ran),
+            **dual_details(self._problem, cost, unit, y.view),
+        )
+
+    def _rebuild(
+        self, small: SmallLp, memory: sc.Memory, centred: bool, time_limit: float
+    ) -> SmallLp:
+        """Build the small LP anew, if `centred` around the optimum of the average cost."""
+        places = memory.arrays["basis"]
+        if centred:
+            small.update(memory.kept[:0], self._default_limits)
+            cost, y = np.empty(self._n), np.zeros(self._m)
+            small.price(read_only(self._centre.cost), 1.0, cost, y)
+            small.go_home()
+            if small.run(time_limit)[0] is Status.OPTIMAL:
+                memory.keep(small.take_basis(places, small.expand(cost, y)))
+        if small.epoch == memory.epoch and np.array_equal(places, small.home):
+            return small
+        return self._compile(memory)
+
+    def certify(self, solution: sc.Solution, memory: sc.Memory) -> sc.Solution | Indices:
+        evidence = solution.evidence
+        if self._growing and len(memory.kept) > GROWTH_LIMIT * len(self._short_side) + 100:
+            return NO_ELEMENTS
+        if solution.status is Status.OPTIMAL:
+            missing = self._faults(evidence, evidence.cost, evidence.y, memory)
+        elif solution.status is Status.UNBOUNDED:
+            missing = self._blocking_rows(evidence, memory)
+        elif solution.status is Status.INFEASIBLE:
+            missing = self._helpful_columns(evidence, memory)
+        else:
+            missing = NO_ELEMENTS
+        return solution if missing is None else missing
+
+    def _faults(
+        self, evidence: Evidence, cost: Floats, y: Floats, memory: sc.Memory
+    ) -> Indices | None:
+        """Return the variables to add; None if the optimality conditions hold."""
+        count = check(self._rows, self._columns, evidence.limits, cost, evidence.x, y, *self._found)
+        if not count:
+            return None
+        variables, severity = (found[:count] for found in self._found)
+        if count <= PER_REPAIR:
+            return variables.copy()
+        infeasible = severity > 0
+        return np.concatenate(
+            (
+                self._best(variables[infeasible], severity[infeasible], memory),
+                self._best(variables[~infeasible], -severity[~infeasible], memory),
+            )
+        )
+
+    def _best(self, variables: Indices, merit: Floats, memory: sc.Memory) -> Indices:
+        """Pick the best few new variables. Adding all would keep many that never matter."""
+        new = ~memory.mask[variables]
+        variables, merit = variables[new], merit[new]
+        most = max(PER_REPAIR, min(self._n, self._m) // 2)
+        return variables if len(variables) <= most else variables[np.argpartition(-merit, most)[:most]]
+
+    def _blocking_rows(self, evidence: Evidence, memory: sc.Memory) -> Indices | None:
+        """Return the variables that first stop the restricted LP's ray; None if it is unbounded."""
+        ray = memory.scratch.primal_ray()
+        rate, z = self._with_activities(ray), self._with_activities(evidence.x)
+        lower, upper = evidence.limits
+        norm = np.append(np.ones(self._n), self._rows.norm)
+        blocking = rays.blocked(rate, lower, upper, norm)
+        if len(blocking):
+            rate, z, norm = rate[blocking], z[blocking], norm[blocking]
+            distance = (np.where(rate > 0, upper[blocking], lower[blocking]) - z) / rate
+            # Far from the optimum, the rows that face the ray enclose the problem soonest.
+            return self._best(blocking, abs(rate) / norm if self._growing else -distance, memory)
+        if not evidence.cost @ ray < -TOLERANCE:
+            return NO_ELEMENTS
+        # The ray is real. With zero costs, the optimality conditions ask only for feasibility.
+        return self._faults(evidence, np.zeros(self._n), np.zeros(self._m), memory)
+
+    def _helpful_columns(self, evidence: Evidence, memory: sc.Memory) -> Indices:
+        """Return the variables that most cheaply break the restricted LP's proof of infeasibility.
+
+        If there are none, a full solve confirms that the problem is infeasible.
+        """
+        small = memory.scratch
+        rate = self._reduced_costs(np.zeros(self._n), small.dual_ray())
+        movable = np.where(rate < 0, evidence.limits[1], evidence.limits[0]) != small.vertex
+        helpful = ((np.abs(rate) > TOLERANCE) & movable).nonzero()[0]
+        price = self._reduced_costs(evidence.cost, evidence.y)[helpful]
+        return self._best(helpful, price / rate[helpful], memory)
+
+    def _with_activities(self, x: Floats) -> Floats:
+        z = np.concatenate((x, np.empty(self._m)))
+        combine(self._columns.lines, x, z[self._n :])
+        return z
+
+    def _reduced_costs(self, cost: Floats, y: Floats) -> Floats:
+        paid = np.empty(self._n)
+        combine(self._rows.lines, y, paid)
+        return np.concatenate((cost - paid, y))
+
+    def extract(self, values: Values, solution: sc.Solution, memory: sc.Memory) -> Indices:
+        evidence = solution.evidence
+        self._growing = False
+        if solution.status is not Status.OPTIMAL and solution.status is not Status.UNBOUNDED:
+            return NO_ELEMENTS
+        if evidence is not None:
+            if not evidence.ran:
+                return NO_ELEMENTS
+            return memory.scratch.take_basis(memory.arrays["basis"], evidence.x)
+        model, limits = self._full.model, self._limits(self._problem.data(values))
+        x = solution.x if solution.has_x else floats(model.highs.getSolution().col_value)
+        first = not memory.round or not self._has_basis(memory)
+        if first:
+            self._reset_basis(memory)
+        places, everything = memory.arrays["basis"], np.arange(self._n + self._m)
+        changed = take_basis(model, places, everything, self._rows.lines, x, limits)
+        return NO_ELEMENTS if first else changed
+
+    def _reset_basis(self, memory: sc.Memory) -> None:
+        slack_basis = np.full(self._n + self._m, BASIC, dtype=np.int8)
+        slack_basis[: self._n] = AT_LOWER
+        memory.arrays["basis"], memory.scratch = slack_basis, None
+
+
+def _stack_limits(data: LinearData) -> Floats:
+    return np.concatenate((data.lower, data.row_lower, data.upper, data.row_upper)).reshape(2, -1)
+
+
+@cache
+def load_kernels() -> None:
+    """Run every kernel once, so that compiling counts against no time limit or timing."""
+    problem = sc.LinearProblem([-1, -1], [[1, 2], [3, 1]], row_upper=3)
+    full = FullSolver(problem, sc.Settings())
+    pruning, memory = LpPruning(problem, full, lopsided=False), sc.Memory(4)
+    values = problem.instance({})
+    pruning.extract(values, full.solve(values, None, inf), memory)
+    memory.keep(np.arange(4))
+    values = problem.instance({"cost": [-1, 0]})
+    pruning.certify(pruning.solve(values, memory, inf), memory)
+    memory.scratch.primal_ray()
+    memory.scratch.dual_ray()
+    pruning._with_activities(np.zeros(2))

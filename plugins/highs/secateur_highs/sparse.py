@@ -1,0 +1,53 @@
+"""Sparse vectors and matrices for Numba kernels."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from secateur.arrays import Array, Floats
+from secateur.kernels import kernel
+
+
+class Lines(NamedTuple):
+    """The rows of a CSR matrix, or the columns of a CSC one. Unsigned indices compile best."""
+
+    start: Array
+    position: Array
+    value: Floats
+
+    @classmethod
+    def of(cls, matrix: Any) -> "Lines":
+        start, position = matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32)
+        return cls(start, position, matrix.data.copy())
+
+
+@kernel
+def dot(lines: Lines, line: int, vector: Floats) -> float:
+    total = 0.0
+    for entry in range(lines.start[line], lines.start[line + 1]):
+        total += lines.value[entry] * vector[lines.position[entry]]
+    return total
+
+
+@kernel
+def add_to(vector: Floats, lines: Lines, line: int, factor: float) -> None:
+    if factor != 0.0:
+        for entry in range(lines.start[line], lines.start[line + 1]):
+            vector[lines.position[entry]] += lines.value[entry] * factor
+
+
+@kernel
+def combine(lines: Lines, factors: Floats, out: Floats) -> None:
+    """Set `out` to the sum of the lines, each times its factor."""
+    out[:] = 0.0
+    for line in range(len(factors)):
+        add_to(out, lines, line, factors[line])
+
+
+@kernel
+def norms(lines: Lines) -> Floats:
+    result = np.zeros(len(lines.start) - 1)
+    for line in range(len(result)):
+        for entry in range(lines.start[line], lines.start[line + 1]):
+            result[line] += lines.value[entry] ** 2
+    return np.sqrt(result)

@@ -1,0 +1,34 @@
+"""Choosing the simplex variant that follows a change of costs."""
+
+DUAL, PRIMAL, COLD = range(3)
+#: What an iteration of each variant costs, relative to a primal one.
+WEIGHT = (1.6, 1.0, 1.3)
+
+
+class Strategy:
+    """Picks warm primal, warm dual or cold dual simplex, by the iterations that each has taken.
+
+    Primal usually wins. Dual wins with many boxed variables, and cold on unrelated costs.
+
+    Args:
+        cold_iterations: A guess at how many iterations a cold solve takes.
+    """
+
+    def __init__(self, cold_iterations: int) -> None:
+        cold = cold_iterations + 10.0
+        self._expected = [0.8 * cold, 0.0, WEIGHT[COLD] * cold]
+        self._tried = [False, False, False]
+        self._spent = 0.0
+        self.choice = PRIMAL
+
+    def record(self, iterations: int) -> None:
+        """Note what the present choice took, and choose again."""
+        expected, choice = self._expected, self.choice
+        effort = iterations * WEIGHT[choice]
+        expected[choice] += (0.2 if self._tried[choice] else 1) * (effort - expected[choice])
+        self._tried[choice] = True
+        self.choice = expected.index(min(expected))
+        self._spent += effort
+        rival = DUAL if self.choice == PRIMAL else PRIMAL
+        if self._spent > 100 * expected[rival] + 100:  # The stream may have changed.
+            self.choice, self._tried[rival], self._spent = rival, False, 0.0
