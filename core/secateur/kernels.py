@@ -32,6 +32,15 @@ def hot_kernel(function: Function) -> Function:
 
 
 @kernel
+def inner(a: Floats, b: Floats) -> float:
+    """Return `a @ b` on one thread. BLAS would wake a pool of them, and leave it spinning."""
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@kernel
 def cost_unit(cost: Floats) -> float:
     """Return what to divide costs by before a solver with absolute tolerances sees them.
 

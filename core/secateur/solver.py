@@ -84,7 +84,9 @@ class Solver:
 
     def solve_batch(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> Batch:
         """Solve several instances. Parameters have a leading axis, or are shared by all."""
-        return self.solve_instances(self.problem.instances(named if values is None else _merge(values, named)))
+        return self.solve_instances(
+            self.problem.instances(named if values is None else _merge(values, named))
+        )
 
     def solve_instances(
         self, instances: Instances, memories: Sequence[Memory] | None = None

@@ -75,9 +75,13 @@ class Problem(ABC):
                 self._parameters[name].check(values[name])
         return values
 
-    def instances(self, given: Mapping[str, Any]) -> Instances:
-        """Check a batch. Values without a leading axis are shared by all its instances."""
-        checked = {name: self.parameter(name).check_batch(value) for name, value in given.items()}
+    def instances(self, given: Mapping[str, Any], checked: Values | None = None) -> Instances:
+        """Check a batch. Values without a leading axis are shared by all its instances.
+
+        Those in `checked` have passed `Parameter.check_batch` already.
+        """
+        checked = dict(checked or {})
+        checked |= {name: self.parameter(name).check_batch(value) for name, value in given.items()}
         varying = {n: a for n, a in checked.items() if a.shape != self._parameters[n].shape}
         if not varying:
             named = f" ({', '.join(given)}: none has one)" if given else ""
@@ -86,7 +90,7 @@ class Problem(ABC):
             counts = ", ".join(f"{name} has {len(array)}" for name, array in varying.items())
             raise ValueError(f"the numbers of instances differ: {counts}")
         for name in self._required:
-            if name not in given:
+            if name not in checked:
                 self._parameters[name].check(self._defaults[name])
         shared = {n: a for n, a in (self._defaults | checked).items() if n not in varying}
         return Instances(shared, varying)

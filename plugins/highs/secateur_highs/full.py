@@ -12,7 +12,7 @@ from secateur import Status
 from secateur.arrays import Floats
 from secateur.problems.linear import LinearData
 from secateur.problems.parameters import Values
-from secateur.kernels import cost_unit
+from secateur.kernels import cost_unit, inner
 
 from . import rays
 from .model import Model, floats
@@ -38,7 +38,8 @@ class FullSolver:
         self._defaults = problem.defaults
         self._held: LinearData | None = None
         self._cost, self._unit = np.empty(0), 1.0
-        cost_unit(self._defaults.cost)  # Compile now, not within a time limit.
+        cost_unit(self._defaults.cost)  # Compile both now, not within a time limit.
+        inner(self._cost, self._cost)
 
     @cached_property
     def model(self) -> Model:
@@ -66,7 +67,7 @@ class FullSolver:
             memory.scratch = model.highs.getBasis()
         found = model.highs.getSolution()
         x = floats(found.col_value)
-        objective = float(self._cost.dot(x)) * self._unit + float(data.offset)
+        objective = inner(self._cost, x) * self._unit + float(data.offset)
         details = dual_details(self.problem, self._cost, self._unit, lambda: self._duals(found))
         return sc.Solution(status, objective, x, work, **details)
 

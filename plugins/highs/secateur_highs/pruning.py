@@ -14,6 +14,7 @@ import numpy as np
 import secateur as sc
 from secateur import Status
 from secateur.arrays import NO_ELEMENTS, Floats, Indices, read_only
+from secateur.kernels import inner
 from secateur.problems.linear import LinearData
 from secateur.problems.parameters import Values
 
@@ -132,7 +133,7 @@ class LpPruning:
             x = small.x.copy()
         return sc.Solution(
             Status.OPTIMAL,
-            float(cost.dot(x)) * unit + float(data.offset),
+            inner(cost, x) * unit + float(data.offset),
             x,
             work,
             Evidence(cost, x, y, limits, ran),
@@ -192,7 +193,9 @@ class LpPruning:
         new = ~memory.mask[variables]
         variables, merit = variables[new], merit[new]
         most = max(PER_REPAIR, min(self._n, self._m) // 2)
-        return variables if len(variables) <= most else variables[np.argpartition(-merit, most)[:most]]
+        return (
+            variables if len(variables) <= most else variables[np.argpartition(-merit, most)[:most]]
+        )
 
     def _blocking_rows(self, evidence: Evidence, memory: sc.Memory) -> Indices | None:
         """Return the variables that first stop the restricted LP's ray; None if it is unbounded."""

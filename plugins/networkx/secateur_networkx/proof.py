@@ -78,7 +78,11 @@ class Prover:
         order, floor = memory.arrays.get("order"), memory.arrays.get("floor")
         if order is None or floor is None or floor.shape != self._lowest.shape:
             return None
-        if order.shape != (self._nodes,) or order.dtype.kind not in "iu" or order.max() >= len(order):
+        if (
+            order.shape != (self._nodes,)
+            or order.dtype.kind not in "iu"
+            or order.max() >= len(order)
+        ):
             return None
         rank = np.full(self._nodes, self._nodes, np.uint32)
         rank[order] = np.arange(self._nodes)

@@ -53,7 +53,9 @@ class Router:
             most_visits *= 2
         return sc.Solution(Status.LIMIT, work=work)
 
-    def solve_batch(self, costs: Floats, allowed: Mask | None, time_limit: float) -> sc.Batch | None:
+    def solve_batch(
+        self, costs: Floats, allowed: Mask | None, time_limit: float
+    ) -> sc.Batch | None:
         """Search for every row of costs in one kernel call, unless a clock has to be watched."""
         if time_limit < inf:
             return None
@@ -91,7 +93,9 @@ class Router:
         if self._proving:
             self._prover(memory).observe(cost, memory)
 
-    def certify(self, cost: Floats, answer: sc.Solution, memory: sc.Memory) -> sc.Solution | Indices:
+    def certify(
+        self, cost: Floats, answer: sc.Solution, memory: sc.Memory
+    ) -> sc.Solution | Indices:
         """Return the answer if it is shortest, or the shorter route; else ask for a full search."""
         if answer.status is Status.UNBOUNDED:  # The cycle is on the way in the whole graph too.
             return answer

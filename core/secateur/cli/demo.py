@@ -1,0 +1,81 @@
+"""Time the pruner against warm solvers on this machine, then train a predictor through it."""
+
+import argparse
+import importlib.util
+from time import perf_counter
+
+import numpy as np
+
+from .. import generate
+from ..arrays import Floats
+from ..problems.base import Problem
+from ..problems.path import ShortestPath
+from ..pruning.pruner import Pruner
+from ..solver import Solver
+
+DAYS = 200
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """This command takes no arguments."""
+
+
+def run(options: argparse.Namespace) -> None:
+    print("Preparing. The first run after an install also compiles the kernels.", flush=True)
+    random = np.random.default_rng(0)
+    crews = generate.crew_pairing(flights=40, pairings=30_000)
+    moves = 1 + 0.02 * random.standard_normal((DAYS, crews.size))
+    print(f"\nAirline crews: 40 flights, 30,000 pairings, {DAYS} days of costs that move by 2%")
+    _race(crews, moves, "warm HiGHS")
+
+    streets = generate.grid(150, 150, two_way=True)
+    home, office = 150 * 60 + 20, 150 * 90 + 130
+    city = ShortestPath(streets.edges, streets.parameter("cost").default, home, office)
+    moves = 1 + random.uniform(-0.1, 0.1, (DAYS, city.size))
+    print(f"\nA commute: {city.size:,} streets, {DAYS} days of times that move by up to 10%")
+    _race(city, moves, "compiled Dijkstra")
+
+    if importlib.util.find_spec("torch"):
+        _train()
+    else:
+        print("\nWith PyTorch installed (pip install torch), the demo also trains a predictor.")
+
+
+def _race(problem: Problem, moves: Floats, rival: str) -> None:
+    costs = problem.parameter("cost").default * moves
+    Pruner(problem)  # Loads the kernels, for both sides.
+    seconds, objectives = [], []
+    for name, kind in ((rival, Solver), ("Secateur", Pruner)):
+        started = perf_counter()
+        solver = kind(problem)
+        objectives.append(np.array([solver.solve(cost=cost).objective for cost in costs]))
+        seconds.append(perf_counter() - started)
+        print(f"  {name:18}{1000 * seconds[-1] / len(costs):8.3f} ms a solve", flush=True)
+    same = np.isclose(objectives[0], objectives[1], rtol=1e-7, atol=0).sum()
+    print(f"  {seconds[0] / seconds[1]:.1f}x as fast, learning included;", end=" ")
+    print(f"the same optimum on {same} of {len(costs)} days")
+    assert isinstance(solver, Pruner)
+    print(f"  {solver.stats}")
+
+
+def _train() -> None:
+    import torch
+
+    from .. import learn
+
+    grid = generate.grid(8, 8)
+    features, costs = generate.costs_from_features(2000, grid.size, degree=6)
+    train, test = slice(1000), slice(1000, None)
+    optimal = Solver(grid).solve_batch(cost=costs[test]).objective.sum()
+    print("\nPredicting travel times on an 8 x 8 grid with a linear model, 1,000 examples")
+    for name, loss in (("least squares", torch.nn.MSELoss()), ("SPO+", learn.SPOPlus(grid))):
+        torch.manual_seed(0)
+        model = torch.nn.Linear(features.shape[1], grid.size, dtype=torch.float64)
+        learn.fit(model, loss, features[train], costs[train], epochs=0)  # torch sets itself up.
+        started = perf_counter()
+        learn.fit(model, loss, features[train], costs[train])
+        seconds = perf_counter() - started
+        regret = learn.regret(grid, model(torch.tensor(features[test])), costs[test]).sum()
+        print(
+            f"  {name:18}routes on new days {regret / optimal:5.1%} above optimal ({seconds:.2f} s)"
+        )

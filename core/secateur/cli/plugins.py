@@ -1,0 +1,21 @@
+"""List the installed plugins, and why any of them is unavailable."""
+
+import argparse
+
+from ..plugins import installed
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """This command takes no arguments."""
+
+
+def run(options: argparse.Namespace) -> None:
+    plugins = [*installed().backends(), *installed().wrappers()]
+    width = max((len(plugin.name) for plugin in plugins), default=0)
+    for plugin in plugins:
+        if plugin.error:
+            summary = f"unavailable: {plugin.error}"
+            summary += f" (try: {plugin.remedy})" if plugin.remedy else ""
+        else:
+            summary = ", ".join(sorted(hook.removeprefix("secateur_") for hook in plugin.hooks))
+        print(f"{plugin.name:{width}}  {plugin.version:8} {summary}")

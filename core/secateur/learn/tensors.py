@@ -1,0 +1,28 @@
+"""Between the caller's tensors and the solvers' float64 arrays."""
+
+from typing import Any
+
+import torch
+
+from ..arrays import Array, Floats, as_floats
+
+
+def to_array(name: str, value: Any) -> Floats:
+    """Convert a tensor on any device, or anything array-like."""
+    if isinstance(value, torch.Tensor):
+        if value.dtype in (torch.bfloat16, torch.float16):
+            value = value.float()
+        value = value.numpy(force=True)
+    return as_floats(name, value)
+
+
+def like(array: Array, tensor: torch.Tensor) -> torch.Tensor:
+    """Convert to the dtype and device of `tensor`."""
+    return torch.tensor(array, dtype=tensor.dtype, device=tensor.device)
+
+
+def float_tensor(name: str, value: Any) -> torch.Tensor:
+    """Return a floating-point tensor unchanged, and convert anything else to one."""
+    if isinstance(value, torch.Tensor) and value.is_floating_point():
+        return value
+    return torch.tensor(to_array(name, value))
