@@ -25,7 +25,7 @@ def as_floats(name: str, value: Any) -> Floats:
     """Convert to a contiguous float64 array, without a copy where it is one already."""
     try:
         if isinstance(value, np.ma.MaskedArray):
-            value = value.astype(np.float64).filled(np.nan)
+            value = np.ma.filled(value.astype(np.float64), np.nan)
         array = np.asarray(value)
         if array.dtype.kind in "cmM":
             raise TypeError(f"got {array.dtype}")

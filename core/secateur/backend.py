@@ -106,6 +106,7 @@ class Backend:
         batch = self.hooks.secateur_solve_restricted_batch(**shared)
         if batch is None:
             return None
+        batch = Batch.of(list(batch), self.problem.size)  # Verdicts refer to these very objects.
         verdicts = self.hooks.secateur_certify_batch(batch=batch, **shared)
         return None if verdicts is None else list(zip(batch, verdicts, strict=True))
 

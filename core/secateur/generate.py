@@ -65,7 +65,7 @@ def auction(goods: int, bids: int, seed: int = 0) -> LinearProblem:
     random = np.random.default_rng(seed)
     wants = np.zeros((goods, bids))
     for bid in wants.T:
-        bid[random.choice(goods, min(random.integers(2, 25), goods), replace=False)] = 1
+        bid[random.choice(goods, min(int(random.integers(2, 25)), goods), replace=False)] = 1
     price = random.uniform(1, 100, goods) @ wants * random.uniform(0.7, 1.3, bids)
     return LinearProblem(price, wants, row_upper=1, upper=1, sense="max")
 

@@ -114,6 +114,7 @@ def secateur_open(problem: Problem, settings: Settings) -> Offer | None:
     """Say whether this backend takes the problem, and how well. Runs once per solver.
 
     A plugin without this hook is chosen by name, or where no other plugin makes an offer.
+    Its universe, if it prunes, is the entries of `x`.
     """
 
 

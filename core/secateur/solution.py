@@ -67,7 +67,7 @@ class Solution:
     def x(self) -> Floats:
         """The decision, in the caller's order. Raises NoSolutionError where there is none."""
         if self._x is None:
-            raise NoSolutionError(f"there is no x: the status is '{self.status}'")
+            raise NoSolutionError(f"this '{self.status}' solution has no x")
         if callable(self._x):
             self._x = self._x()
         return np.asarray(self._x, dtype=np.float64)

@@ -115,6 +115,8 @@ class Solver:
 
 
 def _merge(values: Mapping[str, Any], named: Mapping[str, Any]) -> Mapping[str, Any]:
+    if type(values) is dict and not named:
+        return values
     if not isinstance(values, Mapping):
         raise ValueError("pass parameters by name, as in solve(cost=c), or in one dict")
     if twice := values.keys() & named.keys():

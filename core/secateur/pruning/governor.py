@@ -12,11 +12,13 @@ BLOCK = 16
 #: What the first trial of pruning, and each later one, may lose; in full solves.
 FIRST_STAKE, LATER_STAKE = 14, 4
 #: The most that past gains can pay for later losses; in full solves.
-MAX_CREDIT = 30
+MAX_CREDIT = 50
 #: The share of all time that may go on trying whichever way looks slower.
 CURIOSITY = 0.03
-#: A block never counts as more than this many times a full solve: machines stall.
-MAX_SLOWDOWN = 5
+#: No block counts as slower than this, in full solves: machines stall.
+MAX_SLOWDOWN = 8
+#: What a trial's first solve may count as. It builds things that later ones reuse.
+SET_UP = 4
 
 
 class Mode(Enum):
@@ -44,10 +46,10 @@ class Governor:
         self._trusted = outlook is Outlook.PAYS
         self._full = 0.0  # The recent cost of one full solve, and of one pruned solve.
         self._pruned: float | None = None
-        self._credit = 0.0  # In full solves, like the next two.
-        self._lost = 0.0
+        self._credit = 0.0  # In full solves, like the next one.
         self._since_measured = 0.0
         self._wait = 0.0
+        self._setting_up = False
         if outlook is Outlook.NO_GAIN:
             self._begin(Mode.PLAIN, sys.maxsize)
         elif self._trusted:
@@ -79,7 +81,6 @@ class Governor:
         self.mode, self.left, self._block, self._cost = mode, block, block, 0.0
 
     def _measure(self) -> None:
-        self._since_measured = 0.0
         self._begin(Mode.LEARN, 1)
 
     def _try_pruning(self, stake: float) -> None:
@@ -88,33 +89,40 @@ class Governor:
 
     def _after_pruning(self, mean: float) -> None:
         if not self._full:  # Never measured, or the backend counts no work.
-            self._pruned = mean
             if self._trusted or not mean:
                 self._begin(Mode.PRUNE, BLOCK)
             else:
                 self._measure()
             return
-        ratio = min(mean / self._full, MAX_SLOWDOWN)
-        weight = min(1.0, self._block / 4) if self._pruned else 1.0
-        self._pruned = weight * ratio * self._full + (1 - weight) * (self._pruned or 0.0)
-        loss = (ratio - 1) * self._block
-        self._credit = min(self._credit - loss, MAX_CREDIT)
-        self._lost = max(self._lost + loss, 0.0)
+        ratio = min(mean / self._full, SET_UP if self._setting_up else MAX_SLOWDOWN)
+        if not self._setting_up:
+            weight = min(1.0, self._block / 4) if self._pruned else 1.0
+            self._pruned = weight * ratio * self._full + (1 - weight) * (self._pruned or 0.0)
+        self._setting_up = False
+        self._credit = min(self._credit + (1 - ratio) * self._block, MAX_CREDIT)
         self._since_measured += ratio * self._block
-        losing = self._credit < 0 and self._pruned > self._full
-        if losing or self._since_measured * CURIOSITY > MEASURED + 1:
-            self._measure()  # Perhaps full solves have changed their cost too.
+        recent = (self._pruned or 0.0) / self._full
+        # Full solves change their cost too. The closer the race, the cheaper it is to look.
+        stale = self._since_measured * CURIOSITY > (MEASURED + 1) * max(1 - recent, 0.2)
+        if stale or (self._credit < 0 and recent > 1):
+            self._measure()
         else:
             self._begin(Mode.PRUNE, int(min(max(self._credit / 3, 1), BLOCK)))
 
     def _after_measuring(self, mean: float) -> None:
-        self._full = mean
+        # Having believed too high a cost, pruning has been credited with gains it never made.
+        if self._full > mean > 0 and self._pruned:
+            self._credit -= self._since_measured * (self._full / mean - 1) / 2
+        self._full, self._since_measured = mean, 0.0
         if self._pruned is None:
+            self._setting_up = True
             self._try_pruning(FIRST_STAKE)
-        elif self._pruned <= mean or self._credit > 0 or not mean:
+        elif self._pruned <= mean or not mean:
             self._try_pruning(LATER_STAKE)
+        elif self._credit > 0:
+            self._try_pruning(0)
         else:
-            self._wait = min(self._lost, FIRST_STAKE + LATER_STAKE) / CURIOSITY
+            self._wait = FIRST_STAKE / CURIOSITY
             self._begin(Mode.PLAIN, BLOCK)
 
     def _after_waiting(self, mean: float) -> None:
@@ -124,5 +132,5 @@ class Governor:
         if self._wait > 0:
             self._begin(Mode.PLAIN, BLOCK)
         else:
-            self._lost, self._pruned = 0.0, None
+            self._credit, self._pruned = 0.0, None
             self._measure()

@@ -90,7 +90,7 @@ class Pruner(Solver):
         offer = self._pruning.offer
         self._governor = Governor(offer.outlook if able else Outlook.NO_GAIN)
         self._stats = Stats(elements=offer.elements, work_unit=offer.work)
-        self.memory = Memory(offer.universe or 0)
+        self.memory = Memory(problem.size if offer.universe is None else offer.universe)
 
     @property
     def stats(self) -> Stats:
@@ -110,8 +110,12 @@ class Pruner(Solver):
         elif mode is _PRUNE:
             solution = self._prune(values, started + self._time_limit)
         else:
-            solution = self._solve_in_full(values, own_memory, self._time_limit, mode is _LEARN)
+            solution = self._solve_in_full(values, own_memory, self._time_limit)
         self._account(started, solution.work, 1)
+        if mode is _LEARN and self._certify:  # Not charged to the full solve that it follows.
+            started = perf_counter()
+            self._learn(values, solution)
+            self._stats.seconds += perf_counter() - started
         return solution
 
     def _solve_batch(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
@@ -188,7 +192,8 @@ class Pruner(Solver):
                 break
         self._stats.repairs += 1
         self._governor.doubt()
-        solution = self._solve_in_full(values, None, max(deadline - perf_counter(), 0.0), True)
+        solution = self._solve_in_full(values, None, max(deadline - perf_counter(), 0.0))
+        self._learn(values, solution)
         solution.work += work
         return solution
 
@@ -199,21 +204,18 @@ class Pruner(Solver):
         if not 0 <= probability <= 1:
             raise ValueError(f"schedule({round_number}) is {probability}, not a probability")
         if self._random.random() < probability:
-            return self._solve_in_full(values, None, self._time_limit, True)
+            solution = self._solve_in_full(values, None, self._time_limit)
+            self._learn(values, solution)
+            return solution
         solution = self._pruning.solve_restricted(values, self.memory, self._time_limit)
         if solution.status not in _UNCHECKED:
             solution.status = Status.UNVERIFIED
             self._stats.unverified += 1
         return solution
 
-    def _solve_in_full(
-        self, values: Values, own_memory: Memory | None, time_limit: float, learn: bool
-    ) -> Solution:
-        solution = self._backend.solve(values, own_memory, time_limit)
+    def _solve_in_full(self, values: Values, memory: Memory | None, time_limit: float) -> Solution:
         self._stats.full_solves += 1
-        if learn:
-            self._learn(values, solution)
-        return solution
+        return self._backend.solve(values, memory, time_limit)
 
     def _learn(self, values: Values, solution: Solution) -> None:
         memory = self.memory

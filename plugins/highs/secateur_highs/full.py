@@ -10,9 +10,9 @@ import numpy as np
 import secateur as sc
 from secateur import Status
 from secateur.arrays import Floats
+from secateur.kernels import cost_unit, inner
 from secateur.problems.linear import LinearData
 from secateur.problems.parameters import Values
-from secateur.kernels import cost_unit, inner
 
 from . import rays
 from .model import Model, floats
@@ -34,7 +34,10 @@ class FullSolver:
             raise ValueError("pass time_limit= to the solver itself, not among its options")
         lp = {"presolve": "choose" if min(problem.A.shape) >= PRESOLVE_FROM else "off"}
         mip = {"mip_rel_gap": settings.gap, "mip_abs_gap": 0.0}
-        self._model = Model((mip if self._integer else lp) | self.options)
+        own: dict[str, Any] = dict(mip if self._integer else lp)
+        if np.abs(problem.A.data).min(initial=1.0) <= 1e-9:
+            own["small_matrix_value"] = 1e-12  # Not always: it slows proofs of infeasibility.
+        self._model = Model(own | self.options)
         self._defaults = problem.defaults
         self._held: LinearData | None = None
         self._cost, self._unit = np.empty(0), 1.0
@@ -126,6 +129,10 @@ class FullSolver:
         model.set_option("presolve", presolve)
         return status if self._stands(status, data) else Status.FAILED, work
 
+    @cached_property
+    def _row_sizes(self) -> Floats:
+        return abs(self.problem.A).sum(axis=1)
+
     def _stands(self, status: Status, data: LinearData) -> bool:
         if status is not Status.UNBOUNDED or self._integer:
             return status is not Status.FAILED
@@ -134,7 +141,7 @@ class FullSolver:
         return bool(
             self._cost @ ray < 0
             and not len(rays.blocked(ray, data.lower, data.upper))
-            and not len(rays.blocked(A @ ray, data.row_lower, data.row_upper, abs(A).sum(axis=1)))
+            and not len(rays.blocked(A @ ray, data.row_lower, data.row_upper, self._row_sizes))
         )
 
     def _integer_solution(

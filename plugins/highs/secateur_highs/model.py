@@ -30,11 +30,10 @@ _STATUS = {
             _Ended.kObjectiveBound,
             _Ended.kObjectiveTarget,
             _Ended.kInterrupt,
-            _Ended.kHighsInterrupt,
         )
     },
 }
-DEFAULT_OPTIONS = {"output_flag": False, "threads": 1, "small_matrix_value": 1e-12}
+DEFAULT_OPTIONS = {"output_flag": False, "threads": 1}
 
 #: A variable's place in a basis, in the order of `_BASIS_STATUS`.
 BASIC, AT_LOWER, AT_UPPER = 0, 1, 2
@@ -159,7 +158,7 @@ class Model:
             if self.iterations:
                 strategy.record(self.iterations)
         elif self._may_choose and self._strategy is None:
-            self._strategy = Strategy(max(self.iterations, self.rows))
+            self._strategy = Strategy(self.iterations)
         status = _STATUS.get(highs.getModelStatus().value, Status.FAILED)
         self._limits_changed = status is Status.INFEASIBLE  # Only dual simplex leaves a proof.
         return status

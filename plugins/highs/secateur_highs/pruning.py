@@ -92,7 +92,8 @@ class LpPruning:
         places = memory.arrays.get("basis")
         return (
             places is not None
-            and (places.shape, places.dtype) == ((self._n + self._m,), np.int8)
+            and places.shape == (self._n + self._m,)
+            and places.dtype == np.int8
             and bool(places.view(np.uint8).max() <= AT_UPPER)
         )
 

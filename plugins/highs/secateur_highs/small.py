@@ -130,7 +130,7 @@ class SmallLp:
         if self.eliminates:
             # What plain dropping would cost: the eliminated block, and its share of the entries.
             size = len(self.factors.basic)
-            share = min((size + len(self.moving)) / self._n, 1.0)
+            share = min((size + len(self.moving)) / max(self._n, 1), 1.0)
             most = int(2 * size * LINE_WEIGHT + FILL_IN * share * entries) - self._entries
         lines = elimination.tableau_lines(
             self.factors, self._rows, self._columns, of, across, by_row, max(most, 0)

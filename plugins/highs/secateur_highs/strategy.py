@@ -1,8 +1,8 @@
 """Choosing the simplex variant that follows a change of costs."""
 
 DUAL, PRIMAL, COLD = range(3)
-#: What an iteration of each variant costs, relative to a primal one.
-WEIGHT = (1.6, 1.0, 1.3)
+#: What an iteration of each variant costs, relative to a primal one. Cold ones start out sparse.
+WEIGHT = (1.3, 1.0, 0.8)
 
 
 class Strategy:
@@ -16,7 +16,7 @@ class Strategy:
 
     def __init__(self, cold_iterations: int) -> None:
         cold = cold_iterations + 10.0
-        self._expected = [0.8 * cold, 0.0, WEIGHT[COLD] * cold]
+        self._expected = [0.7 * cold, 0.0, WEIGHT[COLD] * cold]
         self._tried = [False, False, False]
         self._spent = 0.0
         self.choice = PRIMAL

@@ -7,7 +7,7 @@ others are expanded in `order`, that of their usual distance from the source, so
 reached again later by a shorter way. Poor arrays make the search longer, never wrong.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -156,7 +156,9 @@ def sweep(
     one = np.uint64(1)
     pending = np.zeros(len(distance) // 64 + 1, np.uint64)
     pending[source >> 6] = one << np.uint64(source & 63)
-    word = visited = repeated = furthest = 0
+    word: Any = 0
+    furthest: Any = 0
+    visited = repeated = 0
     while word < len(pending):
         bits = pending[word]
         if not bits:
@@ -168,7 +170,7 @@ def sweep(
         if length + max(scale * remaining[node] - undercut, 0.0) >= distance[goal]:
             continue
         visited += 1
-        repeated += node <= furthest
+        repeated += int(node <= furthest)
         furthest = max(furthest, np.int64(node))
         if visited > 4 * len(distance):
             return np.nan, no_route, visited, repeated, undercut

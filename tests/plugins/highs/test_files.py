@@ -1,0 +1,77 @@
+import csv
+import gzip
+
+import numpy as np
+import pytest
+
+import secateur as sc
+from support import DATA, assert_right, insistent, needs_data
+
+LP = """Maximize
+ obj: 3 x + 2 y + 1
+Subject To
+ cap: x + y <= 4.5
+Bounds
+ x <= 3
+General
+ y
+End
+"""
+OPTIMA = DATA / "lp" / "optima.csv"
+PUBLISHED = list(csv.DictReader(OPTIMA.read_text().splitlines())) if OPTIMA.exists() else []
+
+
+@pytest.mark.parametrize("name", ["m.lp", "M.LP", "m.lp.gz"])
+def test_sense_offset_names_and_integrality_are_read(tmp_path, name):
+    path = tmp_path / name
+    path.write_bytes(gzip.compress(LP.encode()) if name.endswith("gz") else LP.encode())
+    problem = sc.load(path)
+    assert (list(problem.names), list(problem.row_names)) == (["x", "y"], ["cap"])
+    assert sc.Solver(problem).solve().objective == pytest.approx(12.5)
+    assert sc.Solver(problem.relax()).solve().objective == pytest.approx(13)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("m.mps", b"not a model", "m.mps"),
+        ("m.lp", b"", "m.lp"),
+        ("m.lp.gz", gzip.compress(LP.encode())[:-20], "not a whole gzip file"),
+        ("m.lp", b"Minimize\n obj: x + [ x^2 ] / 2\nSubject To\n c: x >= 1\nEnd\n", "quadratic"),
+        ("m.lp", LP.replace("General\n y", "Semi-continuous\n x").encode(), "semi-continuous"),
+    ],
+    ids=["junk", "empty", "truncated", "quadratic", "semi"],
+)
+def test_what_cannot_be_read_is_refused(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(ValueError, match=message):
+        sc.load(tmp_path / name)
+
+
+@needs_data
+@pytest.mark.parametrize("entry", PUBLISHED, ids=lambda entry: entry["name"])
+def test_published_lps_and_their_neighbours(entry):
+    problem = sc.load(next(DATA.glob(f"lp/*/{entry['name']}.mps.gz"))).relax()
+    pruner, data = insistent(problem, "highs"), problem.defaults
+    solution = pruner.solve()
+    assert solution.status == entry["published_status"]
+    if solution.has_x:
+        published = float(entry["published_objective"])
+        assert solution.objective - data.offset == pytest.approx(published, rel=1e-5)
+    random = np.random.default_rng(0)
+    for _ in range(1 if problem.A.nnz > 20_000 else 4):
+        rows, columns = (random.normal(1, 0.002, size) for size in problem.A.shape)
+        for given in (
+            {"cost": data.cost * random.normal(1, 0.02, problem.size)},
+            {"row_lower": data.row_lower * rows, "row_upper": data.row_upper * rows},
+            {"lower": data.lower * columns, "upper": data.upper * columns},
+        ):
+            assert_right(problem, pruner.solve(**given), **given)
+
+
+@needs_data
+def test_a_false_ray_from_primal_simplex_is_not_believed():
+    problem = sc.load(DATA / "lp/netlib/80bau3b.mps.gz")
+    solver = sc.Solver(problem)
+    for cost in problem.defaults.cost * np.random.default_rng(0).normal(1, 0.02, (6, problem.size)):
+        assert_right(problem, solver.solve(cost=cost), cost=cost)

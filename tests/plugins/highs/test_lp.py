@@ -1,0 +1,145 @@
+import numpy as np
+import pytest
+
+import secateur as sc
+from secateur import generate
+from support import assert_right, insistent, random_lp
+
+
+def moved(problem, random, noise, *names):
+    data, given = problem.defaults, {}
+    if "cost" in names:
+        given["cost"] = data.cost + noise * random.normal(size=problem.size)
+    for low, high in (("row_lower", "row_upper"), ("lower", "upper")):
+        if low in names:
+            shift = noise * random.normal(size=len(getattr(data, low)))
+            given[low], given[high] = getattr(data, low) + shift, getattr(data, high) + shift
+            given[high][random.random(len(shift)) < noise / 5] = np.inf
+    return given
+
+
+def assert_duals_prove_it(problem, solution, **given):
+    data = problem.data(problem.instance(given))
+    duals, reduced = solution.duals, solution.reduced_costs
+    assert reduced == pytest.approx(data.cost - problem.A.T @ duals, abs=1e-7)
+    prices = np.r_[duals, reduced]
+    lower, upper = np.r_[data.row_lower, data.lower], np.r_[data.row_upper, data.upper]
+    priced = np.abs(prices) > 1e-7
+    bound = prices[priced] @ np.where(problem.sign * prices > 0, lower, upper)[priced]
+    assert bound + data.offset == pytest.approx(solution.objective, abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_lps_agree_with_cold_solves_as_everything_moves(seed):
+    random = np.random.default_rng(seed)
+    problem = random_lp(random, random.integers(1, 12), random.integers(1, 12))
+    solvers = sc.Solver(problem, "highs"), insistent(problem, "highs")
+    for step in range(30):
+        names = ["cost"] if step < 15 else random.choice(["cost", "row_lower", "lower"], 2)
+        given = moved(problem, random, random.choice([0.05, 0.5, 2]), *names)
+        for solver in solvers:
+            solution = solver.solve(**given)
+            assert_right(problem, solution, **given)
+            if solution.has_x:
+                assert_duals_prove_it(problem, solution, **given)
+
+
+@pytest.mark.parametrize(
+    ("problem", "most_kept"),
+    [(generate.dense_lp(2000, 6), 0.05), (generate.crew_pairing(12, 2000), 0.15)],
+    ids=["tall", "wide"],
+)
+def test_lopsided_lps_are_never_solved_in_full(problem, most_kept):
+    random, pruner = np.random.default_rng(0), sc.Pruner(problem, timed=False)
+    cost = problem.defaults.cost
+    for step in range(150):
+        if step == 20:
+            cost = cost * random.uniform(0.5, 2, problem.size)
+        given = {"cost": cost * random.normal(1, 0.02, problem.size)}
+        solution = pruner.solve(**given)
+        if step % 10 == 0:
+            assert_right(problem, solution, **given)
+            assert_duals_prove_it(problem, solution, **given)
+    assert pruner.stats.full_solves == 0
+    assert pruner.stats.kept < most_kept * pruner.stats.universe
+
+
+def test_a_restricted_verdict_says_nothing_about_the_whole():
+    # The first basis needs neither the second column nor the second row.
+    problem = sc.LinearProblem([1, 2], [[1, 1], [0, 1]], [1, -np.inf], [np.inf, 5])
+    for given, objective in (({"upper": [0.25, 9]}, 1.75), ({"cost": [1, -1]}, -5)):
+        pruner = insistent(problem)
+        pruner.solve()
+        assert pruner.solve(**given).objective == pytest.approx(objective)
+        assert pruner.stats.full_solves == 1
+
+
+@pytest.mark.parametrize("make", [sc.Solver, insistent])
+@pytest.mark.parametrize("scale", [1e-10, 1e10])
+def test_the_scale_of_costs_changes_no_decision(make, scale):
+    problem, random = generate.auction(25, 30), np.random.default_rng(0)
+    scaled, plain = make(problem), sc.Solver(problem)
+    for cost in problem.defaults.cost * random.uniform(0.8, 1.2, (20, 30)):
+        answer, truth = scaled.solve(cost=cost * scale), plain.solve(cost=cost)
+        assert answer.x == pytest.approx(truth.x, abs=1e-7)
+        assert answer.objective / scale == pytest.approx(truth.objective)
+
+
+@pytest.mark.parametrize("make", [sc.Solver, insistent])
+def test_a_large_penalty_does_not_drown_small_costs(make):
+    solver = make(sc.LinearProblem([1, 1, 1e9], [[1, 1, 1]], row_lower=1))
+    for step in range(8):
+        cost = [1, 1 + 1e-3 * (-1) ** step, 1e9]
+        assert solver.solve(cost=cost).x.argmax() == step % 2
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_wrong_memory_costs_only_time(seed):
+    random = np.random.default_rng(seed)
+    problem = random_lp(random, 8, 8)
+    pruner = insistent(problem)
+    for _ in range(10):
+        pruner.memory.arrays["basis"] = random.integers(
+            3, size=random.choice([16, 5]), dtype=np.int8
+        )
+        pruner.memory.scratch = None
+        pruner.memory.keep(random.integers(16, size=2))
+        given = moved(problem, random, 0.3, "cost")
+        assert_right(problem, pruner.solve(**given), **given)
+
+
+@pytest.mark.parametrize("make", [sc.Solver, insistent])
+def test_problems_without_rows_or_columns(make):
+    free = make(sc.LinearProblem([1, -1], np.empty((0, 2)), upper=[1, np.inf]))
+    for _ in range(3):
+        assert free.solve(cost=[-1, 1]).objective == -1
+        assert free.solve().status == "unbounded"
+        assert free.solve(lower=2).status == "infeasible"
+    empty = make(sc.LinearProblem([], np.empty((1, 0)), offset=3))
+    assert (empty.solve().objective, empty.solve(row_lower=1).status) == (3, "infeasible")
+
+
+@pytest.mark.parametrize("make", [sc.Solver, insistent])
+def test_the_time_limit_is_for_each_solve(make):
+    problem, random = generate.auction(150, 100), np.random.default_rng(0)
+    assert make(problem, time_limit=1e-5).solve().status == "limit"
+    solver, total = make(problem, time_limit=0.3), 0
+    while total < 60_000:  # Iterations that take well over the limit together.
+        solution = solver.solve(cost=random.random(100))
+        assert solution.status == "optimal"
+        total += solution.work
+
+
+def test_other_code_may_have_fixed_the_thread_count():
+    import highspy
+
+    highspy.Highs.resetGlobalScheduler(True)
+    other = highspy.Highs()
+    other.silent()
+    other.setOptionValue("threads", 2)
+    other.addVar(0, 1)
+    other.run()
+    try:
+        assert sc.Solver(generate.auction(5, 5)).solve().status == "optimal"
+    finally:
+        highspy.Highs.resetGlobalScheduler(True)
