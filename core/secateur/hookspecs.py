@@ -127,8 +127,9 @@ def secateur_solve(
 ) -> Solution | None:
     """Solve one instance in full. The one required hook.
 
-    In training, `memory` belongs to this example and returns with it every epoch: leave a warm
-    start in it. Otherwise it is None.
+    Leave a warm start in `memory`, unless it is None. In training it belongs to one example, and
+    returns with it every epoch. It may come back to another state of the same plugin, for a
+    problem of the same shape whose matrix has other entries.
     """
 
 

@@ -8,12 +8,17 @@ from math import inf
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
+from .arrays import Floats
 from .backend import choose
 from .hookspecs import Settings
 from .plugins import Plugins, installed
 from .problems.base import Problem
+from .problems.linear import LinearProblem
 from .problems.parameters import Instances, Values
 from .pruning.memory import Memory
+from .relaxing import Relaxer
 from .solution import Batch, Solution
 
 
@@ -58,9 +63,31 @@ class Solver:
             "options": options,
             "plugins": plugins,
         }
-        self._backend = choose(problem, backend, settings, plugins or installed())
-        self._restated = self._backend.problem is not problem
+        self._open = partial(
+            choose, backend=backend, settings=settings, plugins=plugins or installed()
+        )
         self._lock = threading.Lock()
+        self._rigid = problem.rigid
+        self._structure: Floats | None = None
+        # A backend is opened anew when the structure changes, so its warm start lives out here.
+        self._warm_start = None if self._rigid else Memory()
+        self._relaxer: Relaxer | None = None
+        self._bind(problem)
+
+    def _bind(self, problem: Problem) -> None:
+        self._backend = self._open(problem)
+        self._restated = self._backend.problem is not problem
+
+    def _follow_and_solve(self, values: Values) -> Solution:
+        """Solve, after opening the backend anew if this instance changes what it has compiled."""
+        structure = self.problem.structure(values)
+        if self._structure is None or not np.array_equal(structure, self._structure):
+            name = self.backend
+            self._bind(self.problem.with_structure(structure))
+            self._structure = structure
+            if self.backend != name:
+                self._warm_start = Memory()
+        return self._solve(values)
 
     @property
     def backend(self) -> str:
@@ -79,7 +106,7 @@ class Solver:
         """
         instance = self.problem.instance(named if values is None else _merge(values, named))
         with self._lock:
-            solution = self._solve(instance)
+            solution = self._solve(instance) if self._rigid else self._follow_and_solve(instance)
         return self.problem.from_linear(solution) if self._restated else solution
 
     def solve_batch(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> Batch:
@@ -95,13 +122,31 @@ class Solver:
         if not len(instances):
             return Batch.of([], self.problem.size)
         with self._lock:
-            batch = self._solve_batch(instances, memories)
+            if self._rigid:
+                batch = self._solve_batch(instances, memories)
+            else:
+                batch = Batch.of(
+                    [self._follow_and_solve(values) for values in instances], self.problem.size
+                )
         if self._restated:
             return Batch.of(list(map(self.problem.from_linear, batch)), self.problem.size)
         return batch
 
+    def relaxation(
+        self, values: Mapping[str, Any] | None = None, /, max_cuts: int | None = None, **named: Any
+    ) -> LinearProblem:
+        """Return one instance as an LP; for a MIP, with up to `max_cuts` cutting planes."""
+        instance = self.problem.instance(named if values is None else _merge(values, named))
+        with self._lock:
+            if self._relaxer is None or not self._rigid:
+                problem = self.problem
+                if not self._rigid:
+                    problem = problem.with_structure(problem.structure(instance))
+                self._relaxer = Relaxer(problem, self._backend)
+            return self._relaxer.relax(instance, max_cuts, self._time_limit)
+
     def _solve(self, values: Values) -> Solution:
-        return self._backend.solve(values, None, self._time_limit)
+        return self._backend.solve(values, self._warm_start, self._time_limit)
 
     def _solve_batch(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
         return self._backend.solve_batch(instances, memories, self._time_limit)

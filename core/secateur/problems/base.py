@@ -25,6 +25,9 @@ class Problem(ABC):
         sense: "min" or "max".
     """
 
+    #: False if parameters also set numbers that backends compile, such as a matrix's entries.
+    rigid = True
+
     def __init__(self, size: int, parameters: Iterable[Parameter], sense: str = "min") -> None:
         if sense not in ("min", "max"):
             raise ValueError(f"sense must be 'min' or 'max', not {sense!r}")
@@ -131,6 +134,14 @@ class Problem(ABC):
     def clip(self, target: str, predicted: Floats) -> Floats:
         """Move predictions of `target` to the nearest values that have an optimum."""
         return predicted
+
+    def structure(self, values: Values) -> Floats:
+        """Return the compiled numbers that this instance sets, unless the problem is `rigid`."""
+        raise NotImplementedError
+
+    def with_structure(self, structure: Floats) -> "Problem":
+        """Return the rigid problem that has these numbers, and the same parameters."""
+        raise NotImplementedError
 
     def as_linear(self) -> "LinearProblem | None":
         """Restate this as a linear problem with the same parameters, where that is possible."""

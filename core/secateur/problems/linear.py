@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..arrays import Floats, Mask, as_floats, read_only
+from ..arrays import Floats, Indices, Mask, as_floats, read_only
 from .affine import AffineMap
 from .base import Problem
 from .parameters import Instances, Parameter, Values
@@ -80,17 +80,46 @@ class LinearProblem(Problem):
         super().__init__(columns, parameters, sense)
         self._fields = {parameter.name: parameter for parameter in parameters}
         self._maps: dict[str, AffineMap] | None = None
+        self._varying_entries: tuple[Indices, Indices] | None = None
 
     def with_parameters(
-        self, parameters: Iterable[Parameter], maps: Mapping[str, AffineMap]
+        self,
+        parameters: Iterable[Parameter],
+        maps: Mapping[str, AffineMap],
+        varying_entries: tuple[Indices, Indices] | None = None,
     ) -> Self:
         """Return this problem with other parameters.
 
-        `maps` computes fields of `LinearData` from them; a field without a map is constant.
+        `maps` computes fields of `LinearData` from them; a field without a map is constant. A
+        map called "entries" computes A's entries at the (rows, columns) in `varying_entries`.
         """
         problem = self._copy_without("size", "sense")
         Problem.__init__(problem, self.size, parameters, self.sense)
         problem._maps = dict(maps)
+        problem._varying_entries = varying_entries
+        return problem
+
+    @property
+    def rigid(self) -> bool:  # type: ignore[override]
+        return self._maps is None or "entries" not in self._maps
+
+    def structure(self, values: Values) -> Floats:
+        assert self._maps is not None
+        return self._maps["entries"](values)
+
+    def with_structure(self, structure: Floats) -> Self:
+        from scipy import sparse
+
+        assert self._maps is not None and self._varying_entries is not None
+        (rows, columns), old = self._varying_entries, self.A.tocoo()
+        width = np.int64(self.size)
+        fixed = ~np.isin(old.row * width + old.col, rows * width + columns)
+        places = np.r_[old.row[fixed], rows], np.r_[old.col[fixed], columns]
+        problem = self._copy_without("A")
+        problem.A = _as_matrix(
+            sparse.coo_array((np.r_[old.data[fixed], structure], places), old.shape)
+        )
+        problem._maps = {field: m for field, m in self._maps.items() if field != "entries"}
         return problem
 
     def relax(self) -> Self:
@@ -126,7 +155,8 @@ class LinearProblem(Problem):
         changed = {
             field: self._evaluate(field, mapping, values)
             for field, mapping in self._maps.items()
-            if any(values[name] is not self._defaults[name] for name in mapping.inputs)
+            if field != "entries"
+            and any(values[name] is not self._defaults[name] for name in mapping.inputs)
         }
         return self.defaults._replace(**changed)
 

@@ -11,11 +11,10 @@ from ..arrays import Indices
 from ..hookspecs import Outlook, Settings
 from ..plugins import PluginError
 from ..problems.base import Problem
-from ..problems.linear import LinearProblem
 from ..problems.parameters import Instances, Values
 from ..solution import Batch, Solution, Status
 from ..solver import Solver
-from . import rows
+from . import derived
 from .governor import Governor, Mode
 from .memory import Memory
 from .stats import Stats
@@ -69,28 +68,29 @@ class Pruner(Solver):
             raise ValueError("schedule applies only with certify=False")
         self._certify = certify
         self._purpose = Settings(pruning=True, certify=certify)
-        super().__init__(problem, backend, **solver_arguments)
-        self._arguments |= {"certify": certify, "seed": seed, "schedule": schedule, "timed": timed}
         self._schedule, self._timed = schedule, timed
         self._random = None if certify else np.random.default_rng(seed)
+        self._stats = Stats()
+        self._learned_for: tuple[str, str] | None = None
+        super().__init__(problem, backend, **solver_arguments)
+        self._arguments |= {"certify": certify, "seed": seed, "schedule": schedule, "timed": timed}
 
-        # The pruning hooks are the backend's own, or else core's for linear problems.
-        self._pruning = self._backend
-        needed = ("solve_restricted", "extract", *(["certify"] if certify else []))
-        able = self._backend.has(*needed)
-        if isinstance(self._backend.problem, LinearProblem):
-            declined = self._backend.has("open") and self._backend.offer.universe is None
-            if declined or not able:
-                self._pruning, able = rows.derive(self._backend), True
-        if not able and not certify:
+    def _bind(self, problem: Problem) -> None:
+        super()._bind(problem)
+        pruning = derived.pruning_hooks(self._backend)
+        if pruning is None and not self._certify:
             raise PluginError(
                 f"certify=False needs the restricted solve and extract hooks, "
                 f"which backend {self.backend!r} lacks"
             )
+        self._pruning = pruning or self._backend
         offer = self._pruning.offer
-        self._governor = Governor(offer.outlook if able else Outlook.NO_GAIN)
-        self._stats = Stats(elements=offer.elements, work_unit=offer.work)
-        self.memory = Memory(problem.size if offer.universe is None else offer.universe)
+        if self._learned_for != (self.backend, offer.elements):
+            self._learned_for = self.backend, offer.elements
+            self._governor = Governor(offer.outlook if pruning else Outlook.NO_GAIN)
+            self._stats.elements, self._stats.work_unit = offer.elements, offer.work
+            self.memory = Memory(problem.size if offer.universe is None else offer.universe)
+        self.memory.scratch = None
 
     @property
     def stats(self) -> Stats:
@@ -110,7 +110,7 @@ class Pruner(Solver):
         elif mode is _PRUNE:
             solution = self._prune(values, started + self._time_limit)
         else:
-            solution = self._solve_in_full(values, own_memory, self._time_limit)
+            solution = self._solve_in_full(values, own_memory or self._warm_start, self._time_limit)
         self._account(started, solution.work, 1)
         if mode is _LEARN and self._certify:  # Not charged to the full solve that it follows.
             started = perf_counter()

@@ -120,7 +120,9 @@ class FullSolver:
         for remedy in ("dual simplex", "cold start", "other presolve"):
             if self._stands(status, data):
                 break
-            if remedy != "dual simplex":
+            if remedy == "dual simplex":
+                model.shun_primal()
+            else:
                 highs.clearSolver()
             if remedy == "other presolve":
                 model.set_option("presolve", "on" if presolve == "off" else "off")

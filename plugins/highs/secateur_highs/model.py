@@ -163,6 +163,12 @@ class Model:
         self._limits_changed = status is Status.INFEASIBLE  # Only dual simplex leaves a proof.
         return status
 
+    def shun_primal(self) -> None:
+        """Use dual simplex from now on, unless the user chose."""
+        if self._may_choose:
+            self._may_choose, self._strategy = False, None
+            self.highs.setOptionValue("simplex_strategy", _STRATEGY_OPTION[DUAL])
+
     def _set_time_limit(self, seconds: float) -> None:
         # The clock of LP solves never restarts; that of a MIP solve does.
         used = 0.0 if self.is_integer else self.highs.getRunTime()

@@ -1,0 +1,14 @@
+"""Which pruning hooks serve a backend: its own, or those that core derives from its solves."""
+
+from ..backend import Backend
+from ..problems.linear import LinearProblem
+from . import rows
+
+
+def pruning_hooks(backend: Backend) -> Backend | None:
+    """Return what to call the pruning hooks on, or None if the problem cannot be pruned."""
+    needed = ["solve_restricted", "extract", *(["certify"] if backend.settings.certify else [])]
+    declined = backend.has("open") and backend.offer.universe is None
+    if backend.has(*needed) and not declined:
+        return backend
+    return rows.derive(backend) if isinstance(backend.problem, LinearProblem) else None
