@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..arrays import Floats, Indices, Mask, as_floats, read_only
+from ..messages import choices
 from .affine import AffineMap
 from .base import Problem
 from .parameters import Instances, Parameter, Values
@@ -173,11 +174,7 @@ class LinearProblem(Problem):
         return np.einsum("...i,...i->...", data.cost, x) + data.offset
 
     def check_target(self, target: str) -> None:
-        super().check_target(target)
-        if self._maps is None:
-            fields = [target]
-        else:
-            fields = [field for field, mapping in self._maps.items() if target in mapping.inputs]
+        fields = self.fields_set_by(target)
         if not fields or any(field not in _OBJECTIVE_FIELDS for field in fields):
             raise ValueError(
                 f"the target {target!r} must appear in the objective and nowhere else, "
@@ -187,15 +184,35 @@ class LinearProblem(Problem):
     def slopes(self, target: str, x: Floats, instances: Instances) -> Floats:
         if self._maps is None:
             return x if target == "cost" else np.ones(len(x))
-        weights = {"cost": x, "offset": np.ones((len(x), 1))}
-        return sum(
-            (
-                mapping.pull_back(target, weights[field], instances.merged())
-                for field, mapping in self._maps.items()
-                if target in mapping.inputs
-            ),
-            start=np.zeros((len(x), *self.parameter(target).shape)),
-        )
+        return self.pull_back(target, {"cost": x, "offset": np.ones(len(x))}, instances.merged())
+
+    def pull_back(self, name: str, weights: Mapping[str, Floats], values: Values) -> Floats:
+        """Differentiate the sum of `weights[field] @ data(values).field` by one parameter.
+
+        Each weight has the shape of its field of `LinearData`, after a leading axis of instances
+        that all of them, and the result, have or lack alike. A field left out weighs nothing.
+        """
+        shape = self.parameter(name).shape
+        leading: tuple[int, ...] = ()
+        for field, weight in weights.items():
+            if field not in self._fields:
+                raise ValueError(f"unknown field {field!r}: {choices(field, self._fields)}")
+            leading = np.shape(weight)[: None if field == "offset" else -1]
+        gradient = np.zeros(leading + shape)
+        if self._maps is None:
+            return gradient + weights.get(name, 0.0)
+        for field, weight in weights.items():
+            if field in self._maps and name in self._maps[field].inputs:
+                weight = np.asarray(weight)[..., None] if field == "offset" else weight
+                gradient += self._maps[field].pull_back(name, weight, values)
+        return gradient
+
+    def fields_set_by(self, name: str) -> list[str]:
+        """List the fields of `LinearData` that a parameter sets; "entries" stands for A."""
+        self.parameter(name)
+        if self._maps is None:
+            return [name]
+        return [field for field, mapping in self._maps.items() if name in mapping.inputs]
 
     def __repr__(self) -> str:
         rows, columns = self.A.shape

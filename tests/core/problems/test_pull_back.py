@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+from scipy import sparse
+
+import secateur as sc
+from secateur.problems.affine import AffineMap
+
+PLAIN = sc.LinearProblem([1, 2, 3], np.ones((2, 3)), row_lower=0, row_upper=4, upper=1)
+
+
+def mapped():
+    random = np.random.default_rng(0)
+    maps = {
+        field: AffineMap(np.ones(size), {"p": sparse.csr_array(random.normal(size=(size, 4)))})
+        for field, size in {"cost": 3, "offset": 1, "row_upper": 2}.items()
+    }
+    return PLAIN.with_parameters([sc.Parameter(name, np.ones(4)) for name in "pq"], maps)
+
+
+@pytest.mark.parametrize("leading", [(), (5,)])
+@pytest.mark.parametrize("problem", [PLAIN, mapped()])
+def test_pull_back_agrees_with_differences(problem, leading):
+    random, values = np.random.default_rng(1), problem.instance({})
+    weights = {
+        field: random.normal(size=leading + getattr(problem.defaults, field).shape)
+        for field in ("cost", "offset", "row_upper", "lower")
+    }
+
+    def total(values):
+        data = problem.data(values)
+        return sum(np.dot(weight, getattr(data, field)) for field, weight in weights.items())
+
+    for name, parameter in problem.parameters.items():
+        step = random.normal(size=parameter.shape)
+        gradient = problem.pull_back(name, weights, values)
+        assert gradient.shape == leading + parameter.shape
+        moved = total(problem.instance({name: parameter.default + step}))
+        assert np.dot(gradient, step) == pytest.approx(moved - total(values))
+
+
+def test_the_fields_that_a_parameter_sets_are_listed():
+    assert mapped().fields_set_by("p") == ["cost", "offset", "row_upper"]
+    assert mapped().fields_set_by("q") == []
+    assert PLAIN.fields_set_by("lower") == ["lower"]
