@@ -20,7 +20,9 @@ def mapped():
 @pytest.mark.parametrize("leading", [(), (5,)])
 @pytest.mark.parametrize("problem", [PLAIN, mapped()])
 def test_pull_back_agrees_with_differences(problem, leading):
-    random, values = np.random.default_rng(1), problem.instance({})
+    random = np.random.default_rng(1)
+    given = {name: p.default + 1 for name, p in problem.parameters.items()}
+    values = problem.instance(given)
     weights = {
         field: random.normal(size=leading + getattr(problem.defaults, field).shape)
         for field in ("cost", "offset", "row_upper", "lower")
@@ -34,7 +36,7 @@ def test_pull_back_agrees_with_differences(problem, leading):
         step = random.normal(size=parameter.shape)
         gradient = problem.pull_back(name, weights, values)
         assert gradient.shape == leading + parameter.shape
-        moved = total(problem.instance({name: parameter.default + step}))
+        moved = total(problem.instance(given | {name: given[name] + step}))
         assert np.dot(gradient, step) == pytest.approx(moved - total(values))
 
 
