@@ -1,5 +1,6 @@
 """What a pruner learns."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ TRIAL = 8
 MAX_DOUBLINGS = 6
 #: Forgetting makes backends rebuild, so it waits until this share of the kept set can go.
 WORTH_FORGETTING = 0.25
+
+_OWN = "arrays/"
 
 
 class Memory:
@@ -69,6 +72,45 @@ class Memory:
             self._times_forgotten[dropped] += self._times_forgotten[dropped] < MAX_DOUBLINGS
             self.kept = self.kept[~stale]
             self.epoch += 1
+
+    def to_arrays(self) -> dict[str, Array]:
+        """Return all but `scratch` as named arrays, to save or send. They are not copies."""
+        arrays = {_OWN + name: np.asarray(array) for name, array in self.arrays.items()}
+        arrays["counters"] = np.array([self.round, self.epoch], dtype=np.int64)
+        forgotten = np.repeat(np.arange(len(self.mask)), self._times_forgotten)
+        if len(self.kept) or len(forgotten):
+            arrays |= {"kept": self.kept, "needed": self._last_needed[self.kept]}
+            arrays["forgotten"] = forgotten
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array], universe: int = 0) -> "Memory":
+        """Undo `to_arrays`. Elements outside the universe are dropped: repairs bring them back.
+
+        Only the backend can judge `arrays`, and it must do so before it relies on them.
+        """
+
+        def integers(name: str) -> Indices:
+            array = np.asarray(arrays.get(name, NO_ELEMENTS))
+            plain = array.ndim == 1 and array.dtype.kind in "iu"
+            return array.astype(np.int64) if plain else NO_ELEMENTS
+
+        memory = cls(universe)
+        memory.arrays = {
+            name.removeprefix(_OWN): np.array(array)
+            for name, array in arrays.items()
+            if name.startswith(_OWN)
+        }
+        if len(counters := integers("counters")) == 2:
+            memory.round, memory.epoch = counters.clip(0, 2**60).tolist()
+        kept, needed, forgotten = map(integers, ("kept", "needed", "forgotten"))
+        known = (kept >= 0) & (kept < universe)
+        memory.keep(kept[known])
+        if len(needed) == len(kept):
+            memory._last_needed[kept[known]] = needed[known].clip(-PATIENCE, memory.round)
+        times = np.bincount(forgotten[(forgotten >= 0) & (forgotten < universe)])
+        memory._times_forgotten[: len(times)] = np.minimum(times, MAX_DOUBLINGS)
+        return memory
 
     def _enlarge(self, universe: int) -> None:
         extra = (0, universe - len(self.mask))
