@@ -4,9 +4,11 @@ from .hookspecs import Offer, Outlook, Settings, hookimpl
 from .loading import load
 from .plugins import PluginError, Plugins, require
 from .problems.base import Problem
+from .problems.influence import Influence
 from .problems.linear import LinearProblem
 from .problems.parameters import Instances, Parameter
 from .problems.path import ShortestPath
+from .problems.selection import Coverage, FacilityLocation, Submodular
 from .pruning.memory import Memory
 from .pruning.pruner import Pruner
 from .solution import Batch, NoSolutionError, Solution, Status
@@ -14,6 +16,9 @@ from .solver import Solver
 
 __all__ = [
     "Batch",
+    "Coverage",
+    "FacilityLocation",
+    "Influence",
     "Instances",
     "LinearProblem",
     "Memory",
@@ -30,6 +35,7 @@ __all__ = [
     "Solution",
     "Solver",
     "Status",
+    "Submodular",
     "hookimpl",
     "load",
     "require",

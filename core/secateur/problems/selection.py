@@ -1,0 +1,212 @@
+"""Choosing a few items to maximise a monotone submodular function."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from math import isfinite
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats, Indices
+from .base import Problem
+from .matrices import Matrix, MatrixParameter, is_sparse
+from .parameters import Instances, Parameter, Values
+
+#: Stands in for a chance of zero, so that a factor can be divided out of a product again.
+NEARLY_ZERO = 1e-30
+
+
+def whole_number(name: str, value: Any, least: int = 0) -> int:
+    """Return a count as an int, or raise ValueError."""
+    if not isinstance(value, Real) or not float(value).is_integer() or float(value) < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}")
+    return int(float(value))
+
+
+class Selection(Problem):
+    """Choose `budget` items, or all if there are fewer. `x` is 1 at each chosen item."""
+
+    def __init__(
+        self,
+        size: int,
+        budget: int,
+        parameters: Iterable[Parameter],
+        labels: Iterable[Hashable] | None,
+    ) -> None:
+        self.budget = min(whole_number("budget", budget), size)
+        self.labels: Sequence[Hashable] = range(size) if labels is None else tuple(labels)
+        if len(self.labels) != size:
+            raise ValueError(f"there are {size} items but {len(self.labels)} labels")
+        super().__init__(size, parameters, "max")
+
+    @property
+    def names(self) -> Sequence[str]:
+        return list(map(str, self.labels))
+
+    def clip(self, target: str, predicted: Floats) -> Floats:
+        parameter = self.parameter(target)
+        return np.clip(predicted, parameter.low, parameter.high)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.size} items, budget={self.budget})"
+
+
+class MatrixSelection(Selection):
+    """Maximise a weighted sum over targets, which items serve as a matrix says."""
+
+    def __init__(
+        self,
+        matrix: MatrixParameter,
+        budget: int,
+        weights: Any,
+        labels: Iterable[Hashable] | None,
+    ) -> None:
+        items, targets = matrix.shape
+        self.matrix_name = matrix.name
+        rule = Parameter("weights", np.ones(targets), low=0.0, broadcast=True)
+        if weights is not None:
+            rule = Parameter("weights", rule.check(weights), low=0.0, broadcast=True)
+        super().__init__(items, budget, [matrix, rule], labels)
+
+    @abstractmethod
+    def served(self, x: Floats, matrix: Matrix) -> Floats:
+        """Return how well `x` serves each target."""
+
+    def objective(self, x: Floats, values: Values) -> float:
+        return float(self.served(np.asarray(x), values[self.matrix_name]) @ values["weights"])
+
+    def linear_in(self, target: str) -> bool:
+        """Whether the objective is linear in this parameter."""
+        return self.parameter(target).name == "weights"
+
+    def slopes(self, target: str, x: Floats, instances: Instances) -> Floats:
+        if not self.linear_in(target):
+            raise ValueError(
+                f"this method needs an objective that is linear in {target!r}; only 'weights' is"
+            )
+        pairs = zip(x, instances, strict=True)
+        return np.array([self.served(row, values[self.matrix_name]) for row, values in pairs])
+
+
+class Coverage(MatrixSelection):
+    """Choose items to maximise the expected weight of the targets that they cover.
+
+    The parameters are `probabilities` and `weights`. At a fractional `x` the objective is its
+    expectation when each item is chosen with the chance `x[i]`: the multilinear extension.
+
+    Args:
+        probabilities: Items x targets, dense or sparse: the chance that the item covers the
+            target, independently of other items.
+        budget: How many items to choose.
+        weights: What each target is worth; 1 by default.
+        labels: A name for each item, for `solution.items`.
+    """
+
+    def __init__(
+        self,
+        probabilities: Any,
+        budget: int,
+        weights: Any = None,
+        *,
+        labels: Iterable[Hashable] | None = None,
+    ) -> None:
+        matrix = MatrixParameter("probabilities", probabilities, high=1.0)
+        super().__init__(matrix, budget, weights, labels)
+
+    def served(self, x: Floats, matrix: Matrix) -> Floats:
+        used = np.flatnonzero(x)
+        return 1 - coverage_terms(x[used], matrix[used])[0]
+
+    def objective_gradient(self, x: Floats, instances: Instances) -> Floats:
+        """Differentiate each instance's objective by its row of `x`."""
+        gradients = np.empty(x.shape)
+        for gradient, row, values in zip(gradients, x, instances, strict=True):
+            missed, odds = coverage_terms(row, values["probabilities"])
+            gradient[:] = odds @ (values["weights"] * missed)
+        return gradients
+
+
+def coverage_terms(x: Floats, probabilities: Matrix) -> tuple[Floats, Matrix]:
+    """Return the chance that each target is missed, and the odds `p / (1 - x p)` of each entry.
+
+    Every derivative of the multilinear extension is a product of these two.
+    """
+    if not is_sparse(probabilities):
+        fails = np.maximum(1 - x[:, None] * probabilities, NEARLY_ZERO)
+        return fails.prod(axis=0), probabilities / fails
+    odds = probabilities.copy()
+    fails = np.maximum(1 - x.repeat(np.diff(odds.indptr)) * odds.data, NEARLY_ZERO)
+    odds.data /= fails
+    missed = np.ones(odds.shape[1])
+    np.multiply.at(missed, odds.indices, fails)
+    return missed, odds
+
+
+class FacilityLocation(MatrixSelection):
+    """Choose items to maximise the weighted sum of each target's similarity to its best item.
+
+    The parameters are `similarities` and `weights`.
+
+    Args:
+        similarities: Items x targets, dense or sparse, and none below zero.
+        budget, weights, labels: As for `Coverage`.
+    """
+
+    def __init__(
+        self,
+        similarities: Any,
+        budget: int,
+        weights: Any = None,
+        *,
+        labels: Iterable[Hashable] | None = None,
+    ) -> None:
+        super().__init__(MatrixParameter("similarities", similarities), budget, weights, labels)
+
+    def served(self, x: Floats, matrix: Matrix) -> Floats:
+        rows = matrix[np.flatnonzero(x > 0.5)]
+        if not is_sparse(rows):
+            return rows.max(axis=0, initial=0.0)
+        best = np.zeros(rows.shape[1])
+        np.maximum.at(best, rows.indices, rows.data)
+        return best
+
+
+class Submodular(Selection):
+    """Choose items to maximise a function of your own, which must be monotone and submodular.
+
+    Args:
+        function: Called as `function(chosen, **parameters)`, where `chosen` is an array of item
+            positions in ascending order, possibly empty. Returns a number.
+        items: How many items there are, or a label for each.
+        budget: How many items to choose.
+        parameters: The default of each array that may change between solves, by name.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., float],
+        items: int | Iterable[Hashable],
+        budget: int,
+        parameters: Mapping[str, Any] | None = None,
+    ) -> None:
+        if not callable(function):
+            raise ValueError(f"function must be callable, not a {type(function).__name__}")
+        self.function = function
+        labels = tuple(items) if isinstance(items, Iterable) else None
+        size = whole_number("items", items) if labels is None else len(labels)
+        named = [Parameter(name, default) for name, default in (parameters or {}).items()]
+        super().__init__(size, budget, named, labels)
+
+    def value(self, chosen: Indices, values: Values) -> float:
+        """Call the function on a set of item positions, and check what it returns."""
+        result = self.function(np.sort(chosen), **values)
+        try:
+            if isfinite(result):
+                return float(result)
+        except TypeError:
+            pass
+        raise ValueError(f"function returned {result!r} for the items {chosen}, not a number")
+
+    def objective(self, x: Floats, values: Values) -> float:
+        return self.value(np.flatnonzero(np.asarray(x) > 0.5), values)

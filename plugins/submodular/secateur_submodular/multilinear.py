@@ -1,0 +1,91 @@
+"""The smoothed coverage problem, and its derivative through the KKT conditions."""
+
+from collections.abc import Sequence
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+import secateur as sc
+from secateur.arrays import Floats, Indices
+from secateur.problems.matrices import Matrix, is_sparse
+from secateur.problems.selection import coverage_terms
+
+from .ascent import ascend
+from .rows import Rows
+
+#: The backward pass factorises a dense matrix with a row for each fractional entry of x.
+MAX_FRACTIONAL = 8000
+
+
+class Point(NamedTuple):
+    """A stationary point. `x` and `odds` have a row for each of the `used` items alone."""
+
+    used: Indices
+    x: Floats
+    odds: Matrix
+    missed: Floats
+    uncovered: Floats
+    gamma: float
+    budget_binds: bool
+
+
+def solve(budget: int, probabilities: Matrix, weights: Floats, gamma: float) -> sc.Solution:
+    """Find a stationary point. It starts from zero, so that the instance alone decides which."""
+    if not 0 < gamma < inf:
+        raise ValueError(f"gamma must be a number above zero, not {gamma!r}")
+    size = probabilities.shape[0]
+    x, stationary, binds, work = np.zeros(size), True, False, 0
+    if budget:
+        x, stationary, binds, work = ascend(
+            Rows.of(probabilities), weights, size, budget, float(gamma)
+        )
+    used = np.flatnonzero(x)
+    missed, odds = coverage_terms(x[used], probabilities[used])
+    point = Point(used, x[used], odds, missed, weights * missed, gamma, binds)
+    status = sc.Status.APPROXIMATE if stationary else sc.Status.LIMIT
+    return sc.Solution(status, float(weights @ (1 - missed)), x, work, point)
+
+
+def differentiate(point: Point, cotangent: Floats, names: Sequence[str]) -> dict[str, Floats]:
+    """Differentiate `cotangent @ x` by the named parameters."""
+    adjoint = _adjoint(point, cotangent[point.used])
+    # The result is the derivative of `adjoint @ slope`, where slope = odds @ uncovered.
+    pull = adjoint @ point.odds
+    gradients = {"weights": point.missed * pull}
+    if "probabilities" in names:
+        odds, x, own = _dense(point.odds), point.x[:, None], adjoint[:, None]
+        gradients["probabilities"] = np.zeros((len(cotangent), len(pull)))
+        gradients["probabilities"][point.used] = (
+            point.uncovered * (1 + x * odds) * (own - x * (pull - own * odds))
+        )
+    return {name: gradients[name] for name in names}
+
+
+def _adjoint(point: Point, cotangent: Floats) -> Floats:
+    """Solve the KKT system of the fractional entries. Those at a bound stay there."""
+    adjoint = np.zeros(len(point.x))
+    free = np.flatnonzero(point.x < 1)
+    count = len(free)
+    if count <= point.budget_binds:
+        return adjoint
+    if count > MAX_FRACTIONAL:
+        raise ValueError(
+            f"x has {count:,} fractional entries, and the backward pass takes at most "
+            f"{MAX_FRACTIONAL:,}: lower gamma"
+        )
+    odds = point.odds[free]
+    size = count + point.budget_binds
+    system, side = np.ones((size, size)), np.zeros(size)
+    system[:count, :count] = _dense((odds * point.uncovered) @ odds.T) / (2 * point.gamma)
+    np.fill_diagonal(system, np.arange(size) < count)
+    side[:count] = cotangent[free] / (2 * point.gamma)
+    try:
+        adjoint[free] = np.linalg.solve(system, side)[:count]
+    except np.linalg.LinAlgError:  # The point lies on a ridge, so take the least movement.
+        adjoint[free] = np.linalg.lstsq(system, side, rcond=None)[0][:count]
+    return adjoint
+
+
+def _dense(matrix: Matrix) -> Floats:
+    return matrix.toarray() if is_sparse(matrix) else matrix
