@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from math import inf
 from typing import Any
 
@@ -43,7 +44,24 @@ class Backend:
             memory=memory,
             time_limit=time_limit,
         )
+        if solution is None and self.offer.partial:
+            return self._stand_in.solve(values, memory, time_limit)
         return self._checked("secateur_solve", solution)
+
+    @cached_property
+    def _stand_in(self) -> "Backend":
+        """The best backend for the instances that a partial offer leaves out."""
+        settings = replace(self.settings, pruning=False, variant="")
+        solvers = [plugin for plugin in self.plugins.backends() if "secateur_solve" in plugin.hooks]
+        offers = _offers(self.problem, solvers, settings, self.plugins, named=False)
+        whole = [pair for pair in offers if not pair[1].partial]
+        if not whole:
+            raise PluginError(
+                f"backend {self.plugin.name!r} does not cover this instance, and no other backend "
+                f"can solve {self.problem!r}{self.plugins.unavailable()}"
+            )
+        plugin, offer = max(whole, key=lambda pair: pair[1].score)
+        return Backend(self.plugins, plugin, self.problem, offer, settings)
 
     def solve_batch(
         self, instances: Instances, memories: Sequence[Memory] | None, time_limit: float

@@ -86,6 +86,8 @@ class Offer:
         elements: What those elements are, for `pruner.stats`.
         work: What `Solution.work` counts.
         outlook: Whether pruning is likely to pay.
+        partial: Whether `secateur_solve` may return None for an instance that its algorithm does
+            not cover. Core then hands that instance to the best backend that covers all.
     """
 
     score: float
@@ -95,6 +97,7 @@ class Offer:
     elements: str = "elements"
     work: str = "steps"
     outlook: Outlook = Outlook.MAY_PAY
+    partial: bool = False
 
 
 # Reading and choosing
@@ -107,6 +110,11 @@ def secateur_load(source: Path | object, options: Mapping[str, Any]) -> Problem 
     A file arrives as the `Path` of something that exists. Raise ValueError if the source is
     yours but cannot be read.
     """
+
+
+@_hookspec
+def secateur_write(problem: Problem, path: Path) -> bool | None:
+    """Write a problem with its own numbers, and return True, if the path's ending is yours."""
 
 
 @_hookspec
@@ -129,7 +137,8 @@ def secateur_solve(
 
     Leave a warm start in `memory`, unless it is None. In training it belongs to one example, and
     returns with it every epoch. It may come back to another state of the same plugin, for a
-    problem of the same shape whose matrix has other entries.
+    problem of the same shape whose matrix has other entries. For a MIP, `secateur.incumbents`
+    finds the best earlier solution in it.
     """
 
 
@@ -214,7 +223,8 @@ def secateur_relax(
 ) -> LinearProblem | None:
     """Return a continuous relaxation of this instance; for a MIP, with its cutting planes.
 
-    Every cut must hold for all integer points of the instance.
+    Cuts follow the problem's own rows. They, and any tightened bounds, must hold for all integer
+    points of the instance.
     """
 
 

@@ -1,6 +1,7 @@
 """HiGHS backend: LPs with certified pruning, MIPs, and .mps and .lp files."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import secateur as sc
@@ -10,6 +11,7 @@ from secateur.problems.parameters import Values
 
 if TYPE_CHECKING:
     from .full import FullSolver
+    from .integer import HighsSearch
     from .pruning import LpPruning
 
 sc.require("highspy")
@@ -22,7 +24,7 @@ LOPSIDED_MIN_SIZE = 500
 class State:
     """The warm solver for the whole problem, and the machinery that prunes it."""
 
-    full: "FullSolver"
+    full: "FullSolver | HighsSearch"
     pruning: "LpPruning"
 
 
@@ -38,19 +40,34 @@ def secateur_load(source: object, options: Mapping[str, Any]) -> sc.Problem | No
 
 
 @sc.hookimpl
+def secateur_write(problem: sc.Problem, path: Path) -> bool | None:
+    if not isinstance(problem, sc.LinearProblem) or file_format(path) not in (".mps", ".lp"):
+        return None
+    from .files import write
+
+    write(problem, path)
+    return True
+
+
+@sc.hookimpl
 def secateur_open(problem: sc.Problem, settings: sc.Settings) -> sc.Offer | None:
     if not isinstance(problem, sc.LinearProblem):
         return None
     short, long = sorted(problem.A.shape)
     lopsided = long >= max(LOPSIDED * short, LOPSIDED_MIN_SIZE)
     integer = problem.integer.any()
-    # The published algorithm prunes by rows alone, which core derives.
+    # The published algorithm prunes by rows alone. Core derives that, and the pruning of MIPs.
     prunes = settings.pruning and settings.certify and not integer
 
     def start() -> State:
+        state = State()
+        if integer:
+            from .integer import HighsSearch
+
+            state.full = HighsSearch(problem, settings)
+            return state
         from .full import FullSolver
 
-        state = State()
         state.full = FullSolver(problem, settings)
         if prunes:
             from .pruning import LpPruning, load_kernels
@@ -65,7 +82,7 @@ def secateur_open(problem: sc.Problem, settings: sc.Settings) -> sc.Offer | None
         start,
         universe=short + long if prunes else None,
         elements="columns and rows",
-        work="simplex iterations",
+        work="weighted iterations and nodes" if integer else "simplex iterations",
         outlook=sc.Outlook.PAYS if lopsided else sc.Outlook.MAY_PAY,
     )
 

@@ -1,7 +1,10 @@
-"""Reading .mps and .lp files."""
+"""Reading and writing .mps and .lp files."""
 
+import gzip
+import re
 import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +15,15 @@ from scipy import sparse
 import secateur as sc
 from secateur.loading import file_format, open_bytes
 
+from .model import model_for
+
 _PLAIN_TYPES = {highspy.HighsVarType.kContinuous, highspy.HighsVarType.kInteger}
+#: What an LP reader would take for a keyword or the start of a number.
+_LP_RESERVED = re.compile(
+    r"[\d.]|inf|nan|(min|max)(imi[sz]e|imum)?$|(s\.?t\.?|subject|such|bounds?|free|end|sos)$"
+    r"|(gen|generals?|integers?|bin|binary|binaries|semis?)$",
+    re.IGNORECASE,
+)
 
 
 def read(path: Any) -> sc.LinearProblem:
@@ -67,3 +78,37 @@ def _parse(path: Path) -> Any:
 
 def _if_distinct(names: list[str], count: int) -> list[str] | None:
     return names if len(set(names)) == count else None
+
+
+def write(problem: sc.LinearProblem, path: Path) -> None:
+    """Write a problem with its own numbers."""
+    model, data, ending = model_for(problem, {}, {}), problem.defaults, file_format(path)
+    model.load_problem(problem, data)
+    model.set_cost(data.cost)
+    highs = model.highs
+    highs.changeObjectiveOffset(float(data.offset))
+    if problem.sense == "max":
+        highs.changeObjectiveSense(highspy.ObjSense.kMaximize)
+    for column, name in enumerate(_writable(problem.names, ending)):
+        highs.passColName(column, name)
+    for row, name in enumerate(_writable(problem.row_names, ending)):
+        highs.passRowName(row, name)
+    with tempfile.TemporaryDirectory() as folder:
+        # Python says why a path cannot be written; HiGHS does not.
+        copy = Path(folder, "model" + ending)
+        if highs.writeModel(str(copy)) == highspy.HighsStatus.kError:
+            raise ValueError(f"HiGHS cannot write {problem!r} as a {ending} file")
+        opener = gzip.open if path.suffix.lower() == ".gz" else open
+        with copy.open("rb") as source, opener(path, "wb") as target:
+            shutil.copyfileobj(source, target)
+
+
+def _writable(names: Sequence[str], ending: str) -> list[str]:
+    """Replace what the format cannot hold in a name, and number the names if they then clash."""
+    if ending == ".mps":
+        safe = [re.sub(r"[^!-~]|^[$*]|^$", "_", str(name))[:240] for name in names]
+    else:
+        round_brackets = (str(name).replace("[", "(").replace("]", ")") for name in names)
+        safe = [re.sub(r"[^A-Za-z0-9_(),.]|^$", "_", name)[:240] for name in round_brackets]
+        safe = ["_" + name if _LP_RESERVED.match(name) else name for name in safe]
+    return safe if len(set(safe)) == len(safe) else [f"{n}_{i}" for i, n in enumerate(safe)]

@@ -1,4 +1,4 @@
-"""Solves of the whole problem, on one warm HiGHS model."""
+"""Solves of a whole LP, on one warm HiGHS model."""
 
 from functools import cached_property
 from time import perf_counter
@@ -15,10 +15,9 @@ from secateur.problems.linear import LinearData
 from secateur.problems.parameters import Values
 
 from . import rays
-from .model import Model, floats
+from .conflict import conflict_details
+from .model import Model, floats, model_for
 
-#: A MIP's gap counts as closed below this, relative to the objective or to the cost unit.
-CLOSED_GAP = 1e-9
 #: With fewer rows or columns than this, presolve slows an LP's first solve. Later ones skip it.
 PRESOLVE_FROM = 1000
 
@@ -29,15 +28,8 @@ class FullSolver:
     def __init__(self, problem: sc.LinearProblem, settings: sc.Settings) -> None:
         self.problem = problem
         self.options = dict(settings.options)
-        self._integer = bool(problem.integer.any())
-        if "time_limit" in self.options:
-            raise ValueError("pass time_limit= to the solver itself, not among its options")
-        lp = {"presolve": "choose" if min(problem.A.shape) >= PRESOLVE_FROM else "off"}
-        mip = {"mip_rel_gap": settings.gap, "mip_abs_gap": 0.0}
-        own: dict[str, Any] = dict(mip if self._integer else lp)
-        if np.abs(problem.A.data).min(initial=1.0) <= 1e-9:
-            own["small_matrix_value"] = 1e-12  # Not always: it slows proofs of infeasibility.
-        self._model = Model(own | self.options)
+        presolve = "choose" if min(problem.A.shape) >= PRESOLVE_FROM else "off"
+        self._model = model_for(problem, {"presolve": presolve}, self.options)
         self._defaults = problem.defaults
         self._held: LinearData | None = None
         self._cost, self._unit = np.empty(0), 1.0
@@ -47,9 +39,7 @@ class FullSolver:
     @cached_property
     def model(self) -> Model:
         """The model, loaded on first use: a pruner may never need it."""
-        A, data = self.problem.A, self._defaults
-        bounds, sides = (data.lower, data.upper), (data.row_lower, data.row_upper)
-        self._model.load((A.indptr, A.indices, A.data), bounds, sides, self.problem.integer)
+        self._model.load_problem(self.problem, self._defaults)
         return self._model
 
     def solve(self, values: Values, memory: sc.Memory | None, time_limit: float) -> sc.Solution:
@@ -62,8 +52,8 @@ class FullSolver:
         work = model.iterations
         if status is not Status.OPTIMAL:
             status, work = self._second_opinion(status, data, started + time_limit)
-        if self._integer:
-            return self._integer_solution(status, data, work, time_limit > 0)
+        if status is Status.INFEASIBLE:
+            return sc.Solution(status, work=work, **conflict_details(self.problem, data))
         if status is not Status.OPTIMAL:
             return sc.Solution(status, work=work)
         if memory is not None and model.columns:
@@ -82,10 +72,7 @@ class FullSolver:
         model, defaults, held = self.model, self._defaults, self._held
         self._held = None
         if not (held and data.cost is held.cost is defaults.cost):
-            unit = cost_unit(data.cost)
-            if self._integer and 1e-2 <= unit <= 1e4:
-                unit = 1.0  # Branch and bound prunes harder if whole costs stay whole.
-            self._unit = unit * self.problem.sign
+            self._unit = cost_unit(data.cost) * self.problem.sign
             cost = data.cost / self._unit
             self._cost = cost
             model.set_cost(cost)
@@ -101,8 +88,6 @@ class FullSolver:
             and data.row_upper is held.row_upper is defaults.row_upper
         ):
             model.set_sides(data.row_lower, data.row_upper)
-        if self._integer:
-            model.highs.changeObjectiveOffset(float(data.offset) / self._unit)
         self._held = data
 
     def _second_opinion(
@@ -136,7 +121,7 @@ class FullSolver:
         return abs(self.problem.A).sum(axis=1)
 
     def _stands(self, status: Status, data: LinearData) -> bool:
-        if status is not Status.UNBOUNDED or self._integer:
+        if status is not Status.UNBOUNDED:
             return status is not Status.FAILED
         A = self.problem.A
         ray = self.model.primal_ray(self._cost, data.lower, data.upper)
@@ -145,23 +130,6 @@ class FullSolver:
             and not len(rays.blocked(ray, data.lower, data.upper))
             and not len(rays.blocked(A @ ray, data.row_lower, data.row_upper, self._row_sizes))
         )
-
-    def _integer_solution(
-        self, status: Status, data: LinearData, work: int, ran: bool
-    ) -> sc.Solution:
-        highs = self.model.highs
-        info = highs.getInfo()
-        has_point = ran and self._held is not None and info.primal_solution_status == 2
-        if status not in (Status.OPTIMAL, Status.LIMIT) or not has_point:
-            return sc.Solution(status, work=work)
-        x = floats(highs.getSolution().col_value)
-        x = np.where(self.problem.integer, x.round(), x) + 0.0
-        gap = info.objective_function_value - info.mip_dual_bound
-        size = max(abs(float(self._cost @ x)), 1.0)
-        if status is Status.OPTIMAL and gap > CLOSED_GAP * size + 1e-6:
-            status = Status.APPROXIMATE
-        objective = float(data.cost @ x + data.offset)
-        return sc.Solution(status, objective, x, work, bound=info.mip_dual_bound * self._unit)
 
 
 def dual_details(problem: sc.LinearProblem, cost: Floats, unit: float, duals: Any) -> Any:

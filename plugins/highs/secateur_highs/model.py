@@ -1,17 +1,19 @@
 """One HiGHS model, with the library's traps handled in one place. It always minimises."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from math import inf
 from typing import Any
 
 import highspy
 import numpy as np
 
-from secateur import Status
+from secateur import LinearProblem, Status
 from secateur.arrays import HUGE, Array, Floats, Mask
+from secateur.problems.linear import LinearData
 
 from . import rays
+from .interrupts import Interruptible
 from .strategy import COLD, DUAL, PRIMAL, Strategy
 
 _ERROR = highspy.HighsStatus.kError.value
@@ -34,6 +36,8 @@ _STATUS = {
     },
 }
 DEFAULT_OPTIONS = {"output_flag": False, "threads": 1}
+#: An LP with this many rows, or entries, listens for Ctrl-C. That costs a call per iteration.
+LONG_ROWS, LONG_ENTRIES = 3_000, 100_000
 
 #: A variable's place in a basis, in the order of `_BASIS_STATUS`.
 BASIC, AT_LOWER, AT_UPPER = 0, 1, 2
@@ -55,6 +59,7 @@ class Model:
 
     def __init__(self, options: Mapping[str, Any], strategy: Strategy | None = None) -> None:
         self.highs = highspy.Highs()
+        self._run: Callable[[], Any] = self.highs.run
         self.iterations = 0
         self.columns = self.rows = 0
         self.is_integer = False
@@ -92,6 +97,13 @@ class Model:
         self._resize(columns, rows)
         self.is_integer = bool(kinds.any())
         self._may_choose &= not self.is_integer
+        if self.is_integer or rows >= LONG_ROWS or len(value) >= LONG_ENTRIES:
+            self._run = Interruptible(self.highs, self.is_integer).run
+
+    def load_problem(self, problem: LinearProblem, data: LinearData) -> None:
+        """Replace the model by a whole problem with these bounds and sides, and zero costs."""
+        A, bounds, sides = problem.A, (data.lower, data.upper), (data.row_lower, data.row_upper)
+        self.load((A.indptr, A.indices, A.data), bounds, sides, problem.integer)
 
     def add_columns(self, by_column: Any, lower: Floats, upper: Floats) -> None:
         start, index, value = by_column
@@ -151,7 +163,7 @@ class Model:
                 self._strategy_option = _STRATEGY_OPTION[choice]
                 highs.setOptionValue("simplex_strategy", self._strategy_option)
         self._costs_changed = self._widened = False
-        if highs.run().value == _ERROR and highs.getModelStatus() == _Ended.kNotset:
+        if self._run().value == _ERROR and highs.getModelStatus() == _Ended.kNotset:
             self._share_scheduler()
         self.iterations = max(highs.getInfoValue("simplex_iteration_count")[1], 0)
         if strategy:
@@ -181,7 +193,7 @@ class Model:
             highspy.Highs.resetGlobalScheduler(True)
         else:
             self.highs.setOptionValue("threads", 0)
-        self.highs.run()
+        self._run()
 
     def primal_ray(self, cost: Floats, lower: Floats, upper: Floats) -> Floats:
         """Return the direction in which the last run was unbounded; zero if HiGHS has none."""
@@ -198,6 +210,15 @@ class Model:
             return None
         status, basic = self.highs.getBasicVariables()
         return None if status.value == _ERROR else basic
+
+
+def model_for(problem: LinearProblem, own: Mapping[str, Any], users: Mapping[str, Any]) -> Model:
+    """Return an empty model for this problem. The user's options override our own."""
+    if "time_limit" in users:
+        raise ValueError("pass time_limit= to the solver itself, not among its options")
+    if np.abs(problem.A.data).min(initial=1.0) <= 1e-9:
+        own = {**own, "small_matrix_value": 1e-12}  # Not always: it slows proofs of infeasibility.
+    return Model({**own, **users})
 
 
 def basis_of(columns: Array, rows: Array) -> Any:

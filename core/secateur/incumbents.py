@@ -1,0 +1,56 @@
+"""Earlier solutions of a MIP, kept in a memory as starting points for later instances."""
+
+import numpy as np
+
+from .arrays import Floats, Mask
+from .problems.linear import LinearData, LinearProblem
+from .pruning.memory import Memory
+
+#: How far a starting point may miss a bound or side, plus rounding in proportion to the value.
+TOLERANCE = 1e-7
+ROUNDING = 1e-11
+#: The solutions that one training example keeps.
+PER_EXAMPLE = 3
+
+_KEY = "incumbents"
+
+
+def remember(memory: Memory, x: Floats, most: int = PER_EXAMPLE) -> None:
+    """Put `x` first among the memory's solutions, and drop the oldest beyond `most`."""
+    known = _known(memory, len(x))
+    memory.arrays[_KEY] = np.vstack((x, known[(known != x).any(axis=1)][: most - 1]))
+
+
+def best(problem: LinearProblem, data: LinearData, memory: Memory) -> Floats | None:
+    """Return the memory's best solution that is feasible for this instance, if there is one."""
+    known = _known(memory, problem.size)
+    if not len(known):
+        return None
+    order = np.argsort(problem.sign * (known @ data.cost), kind="stable")
+    for candidates in (order[:1], order[1:]):  # Where only costs change, the first will do.
+        usable = candidates[feasible(problem, data, known[candidates])]
+        if len(usable):
+            return known[usable[0]]
+    return None
+
+
+def feasible(problem: LinearProblem, data: LinearData, points: Floats) -> Mask:
+    """Tell which rows of `points` meet the instance's bounds, sides and integrality."""
+    whole = points[:, problem.integer]
+    return (
+        _within(points, data.lower, data.upper)
+        & _within((problem.A @ points.T).T, data.row_lower, data.row_upper)
+        & (whole == whole.round()).all(axis=1)
+    )
+
+
+def _within(values: Floats, lower: Floats, upper: Floats) -> Mask:
+    slack = TOLERANCE + ROUNDING * np.abs(values)
+    return np.asarray(((values + slack >= lower) & (values - slack <= upper)).all(axis=1))
+
+
+def _known(memory: Memory, size: int) -> Floats:
+    known = memory.arrays.get(_KEY)
+    if known is None or known.shape[1:] != (size,) or known.dtype != np.float64:
+        return np.empty((0, size))
+    return known

@@ -1,0 +1,226 @@
+"""What every MIP backend does around its solver's branch and bound, written once.
+
+Costs are scaled, earlier solutions become starting points, answers are checked against the data,
+and a status says `optimal` only of a closed gap. Importing this loads Numba.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from math import inf
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import incumbents
+from .arrays import HUGE, Floats
+from .kernels import cost_unit
+from .problems.linear import LinearData, LinearProblem
+from .problems.parameters import Values
+from .pruning.memory import Memory
+from .solution import Solution, Status
+
+#: A gap is closed below this many cost units, plus this share of the objective.
+CLOSED_GAP, CLOSED_SHARE = 1e-6, 1e-9
+#: An answer may miss a side by this much, plus this share of the magnitudes in the row.
+MISS, MISS_SHARE = 2e-6, 1e-9
+#: The solver's feasibility tolerance once an answer has missed by more.
+STRICT_TOLERANCE = 1e-9
+#: The work of a node beyond its simplex iterations, in iterations.
+NODE_WORK = 5
+#: A tactic other than the first is given up at this multiple of the work expected.
+PATIENCE = 3
+#: The share of all work that may go on trying again the tactics that lost.
+CURIOSITY = 0.03
+#: The weight of the latest run in a tactic's expected work.
+RECENCY = 0.25
+
+
+class Tactic(NamedTuple):
+    """Solver settings, with what a run and an iteration cost under them, in plain iterations."""
+
+    settings: Any
+    per_run: float
+    per_iteration: float
+
+
+class Outcome(NamedTuple):
+    """How one run ended, in the units that the solver was given.
+
+    `UNBOUNDED` stands for "unbounded or infeasible", and `OPTIMAL` for any gap that was met.
+    """
+
+    status: Status
+    x: Floats | None = None
+    bound: float = -inf
+    gap: float = inf
+    nodes: int = 0
+    iterations: int = 0
+
+
+def scaled(problem: LinearProblem, data: LinearData) -> tuple[LinearData, float]:
+    """Return the instance as a minimisation with well-sized costs, and the unit of those."""
+    unit = cost_unit(data.cost)
+    if 1e-2 <= unit <= 1e4:
+        unit = 1.0  # Branch and bound prunes harder if whole costs stay whole.
+    unit *= problem.sign
+    return whole_bounds(problem, data)._replace(cost=data.cost / unit, offset=np.zeros(())), unit
+
+
+def whole_bounds(problem: LinearProblem, data: LinearData) -> LinearData:
+    """Round the bounds of integer variables inwards."""
+    return data._replace(
+        lower=np.where(problem.integer, np.ceil(data.lower - incumbents.TOLERANCE), data.lower),
+        upper=np.where(problem.integer, np.floor(data.upper + incumbents.TOLERANCE), data.upper),
+    )
+
+
+def crossed(data: LinearData) -> bool:
+    """Whether some lower bound or side lies above its upper one."""
+    return bool(
+        (data.lower > data.upper + incumbents.TOLERANCE).any()
+        or (data.row_lower > data.row_upper + incumbents.TOLERANCE).any()
+    )
+
+
+class Search(ABC):
+    """Full solves of one MIP on a kept model. A subclass drives the solver.
+
+    With a good starting point a search is mostly proof, and much of what a solver does by default
+    is wasted. So the tactics compete, by counted work, on the instances that have one.
+
+    Args:
+        problem: What to solve.
+        tactics: First the one that is safe on any instance, then the leaner ones.
+    """
+
+    def __init__(self, problem: LinearProblem, tactics: Sequence[Tactic]) -> None:
+        self.problem = problem
+        self._tactics, self._adopted = tactics, -1
+        self._expected = [0.0] * len(tactics)  # Zero until tried.
+        self._tried_at = [0.0] * len(tactics)
+        self._spent = 0.0
+        self._strict = False
+        self._magnitudes = abs(problem.A)
+        cost_unit(problem.defaults.cost)  # Compile it now, not within a time limit.
+
+    @abstractmethod
+    def load(self, data: LinearData) -> None:
+        """Pass these numbers to the model, which minimises."""
+
+    @abstractmethod
+    def adopt(self, settings: Any) -> None:
+        """Switch to a tactic's settings."""
+
+    @abstractmethod
+    def tighten(self) -> bool:
+        """Lower the feasibility tolerance for good. Return False if the user has chosen it."""
+
+    @abstractmethod
+    def run(self, start: Floats | None, nodes: int | None, seconds: float) -> Outcome:
+        """Search from a feasible point, if given, within these limits."""
+
+    def solve(self, values: Values, memory: Memory | None, time_limit: float) -> Solution:
+        """The solve hook."""
+        problem, deadline, spent = self.problem, perf_counter() + time_limit, self._spent
+        data = problem.data(values)
+        given, unit = scaled(problem, data)
+        if crossed(given):
+            return Solution(Status.INFEASIBLE)
+        offset = float(data.offset)
+        # A relative gap counts the offset. One that dwarfs the costs would only drown them.
+        shift = offset / unit if abs(offset / unit) < 1e9 else 0.0
+        self.load(given._replace(offset=np.array(shift)))
+        start = None if memory is None else incumbents.best(problem, data, memory)
+        outcome = self._checked_search(data, start, deadline)
+        status, x = outcome.status, outcome.x
+        if status is Status.UNBOUNDED:
+            self.load(given._replace(cost=np.zeros(problem.size)))
+            status = self._attempt(0, None, None, deadline).status
+            status, x = Status.UNBOUNDED if status is Status.OPTIMAL else status, None
+        work = round(self._spent - spent)
+        if status not in (Status.OPTIMAL, Status.LIMIT):
+            return Solution(status, work=work)
+        bound = (outcome.bound - shift if abs(outcome.bound) < HUGE else -inf) * unit + offset
+        if start is not None and (x is None or given.cost @ start < given.cost @ x):
+            x = start.copy()
+        if x is None:
+            return Solution(status, work=work, bound=bound)
+        if status is Status.OPTIMAL and not closed(outcome.gap, float(given.cost @ x)):
+            status = Status.APPROXIMATE
+        if memory is not None:
+            incumbents.remember(memory, x)
+        return Solution(status, float(data.cost @ x) + offset, x, work, bound=bound)
+
+    def _checked_search(self, data: LinearData, start: Floats | None, deadline: float) -> Outcome:
+        """Search, and again more strictly if the answer leans on the solver's tolerances."""
+        outcome = self._search(start, deadline)
+        if outcome.status is Status.INFEASIBLE and start is not None:
+            return Outcome(Status.FAILED)
+        if outcome.x is None or outcome.status is Status.UNBOUNDED:
+            return outcome
+        activity = self.problem.A @ outcome.x
+        miss = np.maximum(data.row_lower - activity, activity - data.row_upper)
+        if (miss <= MISS + MISS_SHARE * (self._magnitudes @ np.abs(outcome.x))).all():
+            return outcome
+        if self._strict:
+            limited = outcome.status is Status.LIMIT
+            return outcome._replace(x=None) if limited else Outcome(Status.FAILED)
+        self._strict = self.tighten()
+        return self._checked_search(data, start, deadline) if self._strict else outcome
+
+    def _search(self, start: Floats | None, deadline: float) -> Outcome:
+        if start is None:
+            return self._attempt(0, None, None, deadline)
+        choice, spent = self._choose(), self._spent
+        if choice:
+            expected = min(work for work in self._expected if work)
+            budget = int(PATIENCE * expected / NODE_WORK) + 1
+            # Under a time limit, leave half of it to the tactic that has heuristics.
+            halfway = (perf_counter() + deadline) / 2
+            outcome = self._attempt(choice, start, budget, halfway)
+            if outcome.status in (Status.LIMIT, Status.FAILED):
+                lean, start = outcome, start if outcome.x is None else outcome.x
+                outcome = self._attempt(0, start, None, deadline)
+                if outcome.status is Status.LIMIT and lean.status is Status.LIMIT:
+                    x = start if outcome.x is None else outcome.x
+                    outcome = outcome._replace(x=x, bound=max(outcome.bound, lean.bound))
+        else:
+            outcome = self._attempt(0, start, None, deadline)
+        work, before = self._spent - spent, self._expected[choice]
+        self._expected[choice] = before + RECENCY * (work - before) if before else work
+        self._tried_at[choice] = self._spent
+        return outcome
+
+    def _choose(self) -> int:
+        """Return a tactic that is untried, or due another try, or else the cheapest."""
+        expected = self._expected
+        least = min(expected)
+        for choice, work in enumerate(expected):
+            idle = self._spent - self._tried_at[choice]
+            if least and work > least and CURIOSITY * idle > work - 0.8 * least:
+                return choice
+        return expected.index(least)
+
+    def _attempt(
+        self, choice: int, start: Floats | None, nodes: int | None, deadline: float
+    ) -> Outcome:
+        seconds, tactic = deadline - perf_counter(), self._tactics[choice]
+        if seconds <= 0:
+            return Outcome(Status.LIMIT)
+        if choice != self._adopted:
+            self._adopted = -1  # In case of Ctrl-C.
+            self.adopt(tactic.settings)
+            self._adopted = choice
+        outcome = self.run(start, nodes, seconds)
+        self._spent += tactic.per_run + tactic.per_iteration * outcome.iterations
+        self._spent += NODE_WORK * outcome.nodes
+        if outcome.x is None:
+            return outcome
+        x = np.where(self.problem.integer, outcome.x.round(), outcome.x) + 0.0
+        return outcome._replace(x=x)
+
+
+def closed(gap: float, objective: float) -> bool:
+    """Whether a gap is as good as none. Both numbers are in the cost unit."""
+    return gap <= CLOSED_GAP + CLOSED_SHARE * abs(objective)

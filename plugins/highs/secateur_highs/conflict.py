@@ -1,0 +1,42 @@
+"""Why an LP is infeasible: an irreducible set of rows and bounds that cannot all hold."""
+
+from functools import cache
+from typing import Any
+
+import highspy
+
+import secateur as sc
+from secateur.problems.linear import LinearData
+
+from .model import model_for
+
+#: Find an infeasible set by an elastic LP, then make it irreducible. The default finds none.
+IIS_STRATEGY = 6
+_UNINVOLVED = int(highspy.IisBoundStatus.kIisBoundStatusFree)
+
+
+def conflict_details(problem: sc.LinearProblem, data: LinearData) -> dict[str, Any]:
+    """Return lazy `conflict` and `conflicting_bounds`, which no later solve can change."""
+    pairs = zip(data, problem.defaults, strict=True)
+    own = LinearData._make(given if given is default else given.copy() for given, default in pairs)
+    find = cache(lambda: _conflict(problem, own))
+    return {
+        "conflict": lambda: _named(find()[0], problem.row_names),
+        "conflicting_bounds": lambda: _named(find()[1], problem.names),
+    }
+
+
+def _named(places: list[int], names: Any) -> list[str]:
+    return [names[place] for place in sorted(places)]
+
+
+def _conflict(problem: sc.LinearProblem, data: LinearData) -> tuple[list[int], list[int]]:
+    model = model_for(problem, {"iis_strategy": IIS_STRATEGY}, {})
+    model.load_problem(problem, data)
+    model.run(float("inf"))
+    iis = model.highs.getIis()[1]
+    bounds = zip(iis.col_index_, iis.col_bound_, strict=True)
+    columns = [column for column, bound in bounds if int(bound) > _UNINVOLVED]
+    if not (iis.row_index_ or columns):
+        raise sc.NoSolutionError("HiGHS could not isolate the conflict of this infeasible LP")
+    return iis.row_index_, columns

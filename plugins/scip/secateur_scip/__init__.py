@@ -1,0 +1,55 @@
+"""SCIP backend: MIPs on one kept model, and their relaxations with cutting planes."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import secateur as sc
+from secateur.problems.parameters import Values
+
+if TYPE_CHECKING:
+    from .cuts import Cutter
+
+sc.require("pyscipopt")
+
+
+class State:
+    """One model that solves and another that cuts: a cut run must never see a solution."""
+
+    def __init__(self, problem: sc.LinearProblem, settings: sc.Settings) -> None:
+        from .solving import ScipSearch
+
+        self.search = ScipSearch(problem, settings)
+
+    @cached_property
+    def cutter(self) -> "Cutter":
+        from .cuts import Cutter
+
+        return Cutter(self.search.problem)
+
+
+@sc.hookimpl
+def secateur_open(problem: sc.Problem, settings: sc.Settings) -> sc.Offer | None:
+    if not isinstance(problem, sc.LinearProblem):
+        return None
+    # Each of SCIP's options has a slash in its name. Others are meant for another solver.
+    preferred = problem.integer.any() and all("/" in str(name) for name in settings.options)
+    return sc.Offer(
+        25 if preferred else 10,
+        "SCIP solves mixed-integer problems on a kept model",
+        lambda: State(problem, settings),
+        work="weighted iterations and nodes",
+    )
+
+
+@sc.hookimpl
+def secateur_solve(
+    state: State, values: Values, memory: sc.Memory | None, time_limit: float
+) -> sc.Solution:
+    return state.search.solve(values, memory, time_limit)
+
+
+@sc.hookimpl
+def secateur_relax(
+    state: State, values: Values, max_cuts: int | None, time_limit: float
+) -> sc.LinearProblem:
+    return state.cutter.relax(values, max_cuts, time_limit)
