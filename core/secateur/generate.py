@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 
 from .arrays import Floats
+from .problems.affine import AffineMap
 from .problems.linear import LinearProblem
+from .problems.parameters import Parameter
 from .problems.path import ShortestPath
+from .problems.tour import Tour
 
 
 def grid(rows: int, columns: int, two_way: bool = False, seed: int = 0) -> ShortestPath:
@@ -68,6 +71,90 @@ def auction(goods: int, bids: int, seed: int = 0) -> LinearProblem:
         bid[random.choice(goods, min(int(random.integers(2, 25)), goods), replace=False)] = 1
     price = random.uniform(1, 100, goods) @ wants * random.uniform(0.7, 1.3, bids)
     return LinearProblem(price, wants, row_upper=1, upper=1, sense="max")
+
+
+def knapsack(items: int, rows: int = 2, seed: int = 0) -> LinearProblem:
+    """Pack the most value. Weights lie between 3 and 8, and each capacity is a fifth of the total.
+
+    That is the field's usual multi-dimensional knapsack: weights have two decimals.
+    """
+    random = np.random.default_rng(seed)
+    weights = random.integers(300, 800, (rows, items)) / 100
+    capacity = np.ceil(weights.sum(axis=1) / 5)
+    value = random.uniform(1, 10, items)
+    return LinearProblem(value, weights, row_upper=capacity, upper=1, integer=True, sense="max")
+
+
+def _row_and_column_sums(rows: int, columns: int) -> Any:
+    from scipy import sparse
+
+    by_row = sparse.kron(sparse.eye_array(rows), np.ones((1, columns)))
+    return sparse.vstack([by_row, sparse.kron(np.ones((1, rows)), sparse.eye_array(columns))])
+
+
+def matching(size: int, seed: int = 0) -> LinearProblem:
+    """Pair `size` items with `size` others, each at most once, for the most value: an integral LP.
+
+    Variable `size * i + j` pairs i with j.
+    """
+    value = np.random.default_rng(seed).random(size * size)
+    return LinearProblem(value, _row_and_column_sums(size, size), row_upper=1, upper=1, sense="max")
+
+
+def diverse_matching(size: int, share: float = 0.25, fields: int = 4, seed: int = 0) -> LinearProblem:
+    """A `matching` in which at least `share` of the pairs are within a field, and as many across."""
+    from scipy import sparse
+
+    left, right = np.random.default_rng(seed).integers(fields, size=(2, size))
+    same, plain = np.equal.outer(left, right).ravel(), matching(size, seed)
+    A = sparse.vstack([plain.A, [share - same, share - ~same]])
+    sides = np.r_[plain.defaults.row_upper, 0, 0]
+    return LinearProblem(plain.defaults.cost, A, row_upper=sides, upper=1, integer=True, sense="max")
+
+
+def transport(sources: int, sinks: int, seed: int = 0) -> LinearProblem:
+    """Meet each sink's demand from sources of limited supply, at least cost. Sources' rows first."""
+    random = np.random.default_rng(seed)
+    demand, supply = random.uniform(5, 15, sinks), random.uniform(1, 2, sources)
+    supply *= 1.3 * demand.sum() / supply.sum()
+    return LinearProblem(
+        random.uniform(1, 10, sources * sinks),
+        _row_and_column_sums(sources, sinks),
+        row_lower=np.r_[np.full(sources, -np.inf), demand],
+        row_upper=np.r_[supply, np.full(sinks, np.inf)],
+    )
+
+
+def portfolio(assets: int, held: int | None = None, sectors: int = 4, seed: int = 0) -> LinearProblem:
+    """Invest a budget of 1 for the most return, within limits on sectors and on factor risk.
+
+    The parameter is `returns`. The first `assets` variables are the weights. With `held`, at most
+    that many are positive, and as many binary variables follow.
+    """
+    from scipy import sparse
+
+    random = np.random.default_rng(seed)
+    in_sector = np.arange(assets) % sectors == np.arange(sectors)[:, None]
+    exposure = random.standard_normal((3, assets))
+    exposure -= exposure[:, : held or assets].mean(axis=1, keepdims=True)  # So that it is feasible.
+    A = sparse.csr_array(np.vstack([np.ones(assets), in_sector, exposure]))
+    lower, upper = np.r_[1, np.zeros(sectors), [-0.2] * 3], np.r_[1, np.full(sectors, 2 / sectors), [0.2] * 3]
+    cap = min(2 / (held or min(assets, 10)), 1)
+    if held:
+        eye = sparse.eye_array(assets)
+        A = sparse.block_array([[A, None], [eye, -cap * eye], [None, np.ones((1, assets))]])
+        lower, upper = np.r_[lower, np.full(assets + 1, -np.inf)], np.r_[upper, np.zeros(assets), held]
+    binary, returns = np.arange(A.shape[1]) >= assets, random.normal(0.01, 0.03, assets)
+    pays = sparse.eye_array(len(binary), assets)
+    plain = LinearProblem(pays @ returns, A, lower, upper, 0, np.where(binary, 1, cap), binary, "max")
+    maps = {"cost": AffineMap(np.zeros(len(binary)), {"returns": pays})}
+    return plain.with_parameters([Parameter("returns", returns)], maps)
+
+
+def tour(cities: int, seed: int = 0) -> Tour:
+    """Visit random points of the unit square."""
+    points = np.random.default_rng(seed).random((cities, 2))
+    return Tour(np.linalg.norm(points[:, None] - points, axis=2))
 
 
 def costs_from_features(

@@ -10,12 +10,20 @@ except ModuleNotFoundError as error:
         "secateur.learn needs PyTorch: pip install torch", name="torch"
     ) from error
 
+from .blackbox import AdaptiveImplicitMLELayer, BlackboxLayer, ImplicitMLELayer, NegativeIdentityLayer
+from .cave import CaVE
+from .comparison import Comparison, compare
 from .evaluation import regret
-from .oracle import SolveError
-from .surrogates import SPOPlus
+from .frank_wolfe import FrankWolfeFenchelYoung, FrankWolfeLayer
+from .layer import DecisionLoss
+from .minibatch import SolveError
+from .perturbed import FenchelYoung, PerturbedLayer
+from .ranking import MAP, NCE, ListwiseRanking, PairwiseRanking, PointwiseRanking
+from .smoothed import MIPLayer, QPLayer
+from .surrogates import PerturbationGradient, SPOPlus, TwoStage
 from .training import History, fit
 
-__all__ = ["History", "SPOPlus", "SolveError", "fit", "regret"]
+__all__ = ["AdaptiveImplicitMLELayer", "BlackboxLayer", "CaVE", "Comparison", "DecisionLoss", "FenchelYoung", "FrankWolfeFenchelYoung", "FrankWolfeLayer", "History", "ImplicitMLELayer", "ListwiseRanking", "MAP", "MIPLayer", "NCE", "NegativeIdentityLayer", "PairwiseRanking", "PerturbationGradient", "PerturbedLayer", "PointwiseRanking", "QPLayer", "SPOPlus", "SolveError", "TwoStage", "compare", "fit", "regret"]
 
 #: Names whose modules import libraries that the rest of training does not need.
 _ON_DEMAND = {

@@ -1,5 +1,6 @@
 """Judging predictions by the decisions that they lead to."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,18 +8,27 @@ import numpy as np
 from ..arrays import Floats
 from ..problems.base import Problem
 from ..solution import Status
-from .oracle import Minibatch, Oracle
+from .loss import per_row, row_dots
+from .minibatch import Minibatch
+from .oracle import Oracle
+
+#: The worst tie is sought by tilting the predictions away from the truth by these shares in turn.
+_TILTS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
+_TIE = 1e-9
 
 
 def regret(
     problem: Problem,
     predicted: Any,
     true: Any,
-    /,
     target: str = "cost",
     backend: Any = None,
-    plugins: Any = None,
-    **known: Any,
+    *,
+    normalize: bool = False,
+    ties: str = "solver",
+    known: Mapping[str, Any] | None = None,
+    solver_arguments: Mapping[str, Any] | None = None,
+    **named: Any,
 ) -> Floats:
     """Return how much worse than the best decision each predicted one is, under the true values.
 
@@ -26,18 +36,81 @@ def regret(
         problem: The problem that the predictions are for.
         predicted, true: Values of the target: arrays or tensors, one instance or a batch.
         target: The predicted parameter.
-        backend, plugins: As for `Solver`.
-        **known: Other parameters of the problem, shared or with a leading axis.
+        backend: As for `Solver`.
+        normalize: Whether to divide by the mean magnitude of the true optima. The mean of the
+            result is then the field's normalised regret.
+        ties: "solver" takes the decision that the solver returns; "worst" takes the worst of
+            those that the predictions make equally good.
+        known, **named: Other parameters of the problem, shared or with a leading axis.
+        solver_arguments: Others for the solver, such as `gap` or `workers`.
 
     Returns:
         One value per instance; never negative where the true instance was solved to optimality.
     """
-    oracle = Oracle(problem, target, backend, plugins=plugins)
-    minibatch = Minibatch(oracle, predicted, true, None, known)
-    minibatch.examples = None
-    # Predictions go first, into a new solver: one that had seen the truth would break ties by it.
-    chosen = minibatch.solve(minibatch.at(minibatch.predicted), "the predicted values").x
-    truth = minibatch.at(minibatch.true)
-    best = minibatch.solve(truth, "the true values")
-    regrets = minibatch.objectives(chosen, truth) - minibatch.objectives(best.x, truth)
-    return np.where(best.status == Status.OPTIMAL, np.maximum(regrets, 0.0), regrets)
+    if ties not in ("solver", "worst"):
+        raise ValueError(f"ties must be 'solver' or 'worst', not {ties!r}")
+    oracle = Oracle(problem, target, backend, **(solver_arguments or {}))
+    judge = Judge(oracle, true, {**(known or {}), **named})
+    regrets = judge.regret(predicted, worst=ties == "worst")
+    return regrets / judge.scale if normalize else regrets
+
+
+class Judge:
+    """Scores predictions for fixed true values, whose optima it finds once.
+
+    Predictions go to a solver that never sees the truth: one that had would break ties by it.
+    """
+
+    def __init__(self, oracle: Oracle, true: Any, known: Mapping[str, Any]) -> None:
+        oracle.problem.check_target(oracle.target)
+        self._oracle, self._true, self._known = oracle, true, known
+        self._best: Floats | None = None
+
+    @property
+    def scale(self) -> float:
+        """The mean magnitude of the true optima, once `regret` has been called."""
+        assert self._best is not None
+        return float(np.abs(self._best).mean()) or 1.0
+
+    def _minibatch(self, predicted: Any) -> Minibatch:
+        minibatch = Minibatch(self._oracle.fresh(), predicted, self._true, known=self._known)
+        minibatch.examples = None
+        return minibatch
+
+    def regret(self, predicted: Any, worst: bool = False) -> Floats:
+        """Return each instance's regret."""
+        minibatch = self._minibatch(predicted)
+        truth = minibatch.at(minibatch.true)
+        chosen = minibatch.solve(minibatch.at(minibatch.predicted), "the predicted values").x
+        achieved = minibatch.objectives(chosen, truth)
+        if worst:
+            achieved = np.maximum(achieved, minibatch.objectives(_worst_ties(minibatch, chosen), truth))
+        if self._best is None:
+            batch = minibatch.solve(truth, "the true values")
+            self._best = minibatch.objectives(batch.x, truth)
+            self._floor = np.where(batch.status == Status.OPTIMAL, 0.0, -np.inf)
+        return np.maximum(achieved - self._best, self._floor)
+
+
+def _worst_ties(minibatch: Minibatch, chosen: Floats) -> Floats:
+    """Return the decisions that are optimal for the predictions and worst under the truth.
+
+    A decision that is optimal both for the predictions and for them tilted is exactly that.
+    """
+    if not getattr(minibatch.problem, "linear_in", lambda target: True)(minibatch.oracle.target):
+        raise ValueError("ties='worst' needs an objective that is linear in the target")
+    predicted, true = minibatch.predicted, minibatch.true
+    optimum = minibatch.objectives(chosen, minibatch.at(predicted))
+    size, true_size = np.sqrt(row_dots(predicted, predicted)), np.sqrt(row_dots(true, true))
+    ratio = np.where((size > 0) & (true_size > 0), size / np.maximum(true_size, 1e-300), 1.0)
+    worst, rows = chosen.copy(), np.arange(len(chosen))
+    for tilt in _TILTS:
+        share = per_row(np.minimum(tilt * ratio[rows], 0.5), predicted)
+        tilted = (predicted[rows] - share * true[rows]) / (1 - share)
+        x = minibatch.decide(tilted, "the predictions, tilted to find the worst tie", rows).x
+        excess = minibatch.objectives(x, minibatch.at(predicted[rows], rows)) - optimum[rows]
+        tied = excess <= _TIE * (np.abs(optimum[rows]) + size[rows])
+        worst[rows[tied]] = x[tied]
+        if not len(rows := rows[~tied]):
+            break
+    return worst

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from functools import cached_property
 
 from ..arrays import Floats
 from ..pruning.memory import Memory
@@ -11,13 +11,21 @@ from ..pruning.memory import Memory
 BUDGET = 2**30
 
 
-@dataclass(slots=True)
 class Example:
-    """A warm start, and the true optimum with the bytes of the data that it is optimal for."""
+    """Warm starts, and the true optimum with the bytes of the data that it is optimal for."""
 
-    memory: Memory = field(default_factory=Memory)
     data: bytes = b""
     optimum: Floats | None = None
+
+    @cached_property
+    def memory(self) -> Memory:
+        """The memory of the plugin that solves."""
+        return Memory()
+
+    @cached_property
+    def smoothed(self) -> Memory:
+        """The memory of the plugin that smooths."""
+        return Memory()
 
 
 class Examples:

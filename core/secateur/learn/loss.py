@@ -1,28 +1,30 @@
 """What all losses share: one calling convention, and the step from NumPy into autograd."""
 
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..arrays import Floats
 from ..problems.base import Problem
-from .oracle import Minibatch, Oracle
+from .method import Method
+from .minibatch import Minibatch
 from .tensors import float_tensor, like
 
 _REDUCTIONS = ("mean", "sum", "none")
 
 
-class Loss(torch.nn.Module):
+class Loss(Method):
     """A loss on predictions of one parameter. Call it as `loss(predicted, true, **known)`.
 
     Args:
-        problem: The problem that the predictions are for.
-        target: The predicted parameter.
-        backend: As for `Solver`.
+        problem, target, backend, **oracle_arguments: As for `Method`.
         reduction: "mean", "sum", or "none" for one value per instance.
-        **solver_arguments: `time_limit`, `gap`, `options` and `plugins`, as for `Solver`; and
-            `budget`, the bytes that warm starts and cached optima may take.
     """
+
+    #: Whether the loss can learn from past decisions in place of true values.
+    imitates = False
 
     def __init__(
         self,
@@ -30,27 +32,34 @@ class Loss(torch.nn.Module):
         target: str = "cost",
         backend: Any = None,
         reduction: str = "mean",
-        **solver_arguments: Any,
+        **oracle_arguments: Any,
     ) -> None:
-        super().__init__()
-        if reduction not in _REDUCTIONS:
-            raise ValueError(f"reduction must be one of {_REDUCTIONS}, not {reduction!r}")
-        self.reduction = reduction
-        self.oracle = Oracle(problem, target, backend, **solver_arguments)
+        super().__init__(problem, target, backend, **oracle_arguments)
+        self.reduction = checked_reduction(reduction)
 
     def forward(
-        self, predicted: torch.Tensor, true: Any, /, keys: Any = None, **known: Any
+        self,
+        predicted: torch.Tensor,
+        true: Any = None,
+        *,
+        decisions: Any = None,
+        keys: Any = None,
+        known: Mapping[str, Any] | None = None,
+        **named: Any,
     ) -> torch.Tensor:
         """Return the loss of one instance or of a batch.
 
         Args:
             predicted, true: Values of the target.
+            decisions: Past decisions, for the losses that imitate them.
             keys: A name for each example, under which its warm start is kept. Without them,
-                examples are recognised by `true`.
-            **known: Other parameters of the problem, shared or with a leading axis.
+                examples are recognised by their data.
+            known, **named: Other parameters of the problem, shared or with a leading axis.
         """
+        if decisions is not None and not self.imitates:
+            raise ValueError(f"{type(self).__name__} needs true values; it cannot imitate decisions")
         predicted = float_tensor("predicted", predicted)
-        minibatch = Minibatch(self.oracle, predicted, true, keys, known)
+        minibatch = Minibatch(self.oracle, predicted, true, decisions, keys, {**(known or {}), **named})
         values, gradient = self.evaluate(minibatch)
         if minibatch.single:
             return _Evaluated.apply(predicted, values[0], gradient[0])
@@ -62,6 +71,22 @@ class Loss(torch.nn.Module):
     def evaluate(self, minibatch: Minibatch) -> tuple[Floats, Floats]:
         """Return each instance's loss, and its gradient by that instance's prediction."""
         raise NotImplementedError
+
+
+def checked_reduction(reduction: str) -> str:
+    if reduction not in _REDUCTIONS:
+        raise ValueError(f"reduction must be one of {_REDUCTIONS}, not {reduction!r}")
+    return reduction
+
+
+def row_dots(a: Floats, b: Floats) -> Floats:
+    """Return the inner product of each row of `a` with that of `b`, whatever their shape."""
+    return np.einsum("ij,ij->i", a.reshape(len(a), -1), b.reshape(len(b), -1))
+
+
+def per_row(values: Floats, array: Floats) -> Floats:
+    """Shape one value per row so that it broadcasts against `array`."""
+    return values.reshape(-1, *[1] * (array.ndim - 1))
 
 
 class _Evaluated(torch.autograd.Function):

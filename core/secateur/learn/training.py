@@ -1,65 +1,241 @@
 """A ready-made training loop."""
 
+import copy
+import os
+from collections.abc import Mapping
+from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
+from tqdm import tqdm
 
-from .tensors import float_tensor
+from . import checkpoints
+from .data import Data
+from .evaluation import Judge
+from .layer import DecisionLoss, Layer
+from .loss import Loss
+from .minibatch import SolveError
+from .scaling import spread, suit_output_layer
+
+#: This many examples are enough to see the scale of a model's outputs.
+_PROBE = 512
 
 
 class History(list[float]):
-    """The mean training loss of each epoch."""
+    """The mean training loss of each epoch.
+
+    Attributes:
+        validation: After each epoch, the mean regret on the validation data; for a loss of torch's
+            own, or without true values, the mean loss.
+        best_epoch: The epoch whose weights the model has now, from 0; None without validation.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.validation: list[float] = []
+
+    @property
+    def best_epoch(self) -> int | None:
+        return int(np.argmin(self.validation)) if self.validation else None
 
 
 def fit(
     model: torch.nn.Module,
-    loss: torch.nn.Module,
+    loss: Any,
     features: Any,
-    targets: Any,
-    *,
+    targets: Any = None,
     epochs: int = 20,
     batch_size: int = 32,
     lr: float = 1e-2,
     seed: int = 0,
+    *,
+    known: Mapping[str, Any] | None = None,
+    decisions: Any = None,
+    validation: float | tuple[Any, ...] | None = None,
+    patience: int | None = None,
+    warm_start: int = 0,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
 ) -> History:
     """Train `model` in place with Adam, so that `loss(model(features), targets)` falls.
 
     Args:
-        model: Maps a batch of features to a batch of predictions.
-        loss: Any loss of `secateur.learn`, or of torch.
+        model: Maps a batch of features to a batch of predictions, in the targets' own units.
+        loss: A loss or layer of `secateur.learn`, or a loss of torch.
         features, targets: Arrays or tensors with one row per example.
-        epochs, batch_size, lr: Passes over the data, examples per step, and Adam's rate.
-        seed: Fixes the order of examples, and dropout. The caller's random state is left alone.
+        epochs, batch_size: Passes over the data, and examples per step.
+        lr: Adam's rate. For the output layer it is relative to the spread of the targets.
+        seed: Fixes the order of examples, dropout and noise. The caller's random state is kept.
+        known: Other parameters of the problem by name, shared or with one row per example.
+        decisions: Past decisions to imitate, in place of targets.
+        validation: `(features, targets)`, optionally with `known` as a third; or the share of
+            examples to hold out, from the end. The best epoch's weights are restored.
+        patience: Stop after this many epochs without a better validation score.
+        warm_start: First train for this many epochs on the squared error.
+        checkpoint: A file that is written after each epoch, and resumed from if it exists.
+        progress: Whether to show a progress bar. None shows one on a terminal.
     """
+    loss = DecisionLoss(loss) if isinstance(loss, Layer) else loss
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     if not weights:
         raise ValueError("model has no parameters to train")
     if epochs < 0 or batch_size < 1:
-        raise ValueError(
-            f"epochs={epochs} must be 0 or more, and batch_size={batch_size} 1 or more"
-        )
-    features = float_tensor("features", features).detach().to(weights[0])
-    targets = float_tensor("targets", targets).detach().to(weights[0])
-    if len(features) != len(targets) or not len(features):
-        raise ValueError(f"features has {len(features)} rows and targets has {len(targets)}")
-    for name, tensor in (("features", features), ("targets", targets)):
-        if not tensor.isfinite().all():
-            place = (~tensor.isfinite()).nonzero()[0].tolist()
-            raise ValueError(f"{name}{place} is {tensor[tuple(place)].item()}, not a finite number")
+        raise ValueError(f"epochs={epochs} must be 0 or more, and batch_size={batch_size} 1 or more")
+    if patience is not None and validation is None:
+        raise ValueError("patience needs validation data")
+    problem = loss.oracle.problem if isinstance(loss, Loss) else None
+    data = Data.checked(problem, weights[0], features, targets, known, decisions)
+    if isinstance(validation, tuple | list):
+        held_out = Data.checked(problem, weights[0], *validation)
+        held_out.shared.update({n: v for n, v in data.shared.items() if n not in held_out.known})
+        if missing := data.varying.keys() - held_out.known.keys():
+            raise ValueError(f"the validation data lacks the known parameter {missing.pop()!r}")
+    else:
+        data, held_out = _split(data, validation)
+    if not epochs:
+        return History()
 
-    optimizer = torch.optim.Adam(weights, lr=lr, fused=True)
-    history, was_training = History(), model.training
-    model.train()
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        for _ in range(epochs):
-            total = 0.0
-            for rows in torch.randperm(len(features)).split(batch_size):
-                value = loss(model(features[rows]), targets[rows]).mean()
-                optimizer.zero_grad()
-                value.backward()
-                optimizer.step()
-                total += value.item() * len(rows)
-            history.append(total / len(features))
-    model.train(was_training)
+    cuda = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+    with torch.random.fork_rng(devices=cuda), _modes_kept(model, loss):
+        resumes = checkpoint is not None and os.path.exists(checkpoint)
+        if warm_start and not resumes:
+            if data.targets is None:
+                raise ValueError("warm_start needs targets")
+            fit(model, _squared_error, data.features, data.targets, warm_start, batch_size, lr, seed, progress=progress)
+        run = Run(model, loss, data, held_out, batch_size, lr, seed)
+        if checkpoint is not None and resumes:
+            checkpoints.restore(checkpoint, run)
+        history, hidden = run.history, None if progress is None else not progress
+        with tqdm(initial=len(history), total=epochs, unit=" epochs", disable=hidden, delay=hidden is None) as bar:
+            while len(history) < epochs and not run.out_of(patience):
+                if checkpoint is not None and isinstance(loss, Loss):
+                    loss.oracle.forget()  # A warm solver cannot be saved, and it breaks ties.
+                run.epoch()
+                if checkpoint is not None:
+                    checkpoints.save(checkpoint, run)
+                bar.set_postfix(loss=history[-1], refresh=False)
+                bar.update()
+        if run.best_weights is not None:
+            model.load_state_dict(run.best_weights)
     return history
+
+
+class Run:
+    """The state of one call to `fit`."""
+
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        loss: Any,
+        data: Data,
+        held_out: Data | None,
+        batch_size: int,
+        lr: float,
+        seed: int,
+    ) -> None:
+        self.model, self.loss, self.data, self.held_out = model, loss, data, held_out
+        self.settings = {"batch_size": batch_size, "lr": lr, "seed": seed}
+        self.history = History()
+        self.best_weights: dict[str, torch.Tensor] | None = None
+        self._batch_size, self._seed = batch_size, seed
+        self._judge: Judge | None = None
+        if isinstance(loss, Loss) and held_out is not None and held_out.targets is not None:
+            self._judge = Judge(loss.oracle, held_out.targets, held_out.known)
+
+        outputs: list[torch.nn.Parameter] = []
+        unit = factor = 1.0
+        if data.targets is not None:
+            unit = spread(data.targets)
+            model.eval()
+            _seed(seed)
+            probe = data.take(torch.randperm(len(data))[:_PROBE])
+            assert probe.targets is not None
+            outputs, factor = suit_output_layer(model, probe.features, probe.targets.to(probe.features.device))
+            if isinstance(loss, Loss):
+                loss.oracle.unit = unit
+        others = [w for w in model.parameters() if w.requires_grad and all(w is not o for o in outputs)]
+        groups = [{"params": outputs, "lr": lr * factor}, {"params": others, "lr": lr}]
+        self.optimizer = torch.optim.Adam(
+            [group for group in groups if group["params"]],
+            eps=max(1e-8 * min(unit, 1.0) ** 2, 1e-30),
+            fused=True,
+        )
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        return checkpoints.identity(self)
+
+    def _value(self, data: Data, keys: torch.Tensor | None) -> torch.Tensor:
+        predicted = self.model(data.features)
+        if not isinstance(self.loss, Loss):
+            return self.loss(predicted, data.targets)
+        return self.loss(predicted, data.targets, decisions=data.decisions, keys=keys, known=data.known)
+
+    def epoch(self) -> None:
+        """Train on every example once, then validate."""
+        # Seeding each epoch afresh leaves no random state for a checkpoint to hold.
+        _seed(self._seed, len(self.history))
+        for module in (self.model, self.loss):
+            if isinstance(module, torch.nn.Module):
+                module.train()
+        total = 0.0
+        for rows in torch.randperm(len(self.data)).split(self._batch_size):
+            try:
+                value = self._value(self.data.take(rows), rows)
+            except SolveError as error:
+                raise SolveError(int(rows[error.index]), *error.args[1:]) from None
+            value = value.mean() if value.ndim else value
+            self.optimizer.zero_grad()
+            value.backward()
+            self.optimizer.step()
+            summed = getattr(self.loss, "reduction", None) == "sum"
+            total += value.item() * (1 if summed else len(rows))
+        self.history.append(total / len(self.data))
+        if self.held_out is not None:
+            self._validate(self.held_out)
+
+    @torch.no_grad()
+    def _validate(self, data: Data) -> None:
+        self.model.eval()
+        scores = self._judge.regret(self.model(data.features)) if self._judge else self._value(data, None)
+        self.history.validation.append(float(scores.mean()))
+        if self.history.best_epoch == len(self.history) - 1:
+            self.best_weights = copy.deepcopy(self.model.state_dict())
+
+    def out_of(self, patience: int | None) -> bool:
+        """Whether the best epoch lies `patience` or more behind."""
+        best = self.history.best_epoch
+        return patience is not None and best is not None and len(self.history) - 1 - best >= patience
+
+
+def _seed(*numbers: int) -> None:
+    seed = int(np.random.SeedSequence(numbers).generate_state(1)[0])
+    torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed_all(seed)
+
+
+def _split(data: Data, share: float | None) -> tuple[Data, Data | None]:
+    if share is None:
+        return data, None
+    kept = len(data) - round(share * len(data))
+    if not 0 < kept < len(data):
+        raise ValueError(f"validation={share} must leave examples on both sides, of {len(data)}")
+    return data.take(torch.arange(kept)), data.take(torch.arange(kept, len(data)))
+
+
+def _squared_error(predicted: torch.Tensor, true: torch.Tensor) -> torch.Tensor:
+    return torch.nn.functional.mse_loss(predicted, true)
+
+
+@contextmanager
+def _modes_kept(*modules: Any) -> Any:
+    parts = [part for m in modules if isinstance(m, torch.nn.Module) for part in m.modules()]
+    modes = [part.training for part in parts]
+    try:
+        yield
+    finally:
+        for part, mode in zip(parts, modes, strict=True):
+            part.training = mode

@@ -10,9 +10,9 @@ import numpy as np
 from ..arrays import Floats, Indices, Mask, read_only
 from ..solution import Solution
 from .affine import AffineMap
-from .base import Problem
 from .linear import LinearProblem
-from .parameters import Instances, Parameter, Values
+from .objective import LinearObjective
+from .parameters import Parameter
 
 
 class Arcs(NamedTuple):
@@ -23,7 +23,7 @@ class Arcs(NamedTuple):
     edge: Indices
 
 
-class ShortestPath(Problem):
+class ShortestPath(LinearObjective):
     """Find the cheapest route from `source` to `target`. Its one parameter is `cost`.
 
     Costs may be negative. A negative cycle on some walk from source to target makes an instance
@@ -66,7 +66,7 @@ class ShortestPath(Problem):
                 f"cost must have shape ({len(self.edges)},), one entry per edge, "
                 f"not {parameter.shape}"
             )
-        super().__init__(len(self.edges), [parameter])
+        super().__init__(parameter)
 
     @property
     def names(self) -> Sequence[str]:
@@ -108,15 +108,6 @@ class ShortestPath(Problem):
         reached = np.zeros(len(self.nodes), dtype=bool)
         reached[csgraph.breadth_first_order(self._adjacency(tail, head), start)[0]] = True
         return reached
-
-    def objective(self, x: Floats, values: Values) -> float:
-        return float(values["cost"] @ x)
-
-    def objectives(self, x: Floats, instances: Instances) -> Floats:
-        return np.einsum("ij,ij->i", instances.varying["cost"], x)
-
-    def slopes(self, target: str, x: Floats, instances: Instances) -> Floats:
-        return x
 
     def clip(self, target: str, predicted: Floats) -> Floats:
         return predicted if self.acyclic else np.maximum(predicted, 0.0)

@@ -1,0 +1,90 @@
+"""CaVE (Tang and Khalil, 2024): aligning predictions with the cone that makes a decision optimal."""
+
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats, read_only
+from ..problems.base import Problem
+from ..problems.linear import LinearProblem
+from ..problems.path import ShortestPath
+from .loss import Loss, row_dots
+from .minibatch import USABLE, Minibatch, SolveError
+from .smoothed import Smoother
+
+#: A row or a bound is tight within this.
+TIGHT = 1e-6
+
+
+class CaVE(Loss):
+    """One minus the cosine between the predicted improving direction and its projection onto the
+    cone of the constraints that are tight at the best decision. It can imitate decisions.
+
+    It needs explicit rows, is meant for binary programs, and solves the problem only for the truth.
+
+    Args:
+        inner: The share by which the projection is moved towards the middle of the cone. At 0,
+            training stops on the cone's boundary, where the best decision only ties with others.
+    """
+
+    imitates = True
+
+    def __init__(self, problem: Problem, inner: float = 0.2, **arguments: Any) -> None:
+        super().__init__(problem, **arguments)
+        self.inner = inner
+        self._columns: Any = slice(None)
+        linear: Any = problem
+        if isinstance(problem, ShortestPath) and problem.directed:
+            linear, self._columns = problem.as_linear(), problem.arcs.edge
+        if not isinstance(linear, LinearProblem) or not linear.rigid:
+            raise ValueError(f"CaVE needs fixed, explicit rows or a directed graph, not {problem!r}")
+        self._linear = linear
+        norms = np.sqrt((linear.A * linear.A).sum(axis=1))
+        self._normals = (linear.A * (1 / np.where(norms > 0, norms, 1))[:, None]).T.tocsr()
+        self._cone = LinearProblem(0.0, linear.A)
+        self._projector = Smoother(self._cone, None, self.oracle.solver_arguments.get("plugins"))
+
+    def evaluate(self, minibatch: Minibatch) -> tuple[Floats, Floats]:
+        linear, x = self._linear, minibatch.best[:, self._columns]
+        values = minibatch.at(minibatch.predicted).merged() | {self.oracle.target: minibatch.predicted}
+        data, activity = linear.data(values), (linear.A @ x.T).T
+        tight = {
+            "row_lower": activity <= data.row_lower + TIGHT,
+            "row_upper": activity >= data.row_upper - TIGHT,
+            "lower": x <= data.lower + TIGHT,
+            "upper": x >= data.upper - TIGHT,
+        }
+        length = _lengths(data.cost)
+        direction = -linear.sign * data.cost / length
+        goal = _unit(direction - self._feasible_part(minibatch, direction, tight))
+        if self.inner:
+            rows = 1.0 * tight["row_upper"] - tight["row_lower"]
+            middle = (self._normals @ rows.T).T + tight["upper"] - tight["lower"]
+            goal = _unit((1 - self.inner) * goal + self.inner * _unit(middle))
+        cosine = row_dots(direction, goal)
+        by_cost = linear.sign * (goal - cosine[:, None] * direction) / length
+        return 1 - cosine, linear.pull_back(self.oracle.target, {"cost": by_cost}, values)
+
+    def _feasible_part(self, minibatch: Minibatch, direction: Floats, tight: dict[str, Any]) -> Floats:
+        """Project each direction onto the moves that stay feasible. What is left lies in the cone."""
+        limits = {
+            name: read_only(np.where(flags, 0.0, -np.inf if "lower" in name else np.inf))
+            for name, flags in tight.items()
+        }
+        cones = self._cone.instances({}, limits | {"cost": read_only(-direction)})
+        examples, moves = minibatch.examples, []
+        for index, values in enumerate(cones):
+            solve = self._projector.solve(values, 0.5, examples[index].smoothed if examples else None)
+            if solve.status not in USABLE:
+                raise SolveError(index, solve.status, "the projection onto its cone")
+            moves.append(solve.x)
+        return np.array(moves)
+
+
+def _lengths(rows: Floats) -> Floats:
+    lengths = np.sqrt(row_dots(rows, rows))
+    return np.where(lengths > 0, lengths, 1.0)[:, None]
+
+
+def _unit(rows: Floats) -> Floats:
+    return rows / np.maximum(_lengths(rows), 1e-6)

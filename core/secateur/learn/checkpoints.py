@@ -1,0 +1,83 @@
+"""Saving a run of `fit` after an epoch, and carrying on from there."""
+
+import hashlib
+import os
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from .. import archive
+from .loss import Loss
+from .tensors import to_array
+
+if TYPE_CHECKING:
+    from .training import Run
+
+_KIND = "checkpoint"
+
+
+def save(path: str | os.PathLike[str], run: "Run") -> None:
+    """Write the model, the optimizer, the loss's own state and the history."""
+    optimizer = run.optimizer.state_dict()
+    groups = {
+        "model": run.model.state_dict(),
+        "best": run.best_weights or {},
+        "loss": run.loss.state_dict() if isinstance(run.loss, torch.nn.Module) else {},
+        **{f"optimizer{index}": state for index, state in optimizer["state"].items()},
+    }
+    arrays = {
+        f"{group}/{name}": (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+        for group, tensors in groups.items()
+        for name, tensor in tensors.items()
+    }
+    arrays |= {"history/loss": np.array(run.history), "history/validation": np.array(run.history.validation)}
+    header = {"run": run.identity, "rates": [group["lr"] for group in optimizer["param_groups"]]}
+    archive.write(path, _KIND, header, arrays)
+
+
+def restore(path: str | os.PathLike[str], run: "Run") -> None:
+    """Continue from a checkpoint, or raise a ValueError that says why it is another run's."""
+    header, arrays = archive.read(path, _KIND)
+    for aspect, value in run.identity.items():
+        if header.get("run", {}).get(aspect) != value:
+            raise ValueError(f"{path} is the checkpoint of a run with another {aspect}")
+    groups: dict[str, dict[str, torch.Tensor]] = {"model": {}, "best": {}, "loss": {}}
+    for key, array in arrays.items():
+        group, _, name = key.partition("/")
+        groups.setdefault(group, {})[name] = torch.tensor(array)
+    try:
+        optimizer = run.optimizer.state_dict()
+        for group, rate in zip(optimizer["param_groups"], header["rates"], strict=True):
+            group["lr"] = rate
+        optimizer["state"] = {
+            int(group.removeprefix("optimizer")): state
+            for group, state in groups.items()
+            if group.startswith("optimizer")
+        }
+        run.optimizer.load_state_dict(optimizer)
+        run.model.load_state_dict(groups["model"])
+        if isinstance(run.loss, torch.nn.Module):
+            run.loss.load_state_dict(groups["loss"])
+        run.history[:] = groups["history"]["loss"].tolist()
+        run.history.validation = groups["history"]["validation"].tolist()
+    except (KeyError, RuntimeError, ValueError) as error:
+        raise ValueError(f"{path} does not fit this run: {error}") from None
+    run.best_weights = groups["best"] or None
+
+
+def identity(run: "Run") -> dict[str, Any]:
+    """Describe what two runs must share for one to continue the other."""
+    digest = hashlib.sha256()
+    for data in filter(None, (run.data, run.held_out)):
+        known = [data.known[name] for name in sorted(data.known)]
+        for part in (data.features, data.targets, data.decisions, *known):
+            digest.update(b"-" if part is None else to_array("data", part).tobytes())
+    loss = run.loss
+    return {
+        "problem": archive.fingerprint(loss.oracle.problem) if isinstance(loss, Loss) else None,
+        "loss": type(getattr(loss, "layer", loss)).__name__,
+        "model": {name: list(tensor.shape) for name, tensor in run.model.state_dict().items()},
+        "data set": digest.hexdigest(),
+        **run.settings,
+    }

@@ -1,0 +1,48 @@
+"""What losses and layers share: an oracle, and the checks on their settings."""
+
+from numbers import Real
+from typing import Any
+
+import torch
+
+from ..problems.base import Problem
+from .oracle import Oracle
+
+
+class Method(torch.nn.Module):
+    """A module that solves one problem for predictions of one of its parameters.
+
+    Args:
+        problem: The problem that the predictions are for.
+        target: The predicted parameter.
+        backend: As for `Solver`.
+        **oracle_arguments: `workers` and `budget`, as for `Oracle`; `time_limit`, `gap`,
+            `options`, `plugins` and `client`, as for `Solver`.
+    """
+
+    #: Whether the method needs a target that appears only in the objective, and linearly.
+    linear = True
+
+    def __init__(
+        self, problem: Problem, target: str = "cost", backend: Any = None, **oracle_arguments: Any
+    ) -> None:
+        super().__init__()
+        self.oracle = Oracle(problem, target, backend, **oracle_arguments)
+        if self.linear:
+            problem.check_target(target)
+            if not getattr(problem, "linear_in", lambda target: True)(target):
+                raise ValueError(
+                    f"{type(self).__name__} needs an objective that is linear in {target!r}. "
+                    "Use TwoStage, or DecisionLoss on a smoothed layer such as CoverageLayer"
+                )
+
+    def in_units(self, setting: float | None, default: float) -> float:
+        """Return a setting, or if that is None its default times the target's unit."""
+        return default * self.oracle.unit if setting is None else setting
+
+
+def positive(name: str, value: Any) -> Any:
+    """Return a setting that is None or a positive number; raise ValueError on any other."""
+    if value is not None and not (isinstance(value, Real) and 0 < float(value) < float("inf")):
+        raise ValueError(f"{name} must be a positive number, not {value!r}")
+    return value

@@ -1,0 +1,196 @@
+"""Layers that differentiate a smoothed problem through a plugin's differentiation hooks."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats, read_only
+from ..backend import Backend, choose
+from ..hookspecs import Settings
+from ..plugins import installed
+from ..problems.base import Problem
+from ..problems.linear import LinearProblem
+from ..problems.parameters import Values
+from ..pruning.memory import Memory
+from ..solution import Solution
+from .layer import Backward, Layer
+from .method import positive
+from .minibatch import USABLE, Minibatch, SolveError
+
+
+class Smoother:
+    """The plugin that smooths one problem. A copy opens it afresh."""
+
+    def __init__(self, problem: Problem, backend: Any, plugins: Any) -> None:
+        self._arguments = problem, backend, plugins
+        self._problem = problem
+        self._open = lambda form: choose(form, backend, Settings(), plugins or installed(), "solve_smoothed")
+        self._backend = self._open(problem)
+        self._restated = self._backend.problem is not problem
+
+    def solve(self, values: Values, gamma: float, memory: Memory | None) -> "Smoothed":
+        """Solve one instance with the penalty `gamma * |x|^2`."""
+        backend, problem = self._backend, self._problem
+        if not problem.rigid:
+            backend = self._open(problem.with_structure(problem.structure(values)))
+        solution = backend.hooks.secateur_solve_smoothed(
+            problem=backend.problem, state=backend.state, values=values, gamma=gamma, memory=memory
+        )
+        return Smoothed(backend, solution, values, self._restated)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Smoother, self._arguments
+
+
+class Smoothed:
+    """One smoothed solve, ready to be differentiated."""
+
+    def __init__(self, backend: Backend, solution: Solution, values: Values, restated: bool) -> None:
+        self._backend, self._solution, self._values = backend, solution, values
+        self.status = solution.status
+        # A problem restated as an LP pays `cost @ x`, so its x is that LP's slope by the cost.
+        self._linear: Any = backend.problem if restated else None
+
+    @property
+    def x(self) -> Floats:
+        x = self._solution.x
+        return self._linear.pull_back("cost", {"cost": x}, self._values) if self._linear else x
+
+    def gradients(self, cotangent: Floats, names: Sequence[str]) -> Mapping[str, Floats]:
+        """Differentiate `cotangent @ x` by each named parameter."""
+        backend = self._backend
+        if self._linear:
+            cotangent = self._linear.data(self._values | {"cost": cotangent}).cost
+        return backend.hooks.secateur_smoothed_vjp(
+            problem=backend.problem,
+            state=backend.state,
+            solution=self._solution,
+            cotangent=read_only(np.ascontiguousarray(cotangent)),
+            names=names,
+        )
+
+
+class SmoothedLayer(Layer):
+    """The decisions of a continuous relaxation with the penalty `gamma * |x|^2`.
+
+    Args:
+        problem, target: As for every method.
+        gamma: The weight of the penalty; None is a tenth of the target's unit.
+        backend: The plugin that smooths, or else the one that solves exactly where that is needed.
+    """
+
+    linear = False
+    differentiates_known = True
+
+    def __init__(
+        self,
+        problem: Problem,
+        gamma: float | None = None,
+        target: str = "cost",
+        backend: Any = None,
+        **oracle_arguments: Any,
+    ) -> None:
+        plugins = oracle_arguments.get("plugins")
+        named = (plugins or installed()).get(backend.partition(":")[0]) if isinstance(backend, str) else None
+        smooths, solves = (
+            hook in named.hooks if named else hasattr(backend, hook)
+            for hook in ("secateur_solve_smoothed", "secateur_solve")
+        )
+        super().__init__(problem, target, None if smooths and not solves else backend, **oracle_arguments)
+        self.gamma = positive("gamma", gamma)
+        self._smoothing = backend if smooths else None, plugins
+        self._smoother = Smoother(problem, *self._smoothing)
+        self._warned = False
+
+    def decide(self, minibatch: Minibatch) -> tuple[Floats, Backward]:
+        gamma, examples, solves = self.in_units(self.gamma, 0.1), minibatch.examples, []
+        for index, values in enumerate(minibatch.at(minibatch.predicted)):
+            solves.append(self._smooth(values, gamma, examples[index].smoothed if examples else None))
+            if solves[-1].status not in USABLE:
+                raise SolveError(index, solves[-1].status, "the smoothed predictions")
+
+        def backward(cotangent: Floats, names: Sequence[str]) -> list[Floats]:
+            found = [solve.gradients(row, names) for solve, row in zip(solves, cotangent, strict=True)]
+            gradients = [np.array([own[name] for own in found]) for name in names]
+            if not self._warned and not any(gradient.any() for gradient in gradients):
+                self._warn_if_flat(solves, names, gamma)
+            return gradients
+
+        return np.array([solve.x for solve in solves]), backward
+
+    def _smooth(self, values: Values, gamma: float, memory: Memory | None) -> Any:
+        return self._smoother.solve(values, gamma, memory)
+
+    def _warn_if_flat(self, solves: list[Smoothed], names: Sequence[str], gamma: float) -> None:
+        """Warn if the gradients would be zero for any loss, and not just for this one."""
+        probe = np.random.default_rng(0).standard_normal(self.oracle.problem.size)
+        if not any(g.any() for solve in solves for g in solve.gradients(probe, names).values()):
+            self._warned = True
+            warnings.warn(
+                f"every gradient of {type(self).__name__} is zero: at gamma={gamma:g} all decisions "
+                "in this batch are vertices. Raise gamma, to about the spread of the predictions",
+                stacklevel=1,
+            )
+
+
+class QPLayer(SmoothedLayer):
+    """An LP made differentiable by the penalty `gamma * |x|^2` (Wilder, Dilkina and Tambe).
+
+    Integrality is dropped. Gradients flow to costs, row sides and bounds.
+    """
+
+
+class MIPLayer(SmoothedLayer):
+    """MIPaaL (Ferber et al.): a `QPLayer` on the LP with the cuts found for each prediction.
+
+    After `eval()` it returns the integer optimum by branch and bound, which has no gradient.
+
+    Args:
+        max_cuts: At most this many cuts; 0 is the root LP.
+    """
+
+    differentiates_known = False  # Cuts depend on the sides.
+
+    def __init__(
+        self, problem: Problem, gamma: float | None = None, max_cuts: int | None = None, **arguments: Any
+    ) -> None:
+        if not isinstance(problem, LinearProblem):
+            raise ValueError(f"MIPLayer needs a linear problem, not {problem!r}")
+        super().__init__(problem, gamma, **arguments)
+        problem.check_target(self.oracle.target)
+        self.max_cuts = max_cuts
+
+    def decide(self, minibatch: Minibatch) -> tuple[Floats, Backward]:
+        if self.training:
+            return super().decide(minibatch)
+
+        def backward(cotangent: Floats, names: Sequence[str]) -> list[Floats]:
+            raise RuntimeError("MIPLayer has no gradient after eval(): call train() first")
+
+        return minibatch.decide(minibatch.predicted, "the predictions").x, backward
+
+    def _smooth(self, values: Values, gamma: float, memory: Memory | None) -> Any:
+        problem: Any = self.oracle.problem
+        if self.max_cuts == 0 or not problem.integer.any():
+            return super()._smooth(values, gamma, memory)
+        given = {n: v for n, v in values.items() if v is not problem.parameters[n].default}
+        relaxation = self.oracle.pruner.relaxation(given, max_cuts=self.max_cuts)
+        smoother = Smoother(relaxation, *self._smoothing)
+        return _WithCuts(smoother.solve(relaxation.instance({}), gamma, None), problem, values)
+
+
+class _WithCuts:
+    """A smoothed solve of a relaxation, differentiated by the original problem's parameters."""
+
+    def __init__(self, solve: Smoothed, problem: Any, values: Values) -> None:
+        self._solve, self._problem, self._values, self.status = solve, problem, values, solve.status
+
+    @property
+    def x(self) -> Floats:
+        return self._solve.x
+
+    def gradients(self, cotangent: Floats, names: Sequence[str]) -> Mapping[str, Floats]:
+        by_cost = self._solve.gradients(cotangent, ["cost"])
+        return {name: self._problem.pull_back(name, by_cost, self._values) for name in names}

@@ -1,0 +1,215 @@
+"""Projecting a point onto `{row_lower <= A x <= row_upper, lower <= x <= upper}`.
+
+The projection is `clip(point + A.T @ y, lower, upper)` for the right multipliers y, and those are
+right exactly when every row holds and only tight rows have one, of the proper sign. That check
+runs on the whole problem, whichever way the multipliers were found.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import piqp
+from scipy import sparse
+
+from secateur import Status
+from secateur.arrays import HUGE, Array, Floats, Mask
+from secateur.kernels import kernel
+
+from .face import Face
+
+#: How far a row of length 1 may be off, plus rounding in proportion to the numbers involved.
+TOLERANCE, ROUNDING = 1e-9, 1e-13
+#: Corrections tried on a guess of the optimal face.
+CORRECTIONS = 4
+#: With fewer columns than this, dropping some saves less than building a smaller model costs.
+PRUNE_FROM = 300
+
+
+class Limits(NamedTuple):
+    row_lower: Floats
+    row_upper: Floats
+    lower: Floats
+    upper: Floats
+
+
+class Projection(NamedTuple):
+    """The projected point, its multipliers, and the face that it lies on."""
+
+    x: Floats
+    y: Floats
+    tight: Mask
+    free: Mask
+
+
+class Projector:
+    """Projects onto polyhedra that share one matrix, whose rows have length 1 or 0."""
+
+    def __init__(self, A: sparse.csc_array) -> None:
+        self.A = A
+        self._arrays = A.indptr, A.indices, A.data
+        self._whole: tuple[Limits, Any] | None = None
+        self._last: Projection | None = None
+        self.iterations = 0
+
+    def project(self, point: Floats, limits: Limits, guess: Floats | None) -> Projection | Status:
+        """Return the projection, or why there is none. `guess` holds multipliers to try first."""
+        self.iterations = 0
+        found: Any = None if guess is None else self._polish(point, limits, guess)
+        if found is None:
+            found = self._solve(point, limits, guess)
+        if isinstance(found, Projection):
+            self._last = found
+        return found
+
+    def _polish(self, point: Floats, limits: Limits, y: Floats) -> Projection | None:
+        """Return the exact projection, if it is on or next to the face that `y` points to."""
+        previous = np.inf
+        for attempt in range(CORRECTIONS + 1):
+            x, error, tight, free, y, shortfall = _judge(*self._arrays, point, *limits, y)
+            if error <= 1:
+                return Projection(x, y, tight, free)
+            if attempt == CORRECTIONS or not error < previous:
+                break
+            previous, y = error, y + Face(self.A, tight, free).solve(shortfall)
+        return None
+
+    def _solve(self, point: Floats, limits: Limits, guess: Floats | None) -> Projection | Status:
+        """Ask PIQP: on the columns that may be free, and on more of them until none is missing."""
+        if (limits.lower > limits.upper).any() or (limits.row_lower > limits.row_upper).any():
+            return Status.INFEASIBLE
+        kept, rest = self._likely_free(point, limits, guess)
+        while True:
+            solved = self._run(point, limits, kept, rest)
+            if isinstance(solved, Status):
+                if kept is None:
+                    return solved
+                kept = None  # Columns that were left out may make it feasible.
+                continue
+            x, y = solved
+            if (found := self._polish(point, limits, y)) is not None:
+                return found
+            pulled = point + self.A.T @ y
+            missing = np.clip(pulled, limits.lower, limits.upper) != rest
+            if kept is None or not (missing & ~kept).any():
+                return self._as_found(x, y, pulled, limits)
+            kept |= missing
+
+    def _likely_free(self, point: Floats, limits: Limits, guess: Floats | None) -> tuple[Any, Any]:
+        """Return the columns to keep, or None for all; and the bound at which each other rests."""
+        rows, columns = self.A.shape
+        if self._last is None or columns < PRUNE_FROM:
+            return None, 0.0
+        pulled = point + self.A.T @ (self._last.y if guess is None else guess)
+        rest = np.clip(pulled, limits.lower, limits.upper)
+        beyond = np.abs(pulled - rest)
+        count = 2 * (int(self._last.free.sum()) + rows)
+        if count > columns // 2:
+            return None, 0.0
+        return beyond <= np.partition(beyond, count)[count], rest
+
+    def _run(
+        self, point: Floats, limits: Limits, kept: Mask | None, rest: Floats
+    ) -> tuple[Floats, Floats] | Status:
+        equal = limits.row_lower == limits.row_upper
+        if kept is None and self._whole is not None and self._whole[0] is limits:
+            solver = self._whole[1]
+            solver.update(c=-point)
+        elif kept is None:
+            solver = _new_solver(self.A, point, limits, equal)
+            self._whole = limits, solver
+        else:
+            taken = self.A @ np.where(kept, 0.0, rest)
+            sides = limits.row_lower - taken, limits.row_upper - taken
+            smaller = Limits(*sides, limits.lower[kept], limits.upper[kept])
+            solver = _new_solver(self.A[:, kept], point[kept], smaller, equal)
+        ended, result = solver.solve(), solver.result
+        self.iterations += result.info.iter
+        if ended != piqp.PIQP_SOLVED:
+            return Status.INFEASIBLE if ended == piqp.PIQP_PRIMAL_INFEASIBLE else Status.FAILED
+        y = np.zeros(len(equal))
+        y[equal], y[_inequalities(limits, equal)] = -result.y, result.z_l - result.z_u
+        x = np.array(result.x if kept is None else rest)
+        if kept is not None:
+            x[kept] = result.x
+        return x, y
+
+    def _as_found(self, x: Floats, y: Floats, pulled: Floats, limits: Limits) -> Projection:
+        """Take an interior-point solution as it is, where its face is too ill-conditioned."""
+        x = np.clip(x, limits.lower, limits.upper)
+        activity = self.A @ x
+        slack = np.minimum(activity - limits.row_lower, limits.row_upper - activity)
+        room = np.minimum(x - limits.lower, limits.upper - x)
+        return Projection(x, y, slack <= np.maximum(abs(y), 1e-7), room > np.maximum(abs(pulled - x), 1e-7))
+
+
+def _inequalities(limits: Limits, equal: Mask) -> Mask:
+    return ~equal & ((limits.row_lower > -HUGE) | (limits.row_upper < HUGE))
+
+
+def _new_solver(A: sparse.csc_array, point: Floats, limits: Limits, equal: Mask) -> Any:
+    solver, other = piqp.SparseSolver(), _inequalities(limits, equal)
+    settings = solver.settings
+    settings.eps_abs = settings.eps_duality_gap_abs = 1e-9
+    settings.eps_rel = settings.eps_duality_gap_rel = 1e-11
+    diagonal = np.arange(len(point) + 1, dtype=np.int32)
+    identity = sparse.csc_matrix((np.ones(len(point)), diagonal[:-1], diagonal), (len(point),) * 2)
+
+    def part(rows: Mask, *sides: Floats) -> list[Any]:
+        if not rows.any():
+            return [None] * (1 + len(sides))
+        return [sparse.csc_matrix(A if rows.all() else A[rows]), *(side[rows] for side in sides)]
+
+    inequalities = part(other, limits.row_lower, limits.row_upper)
+    solver.setup(identity, -point, *part(equal, limits.row_lower), *inequalities, *limits[2:])
+    return solver
+
+
+@kernel
+def _judge(
+    start: Array,
+    row: Array,
+    value: Floats,
+    point: Floats,
+    row_lower: Floats,
+    row_upper: Floats,
+    lower: Floats,
+    upper: Floats,
+    y: Floats,
+) -> tuple[Floats, float, Mask, Mask, Floats, Floats]:
+    """Return the x that `y` gives, its error in tolerances, and the face that they point to.
+
+    Also return `y` without the rows that are not tight, and what each tight row then lacks if the
+    free columns are not clipped.
+    """
+    x, free = np.empty(len(point)), np.empty(len(point), np.bool_)
+    activity, largest = np.zeros(len(y)), 0.0
+    for j in range(len(x)):
+        pulled = point[j]
+        for entry in range(start[j], start[j + 1]):
+            pulled += value[entry] * y[row[entry]]
+        x[j] = min(max(pulled, lower[j]), upper[j])
+        slack = 10 * (TOLERANCE + ROUNDING * abs(point[j]))
+        free[j] = lower[j] + slack < pulled < upper[j] - slack
+        if free[j]:
+            largest = max(largest, abs(point[j]) + abs(pulled))
+        if x[j] != 0.0:
+            for entry in range(start[j], start[j + 1]):
+                activity[row[entry]] += value[entry] * x[j]
+    tight, kept, lack = np.empty(len(y), np.bool_), np.zeros(len(y)), np.empty(len(y))
+    error, dropped = 0.0, False
+    for i in range(len(y)):
+        slack = TOLERANCE + ROUNDING * (largest + abs(activity[i]))
+        pushed = activity[i] - y[i]
+        lack[i] = min(max(pushed, row_lower[i]), row_upper[i]) - activity[i]
+        error = max(error, abs(lack[i]) / slack) if np.isfinite(lack[i]) else np.inf
+        tight[i] = not row_lower[i] + 10 * slack < pushed < row_upper[i] - 10 * slack
+        kept[i] = y[i] if tight[i] else 0.0
+        dropped |= kept[i] != y[i]
+    if error > 1 and dropped:
+        for j in free.nonzero()[0]:
+            change = 0.0
+            for entry in range(start[j], start[j + 1]):
+                change += value[entry] * (kept[row[entry]] - y[row[entry]])
+            for entry in range(start[j], start[j + 1]):
+                lack[row[entry]] -= value[entry] * change
+    return x, error, tight, free, kept, lack
