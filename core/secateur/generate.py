@@ -93,7 +93,7 @@ def _row_and_column_sums(rows: int, columns: int) -> Any:
 
 
 def matching(size: int, seed: int = 0) -> LinearProblem:
-    """Pair `size` items with `size` others, each at most once, for the most value: an integral LP.
+    """Pair `size` items with as many others, each at most once, for most value: an integral LP.
 
     Variable `size * i + j` pairs i with j.
     """
@@ -101,15 +101,19 @@ def matching(size: int, seed: int = 0) -> LinearProblem:
     return LinearProblem(value, _row_and_column_sums(size, size), row_upper=1, upper=1, sense="max")
 
 
-def diverse_matching(size: int, share: float = 0.25, fields: int = 4, seed: int = 0) -> LinearProblem:
-    """A `matching` in which at least `share` of the pairs are within a field, and as many across."""
+def diverse_matching(
+    size: int, share: float = 0.25, fields: int = 4, seed: int = 0
+) -> LinearProblem:
+    """A `matching` with at least `share` of its pairs within a field, and as many across."""
     from scipy import sparse
 
     left, right = np.random.default_rng(seed).integers(fields, size=(2, size))
     same, plain = np.equal.outer(left, right).ravel(), matching(size, seed)
     A = sparse.vstack([plain.A, [share - same, share - ~same]])
     sides = np.r_[plain.defaults.row_upper, 0, 0]
-    return LinearProblem(plain.defaults.cost, A, row_upper=sides, upper=1, integer=True, sense="max")
+    return LinearProblem(
+        plain.defaults.cost, A, row_upper=sides, upper=1, integer=True, sense="max"
+    )
 
 
 def transport(sources: int, sinks: int, seed: int = 0) -> LinearProblem:
@@ -125,7 +129,9 @@ def transport(sources: int, sinks: int, seed: int = 0) -> LinearProblem:
     )
 
 
-def portfolio(assets: int, held: int | None = None, sectors: int = 4, seed: int = 0) -> LinearProblem:
+def portfolio(
+    assets: int, held: int | None = None, sectors: int = 4, seed: int = 0
+) -> LinearProblem:
     """Invest a budget of 1 for the most return, within limits on sectors and on factor risk.
 
     The parameter is `returns`. The first `assets` variables are the weights. With `held`, at most
@@ -138,15 +144,23 @@ def portfolio(assets: int, held: int | None = None, sectors: int = 4, seed: int 
     exposure = random.standard_normal((3, assets))
     exposure -= exposure[:, : held or assets].mean(axis=1, keepdims=True)  # So that it is feasible.
     A = sparse.csr_array(np.vstack([np.ones(assets), in_sector, exposure]))
-    lower, upper = np.r_[1, np.zeros(sectors), [-0.2] * 3], np.r_[1, np.full(sectors, 2 / sectors), [0.2] * 3]
+    lower, upper = (
+        np.r_[1, np.zeros(sectors), [-0.2] * 3],
+        np.r_[1, np.full(sectors, 2 / sectors), [0.2] * 3],
+    )
     cap = min(2 / (held or min(assets, 10)), 1)
     if held:
         eye = sparse.eye_array(assets)
         A = sparse.block_array([[A, None], [eye, -cap * eye], [None, np.ones((1, assets))]])
-        lower, upper = np.r_[lower, np.full(assets + 1, -np.inf)], np.r_[upper, np.zeros(assets), held]
+        lower, upper = (
+            np.r_[lower, np.full(assets + 1, -np.inf)],
+            np.r_[upper, np.zeros(assets), held],
+        )
     binary, returns = np.arange(A.shape[1]) >= assets, random.normal(0.01, 0.03, assets)
     pays = sparse.eye_array(len(binary), assets)
-    plain = LinearProblem(pays @ returns, A, lower, upper, 0, np.where(binary, 1, cap), binary, "max")
+    plain = LinearProblem(
+        pays @ returns, A, lower, upper, 0, np.where(binary, 1, cap), binary, "max"
+    )
     maps = {"cost": AffineMap(np.zeros(len(binary)), {"returns": pays})}
     return plain.with_parameters([Parameter("returns", returns)], maps)
 

@@ -10,7 +10,12 @@ except ModuleNotFoundError as error:
         "secateur.learn needs PyTorch: pip install torch", name="torch"
     ) from error
 
-from .blackbox import AdaptiveImplicitMLELayer, BlackboxLayer, ImplicitMLELayer, NegativeIdentityLayer
+from .blackbox import (
+    AdaptiveImplicitMLELayer,
+    BlackboxLayer,
+    ImplicitMLELayer,
+    NegativeIdentityLayer,
+)
 from .cave import CaVE
 from .comparison import Comparison, compare
 from .evaluation import regret
@@ -23,7 +28,34 @@ from .smoothed import MIPLayer, QPLayer
 from .surrogates import PerturbationGradient, SPOPlus, TwoStage
 from .training import History, fit
 
-__all__ = ["AdaptiveImplicitMLELayer", "BlackboxLayer", "CaVE", "Comparison", "DecisionLoss", "FenchelYoung", "FrankWolfeFenchelYoung", "FrankWolfeLayer", "History", "ImplicitMLELayer", "ListwiseRanking", "MAP", "MIPLayer", "NCE", "NegativeIdentityLayer", "PairwiseRanking", "PerturbationGradient", "PerturbedLayer", "PointwiseRanking", "QPLayer", "SPOPlus", "SolveError", "TwoStage", "compare", "fit", "regret"]
+__all__ = [
+    "MAP",
+    "NCE",
+    "AdaptiveImplicitMLELayer",
+    "BlackboxLayer",
+    "CaVE",
+    "Comparison",
+    "DecisionLoss",
+    "FenchelYoung",
+    "FrankWolfeFenchelYoung",
+    "FrankWolfeLayer",
+    "History",
+    "ImplicitMLELayer",
+    "ListwiseRanking",
+    "MIPLayer",
+    "NegativeIdentityLayer",
+    "PairwiseRanking",
+    "PerturbationGradient",
+    "PerturbedLayer",
+    "PointwiseRanking",
+    "QPLayer",
+    "SPOPlus",
+    "SolveError",
+    "TwoStage",
+    "compare",
+    "fit",
+    "regret",
+]
 
 #: Names whose modules import libraries that the rest of training does not need.
 _ON_DEMAND = {

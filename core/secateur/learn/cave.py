@@ -1,4 +1,4 @@
-"""CaVE (Tang and Khalil, 2024): aligning predictions with the cone that makes a decision optimal."""
+"""CaVE (Tang and Khalil, 2024): aligning predictions with the cone of the best decision."""
 
 from typing import Any
 
@@ -37,7 +37,9 @@ class CaVE(Loss):
         if isinstance(problem, ShortestPath) and problem.directed:
             linear, self._columns = problem.as_linear(), problem.arcs.edge
         if not isinstance(linear, LinearProblem) or not linear.rigid:
-            raise ValueError(f"CaVE needs fixed, explicit rows or a directed graph, not {problem!r}")
+            raise ValueError(
+                f"CaVE needs fixed, explicit rows or a directed graph, not {problem!r}"
+            )
         self._linear = linear
         norms = np.sqrt((linear.A * linear.A).sum(axis=1))
         self._normals = (linear.A * (1 / np.where(norms > 0, norms, 1))[:, None]).T.tocsr()
@@ -46,7 +48,9 @@ class CaVE(Loss):
 
     def evaluate(self, minibatch: Minibatch) -> tuple[Floats, Floats]:
         linear, x = self._linear, minibatch.best[:, self._columns]
-        values = minibatch.at(minibatch.predicted).merged() | {self.oracle.target: minibatch.predicted}
+        values = minibatch.at(minibatch.predicted).merged() | {
+            self.oracle.target: minibatch.predicted
+        }
         data, activity = linear.data(values), (linear.A @ x.T).T
         tight = {
             "row_lower": activity <= data.row_lower + TIGHT,
@@ -65,8 +69,10 @@ class CaVE(Loss):
         by_cost = linear.sign * (goal - cosine[:, None] * direction) / length
         return 1 - cosine, linear.pull_back(self.oracle.target, {"cost": by_cost}, values)
 
-    def _feasible_part(self, minibatch: Minibatch, direction: Floats, tight: dict[str, Any]) -> Floats:
-        """Project each direction onto the moves that stay feasible. What is left lies in the cone."""
+    def _feasible_part(
+        self, minibatch: Minibatch, direction: Floats, tight: dict[str, Any]
+    ) -> Floats:
+        """Project each direction onto the feasible moves. What is left lies in the cone."""
         limits = {
             name: read_only(np.where(flags, 0.0, -np.inf if "lower" in name else np.inf))
             for name, flags in tight.items()
@@ -74,7 +80,9 @@ class CaVE(Loss):
         cones = self._cone.instances({}, limits | {"cost": read_only(-direction)})
         examples, moves = minibatch.examples, []
         for index, values in enumerate(cones):
-            solve = self._projector.solve(values, 0.5, examples[index].smoothed if examples else None)
+            solve = self._projector.solve(
+                values, 0.5, examples[index].smoothed if examples else None
+            )
             if solve.status not in USABLE:
                 raise SolveError(index, solve.status, "the projection onto its cone")
             moves.append(solve.x)

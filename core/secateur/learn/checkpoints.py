@@ -27,11 +27,16 @@ def save(path: str | os.PathLike[str], run: "Run") -> None:
         **{f"optimizer{index}": state for index, state in optimizer["state"].items()},
     }
     arrays = {
-        f"{group}/{name}": (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+        f"{group}/{name}": (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(
+            force=True
+        )
         for group, tensors in groups.items()
         for name, tensor in tensors.items()
     }
-    arrays |= {"history/loss": np.array(run.history), "history/validation": np.array(run.history.validation)}
+    arrays |= {
+        "history/loss": np.array(run.history),
+        "history/validation": np.array(run.history.validation),
+    }
     header = {"run": run.identity, "rates": [group["lr"] for group in optimizer["param_groups"]]}
     archive.write(path, _KIND, header, arrays)
 

@@ -57,7 +57,8 @@ class Comparison(dict[str, Result]):
             rows.append((name, f"{result.regret.mean():.4f}", interval, error, seconds))
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         return "\n".join(
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+            for row in rows
         )
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
@@ -100,7 +101,9 @@ def compare(
         raise ValueError("compare needs a seed or more, and losses or layers of secateur.learn")
     oracle = next(iter(methods.values())).oracle
     features, targets, known = (*train, None)[:3]
-    runs: dict[str, list[tuple[float, float, float, torch.nn.Module]]] = {name: [] for name in methods}
+    runs: dict[str, list[tuple[float, float, float, torch.nn.Module]]] = {
+        name: [] for name in methods
+    }
     judge = None
     jobs = [(seed, name) for seed in range(seeds) for name in methods]
     for seed, name in tqdm(jobs, unit=" runs", disable=None if progress is None else not progress):
@@ -110,7 +113,16 @@ def compare(
         data = Data.checked(oracle.problem, next(model.parameters()), *test)
         judge = judge or Judge(oracle, data.targets, data.known)
         method, started = copy.deepcopy(methods[name]), perf_counter()
-        fit(model, method, features, targets, seed=seed, known=known, progress=False, **fit_arguments)
+        fit(
+            model,
+            method,
+            features,
+            targets,
+            seed=seed,
+            known=known,
+            progress=False,
+            **fit_arguments,
+        )
         seconds = perf_counter() - started
         with torch.no_grad():
             predicted = to_array("predicted", model.eval()(data.features))

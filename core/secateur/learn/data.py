@@ -53,14 +53,18 @@ class Data:
             if problem is None:
                 raise ValueError("known parameters need a loss of secateur.learn")
             parameter = problem.parameter(name)
-            array = parameter.check_batch(to_array(name, value) if torch.is_tensor(value) else value)
+            array = parameter.check_batch(
+                to_array(name, value) if torch.is_tensor(value) else value
+            )
             if array.shape == parameter.shape:
                 shared[name] = array
             elif len(array) == count:
                 varying[name] = array
             else:
                 raise ValueError(f"{name} has {len(array)} rows, and features has {count}")
-        return cls(tensors["features"], tensors.get("targets"), tensors.get("decisions"), varying, shared)
+        return cls(
+            tensors["features"], tensors.get("targets"), tensors.get("decisions"), varying, shared
+        )
 
     def __len__(self) -> int:
         return len(self.features)
@@ -73,7 +77,9 @@ class Data:
     def take(self, rows: torch.Tensor) -> "Data":
         """Return some of the examples."""
         tensors = self.features, self.targets, self.decisions
-        features, targets, decisions = (None if t is None else t.index_select(0, rows.to(t.device)) for t in tensors)
+        features, targets, decisions = (
+            None if t is None else t.index_select(0, rows.to(t.device)) for t in tensors
+        )
         varying = {name: array[rows.numpy()] for name, array in self.varying.items()}
         assert features is not None
         return Data(features, targets, decisions, varying, self.shared)

@@ -84,7 +84,9 @@ class Judge:
         chosen = minibatch.solve(minibatch.at(minibatch.predicted), "the predicted values").x
         achieved = minibatch.objectives(chosen, truth)
         if worst:
-            achieved = np.maximum(achieved, minibatch.objectives(_worst_ties(minibatch, chosen), truth))
+            achieved = np.maximum(
+                achieved, minibatch.objectives(_worst_ties(minibatch, chosen), truth)
+            )
         if self._best is None:
             batch = minibatch.solve(truth, "the true values")
             self._best = minibatch.objectives(batch.x, truth)

@@ -81,7 +81,9 @@ class DecisionLoss(Loss):
 
     imitates = True
 
-    def __init__(self, layer: Layer, prediction_weight: float = 0.0, reduction: str = "mean") -> None:
+    def __init__(
+        self, layer: Layer, prediction_weight: float = 0.0, reduction: str = "mean"
+    ) -> None:
         torch.nn.Module.__init__(self)  # The oracle is the layer's.
         if not isinstance(layer, Layer):
             raise ValueError(f"DecisionLoss needs a layer, not a {type(layer).__name__}")

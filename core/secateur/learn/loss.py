@@ -57,9 +57,13 @@ class Loss(Method):
             known, **named: Other parameters of the problem, shared or with a leading axis.
         """
         if decisions is not None and not self.imitates:
-            raise ValueError(f"{type(self).__name__} needs true values; it cannot imitate decisions")
+            raise ValueError(
+                f"{type(self).__name__} needs true values; it cannot imitate decisions"
+            )
         predicted = float_tensor("predicted", predicted)
-        minibatch = Minibatch(self.oracle, predicted, true, decisions, keys, {**(known or {}), **named})
+        minibatch = Minibatch(
+            self.oracle, predicted, true, decisions, keys, {**(known or {}), **named}
+        )
         values, gradient = self.evaluate(minibatch)
         if minibatch.single:
             return _Evaluated.apply(predicted, values[0], gradient[0])

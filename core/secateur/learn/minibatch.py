@@ -59,7 +59,9 @@ class Minibatch:
         self._true = None if true is None else _checked("true ", oracle.parameter, true)
         self.decisions: Floats | None = None
         if decisions is not None:
-            self.decisions = _checked("", Parameter("decisions", np.zeros(self.problem.size)), decisions)
+            self.decisions = _checked(
+                "", Parameter("decisions", np.zeros(self.problem.size)), decisions
+            )
         for name, array in (("true values", self._true), ("decisions", self.decisions)):
             if array is not None and len(array) != len(self):
                 raise ValueError(f"there are {len(self)} predictions but {len(array)} {name}")
@@ -93,7 +95,9 @@ class Minibatch:
     @cached_property
     def _data(self) -> list[bytes]:
         """For each example, the bytes of everything that its best decision depends on."""
-        rows = list(map(np.ndarray.tobytes, self.true if self.decisions is None else self.decisions))
+        rows = list(
+            map(np.ndarray.tobytes, self.true if self.decisions is None else self.decisions)
+        )
         return list(map(bytes.__add__, rows, self.contexts)) if self._known else rows
 
     @cached_property
@@ -132,7 +136,9 @@ class Minibatch:
         """Solve with these values of the target, which may have overflowed on their way here."""
         instances = self.at(self.oracle.parameter.check_batch(values), rows)
         batch = self.solve(instances, what, rows)
-        return Decided(batch.x, self.problem.sign * batch.objective, self.slopes(batch.x, instances))
+        return Decided(
+            batch.x, self.problem.sign * batch.objective, self.slopes(batch.x, instances)
+        )
 
     def decide_each(self, samples: Floats, what: str) -> "Decided":
         """`decide` for several values per example. They, and the results, have two leading axes."""

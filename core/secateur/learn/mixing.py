@@ -22,7 +22,7 @@ def _on_plane(gram: Floats, used: Indices, linear: Floats, total: float) -> Floa
 
 @kernel
 def _reweigh(gram: Floats, linear: Floats, weight: Floats, slot: int) -> None:
-    """Move to the best mixture of the used slots and a new one, dropping those that fall to zero."""
+    """Move to the best mixture of the used slots and a new one, freeing any that reach zero."""
     weight[slot] = 1e-300
     while True:
         used = weight.nonzero()[0]

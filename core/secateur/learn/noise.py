@@ -32,7 +32,11 @@ class Noise(torch.nn.Module):
         return _gamma_table(kappa, terms).take(picks.numpy())
 
     def get_extra_state(self) -> torch.Tensor:
-        return torch.empty(0, dtype=torch.uint8) if self._generator is None else self._generator.get_state()
+        return (
+            torch.empty(0, dtype=torch.uint8)
+            if self._generator is None
+            else self._generator.get_state()
+        )
 
     def set_extra_state(self, state: torch.Tensor) -> None:
         if self._generator is not None and len(state):
@@ -45,5 +49,7 @@ _TABLE = 2**16
 
 @cache
 def _gamma_table(kappa: float, terms: int) -> Floats:
-    gammas = np.random.default_rng(0).gamma(1 / kappa, kappa / np.arange(1, terms + 1), (_TABLE, terms))
+    gammas = np.random.default_rng(0).gamma(
+        1 / kappa, kappa / np.arange(1, terms + 1), (_TABLE, terms)
+    )
     return (gammas.sum(axis=1) - math.log(terms)) / kappa

@@ -55,7 +55,9 @@ class Oracle:
         self.unit = 1.0
         self._workers, self._budget = workers, budget
         self._threads: ThreadPoolExecutor | None = None
-        whole = self.pruner._backend.has("solve_batch") or solver_arguments.get("client") is not None
+        whole = (
+            self.pruner._backend.has("solve_batch") or solver_arguments.get("client") is not None
+        )
         self._lanes = 1 if whole else LANES
         self.uses_memories = wants_memories(self.pruner._backend.plugin)
         numbers = problem.size + sum(p.default.size for p in problem.parameters.values())

@@ -75,5 +75,7 @@ class FenchelYoung(_Perturbing, Loss):
         best = minibatch.best
         _, factors, (_, objective, slope) = self._perturb(minibatch)
         mean_slope = (slope if factors is None else slope * factors).mean(axis=1)
-        values = minibatch.objectives(best, minibatch.at(minibatch.predicted)) - objective.mean(axis=1)
+        values = minibatch.objectives(best, minibatch.at(minibatch.predicted)) - objective.mean(
+            axis=1
+        )
         return values, minibatch.slopes(best) - mean_slope

@@ -31,7 +31,11 @@ class Pool(torch.nn.Module):
         constants = minibatch.objectives(x, minibatch.at(np.zeros_like(minibatch.predicted)))
         slopes = minibatch.slopes(x).reshape(len(x), -1)
         rows = np.column_stack((_digests(minibatch), constants.round(9), slopes.round(9))) + 0.0
-        new = {key: row for key, row in zip(map(np.ndarray.tobytes, rows), rows, strict=True) if key not in self._seen}
+        new = {
+            key: row
+            for key, row in zip(map(np.ndarray.tobytes, rows), rows, strict=True)
+            if key not in self._seen
+        }
         if not new:
             return
         count = self._count + len(new)
@@ -64,6 +68,8 @@ class Pool(torch.nn.Module):
 
 def _digests(minibatch: Minibatch) -> Floats:
     contexts = minibatch.contexts
-    digest = {context: hashlib.blake2b(context, digest_size=8).digest() for context in set(contexts)}
+    digest = {
+        context: hashlib.blake2b(context, digest_size=8).digest() for context in set(contexts)
+    }
     halves = np.frombuffer(b"".join(map(digest.__getitem__, contexts)), dtype=np.uint32)
     return halves.reshape(-1, 2).astype(np.float64)

@@ -1,4 +1,4 @@
-"""Losses over a pool of feasible decisions: contrastive (Mulamba et al.), ranking (Mandi et al.)."""
+"""Losses over a pool of decisions: contrastive (Mulamba et al.), ranking (Mandi et al.)."""
 
 from typing import Any
 
@@ -77,7 +77,9 @@ class RankingLoss(PoolLoss):
 
     def evaluate(self, minibatch: Minibatch) -> tuple[Floats, Floats]:
         slopes, constants, usable = self._grow(minibatch)
-        scores, truth = (_scores(v, slopes, constants) for v in (minibatch.predicted, minibatch.true))
+        scores, truth = (
+            _scores(v, slopes, constants) for v in (minibatch.predicted, minibatch.true)
+        )
         values, by_score = self._compare(scores, truth, usable)
         return values, (by_score @ slopes).reshape(minibatch.predicted.shape)
 
@@ -107,7 +109,9 @@ class PairwiseRanking(RankingLoss):
 
     def _compare(self, scores: Floats, truth: Floats, usable: Mask) -> tuple[Floats, Floats]:
         best = _lowest(truth, usable)
-        excess = self.in_units(self.margin, 0.1) + (best * scores).sum(axis=1, keepdims=True) - scores
+        excess = (
+            self.in_units(self.margin, 0.1) + (best * scores).sum(axis=1, keepdims=True) - scores
+        )
         rivals = np.maximum(usable.sum(axis=1, keepdims=True) - 1, 1)
         weights = (usable & (excess > 0) & (best == 0)) / rivals
         return (weights * excess).sum(axis=1), best * weights.sum(axis=1, keepdims=True) - weights
@@ -120,13 +124,17 @@ class ListwiseRanking(RankingLoss):
         temperature: None is the target's unit.
     """
 
-    def __init__(self, problem: Problem, temperature: float | None = None, **arguments: Any) -> None:
+    def __init__(
+        self, problem: Problem, temperature: float | None = None, **arguments: Any
+    ) -> None:
         super().__init__(problem, **arguments)
         self.temperature = positive("temperature", temperature)
 
     def _compare(self, scores: Floats, truth: Floats, usable: Mask) -> tuple[Floats, Floats]:
         temperature = self.in_units(self.temperature, 1.0)
-        logits = torch.from_numpy(np.where(usable, np.stack((scores, truth)) / -temperature, -1e300))
+        logits = torch.from_numpy(
+            np.where(usable, np.stack((scores, truth)) / -temperature, -1e300)
+        )
         logarithms = logits.log_softmax(dim=2)
         believed, wanted = logarithms.exp().numpy()
         return -(wanted * logarithms[0].numpy()).sum(axis=1), (wanted - believed) / temperature

@@ -13,11 +13,11 @@ def spread(targets: torch.Tensor) -> float:
 
 @torch.no_grad()
 def suit_output_layer(
-    model: torch.nn.Module, features: torch.Tensor, targets: torch.Tensor
+    model: torch.nn.Module, features: torch.Tensor, targets: torch.Tensor, move: bool
 ) -> tuple[list[torch.nn.Parameter], float]:
     """Return the parameters that set the scale of the output, and a factor for their rate.
 
-    If the outputs are far off the scale of the targets, those parameters are first moved to it.
+    With `move`, outputs that are far off the scale of the targets are first brought to it.
     There are none if the output is not proportional to them, as after a sigmoid.
     """
     layer = _last_layer(model, features)
@@ -33,7 +33,7 @@ def suit_output_layer(
     roughly = unit > 1 and 16 * _size(outputs) < _size(grown) < 256 * _size(outputs)  # Softplus.
     if not weights or not (proportional or roughly) or outputs.numel() != targets.numel():
         return [], 1.0
-    if not _size(targets) / FAR_OFF <= _size(outputs) <= _size(targets) * FAR_OFF:
+    if move and not _size(targets) / FAR_OFF <= _size(outputs) <= _size(targets) * FAR_OFF:
         for weight in weights:
             weight.mul_(0.5 * unit / (_size(outputs) or 1.0))
         bias = getattr(layer, "bias", None)

@@ -26,7 +26,9 @@ class Smoother:
     def __init__(self, problem: Problem, backend: Any, plugins: Any) -> None:
         self._arguments = problem, backend, plugins
         self._problem = problem
-        self._open = lambda form: choose(form, backend, Settings(), plugins or installed(), "solve_smoothed")
+        self._open = lambda form: choose(
+            form, backend, Settings(), plugins or installed(), "solve_smoothed"
+        )
         self._backend = self._open(problem)
         self._restated = self._backend.problem is not problem
 
@@ -47,7 +49,9 @@ class Smoother:
 class Smoothed:
     """One smoothed solve, ready to be differentiated."""
 
-    def __init__(self, backend: Backend, solution: Solution, values: Values, restated: bool) -> None:
+    def __init__(
+        self, backend: Backend, solution: Solution, values: Values, restated: bool
+    ) -> None:
         self._backend, self._solution, self._values = backend, solution, values
         self.status = solution.status
         # A problem restated as an LP pays `cost @ x`, so its x is that LP's slope by the cost.
@@ -77,7 +81,7 @@ class SmoothedLayer(Layer):
 
     Args:
         problem, target: As for every method.
-        gamma: The weight of the penalty; None is a tenth of the target's unit.
+        gamma: The weight of the penalty; None is half the target's unit.
         backend: The plugin that smooths, or else the one that solves exactly where that is needed.
     """
 
@@ -93,26 +97,36 @@ class SmoothedLayer(Layer):
         **oracle_arguments: Any,
     ) -> None:
         plugins = oracle_arguments.get("plugins")
-        named = (plugins or installed()).get(backend.partition(":")[0]) if isinstance(backend, str) else None
+        named = (
+            (plugins or installed()).get(backend.partition(":")[0])
+            if isinstance(backend, str)
+            else None
+        )
         smooths, solves = (
             hook in named.hooks if named else hasattr(backend, hook)
             for hook in ("secateur_solve_smoothed", "secateur_solve")
         )
-        super().__init__(problem, target, None if smooths and not solves else backend, **oracle_arguments)
+        super().__init__(
+            problem, target, None if smooths and not solves else backend, **oracle_arguments
+        )
         self.gamma = positive("gamma", gamma)
         self._smoothing = backend if smooths else None, plugins
         self._smoother = Smoother(problem, *self._smoothing)
         self._warned = False
 
     def decide(self, minibatch: Minibatch) -> tuple[Floats, Backward]:
-        gamma, examples, solves = self.in_units(self.gamma, 0.1), minibatch.examples, []
+        gamma, examples, solves = self.in_units(self.gamma, 0.5), minibatch.examples, []
         for index, values in enumerate(minibatch.at(minibatch.predicted)):
-            solves.append(self._smooth(values, gamma, examples[index].smoothed if examples else None))
+            solves.append(
+                self._smooth(values, gamma, examples[index].smoothed if examples else None)
+            )
             if solves[-1].status not in USABLE:
                 raise SolveError(index, solves[-1].status, "the smoothed predictions")
 
         def backward(cotangent: Floats, names: Sequence[str]) -> list[Floats]:
-            found = [solve.gradients(row, names) for solve, row in zip(solves, cotangent, strict=True)]
+            found = [
+                solve.gradients(row, names) for solve, row in zip(solves, cotangent, strict=True)
+            ]
             gradients = [np.array([own[name] for own in found]) for name in names]
             if not self._warned and not any(gradient.any() for gradient in gradients):
                 self._warn_if_flat(solves, names, gamma)
@@ -129,8 +143,8 @@ class SmoothedLayer(Layer):
         if not any(g.any() for solve in solves for g in solve.gradients(probe, names).values()):
             self._warned = True
             warnings.warn(
-                f"every gradient of {type(self).__name__} is zero: at gamma={gamma:g} all decisions "
-                "in this batch are vertices. Raise gamma, to about the spread of the predictions",
+                f"every gradient of {type(self).__name__} is zero: at gamma={gamma:g} "
+                "all decisions in this batch are vertices. Raise gamma towards their costs' spread",
                 stacklevel=1,
             )
 
@@ -154,7 +168,11 @@ class MIPLayer(SmoothedLayer):
     differentiates_known = False  # Cuts depend on the sides.
 
     def __init__(
-        self, problem: Problem, gamma: float | None = None, max_cuts: int | None = None, **arguments: Any
+        self,
+        problem: Problem,
+        gamma: float | None = None,
+        max_cuts: int | None = None,
+        **arguments: Any,
     ) -> None:
         if not isinstance(problem, LinearProblem):
             raise ValueError(f"MIPLayer needs a linear problem, not {problem!r}")

@@ -82,11 +82,14 @@ def fit(
     if not weights:
         raise ValueError("model has no parameters to train")
     if epochs < 0 or batch_size < 1:
-        raise ValueError(f"epochs={epochs} must be 0 or more, and batch_size={batch_size} 1 or more")
+        raise ValueError(
+            f"epochs={epochs} must be 0 or more, and batch_size={batch_size} 1 or more"
+        )
     if patience is not None and validation is None:
         raise ValueError("patience needs validation data")
     problem = loss.oracle.problem if isinstance(loss, Loss) else None
     data = Data.checked(problem, weights[0], features, targets, known, decisions)
+    held_out: Data | None
     if isinstance(validation, tuple | list):
         held_out = Data.checked(problem, weights[0], *validation)
         held_out.shared.update({n: v for n, v in data.shared.items() if n not in held_out.known})
@@ -103,12 +106,24 @@ def fit(
         if warm_start and not resumes:
             if data.targets is None:
                 raise ValueError("warm_start needs targets")
-            fit(model, _squared_error, data.features, data.targets, warm_start, batch_size, lr, seed, progress=progress)
-        run = Run(model, loss, data, held_out, batch_size, lr, seed)
+            fit(
+                model,
+                _squared_error,
+                data.features,
+                data.targets,
+                warm_start,
+                batch_size,
+                lr,
+                seed,
+                progress=progress,
+            )
+        run = Run(model, loss, data, held_out, batch_size, lr, seed, resumes)
         if checkpoint is not None and resumes:
             checkpoints.restore(checkpoint, run)
         history, hidden = run.history, None if progress is None else not progress
-        with tqdm(initial=len(history), total=epochs, unit=" epochs", disable=hidden, delay=hidden is None) as bar:
+        with tqdm(
+            initial=len(history), total=epochs, unit=" epochs", disable=hidden, delay=hidden is None
+        ) as bar:
             while len(history) < epochs and not run.out_of(patience):
                 if checkpoint is not None and isinstance(loss, Loss):
                     loss.oracle.forget()  # A warm solver cannot be saved, and it breaks ties.
@@ -134,6 +149,7 @@ class Run:
         batch_size: int,
         lr: float,
         seed: int,
+        resumes: bool,
     ) -> None:
         self.model, self.loss, self.data, self.held_out = model, loss, data, held_out
         self.settings = {"batch_size": batch_size, "lr": lr, "seed": seed}
@@ -152,10 +168,14 @@ class Run:
             _seed(seed)
             probe = data.take(torch.randperm(len(data))[:_PROBE])
             assert probe.targets is not None
-            outputs, factor = suit_output_layer(model, probe.features, probe.targets.to(probe.features.device))
+            outputs, factor = suit_output_layer(
+                model, probe.features, probe.targets.to(probe.features.device), not resumes
+            )
             if isinstance(loss, Loss):
                 loss.oracle.unit = unit
-        others = [w for w in model.parameters() if w.requires_grad and all(w is not o for o in outputs)]
+        others = [
+            w for w in model.parameters() if w.requires_grad and all(w is not o for o in outputs)
+        ]
         groups = [{"params": outputs, "lr": lr * factor}, {"params": others, "lr": lr}]
         self.optimizer = torch.optim.Adam(
             [group for group in groups if group["params"]],
@@ -171,7 +191,9 @@ class Run:
         predicted = self.model(data.features)
         if not isinstance(self.loss, Loss):
             return self.loss(predicted, data.targets)
-        return self.loss(predicted, data.targets, decisions=data.decisions, keys=keys, known=data.known)
+        return self.loss(
+            predicted, data.targets, decisions=data.decisions, keys=keys, known=data.known
+        )
 
     def epoch(self) -> None:
         """Train on every example once, then validate."""
@@ -199,7 +221,11 @@ class Run:
     @torch.no_grad()
     def _validate(self, data: Data) -> None:
         self.model.eval()
-        scores = self._judge.regret(self.model(data.features)) if self._judge else self._value(data, None)
+        scores = (
+            self._judge.regret(self.model(data.features))
+            if self._judge
+            else self._value(data, None)
+        )
         self.history.validation.append(float(scores.mean()))
         if self.history.best_epoch == len(self.history) - 1:
             self.best_weights = copy.deepcopy(self.model.state_dict())
@@ -207,7 +233,9 @@ class Run:
     def out_of(self, patience: int | None) -> bool:
         """Whether the best epoch lies `patience` or more behind."""
         best = self.history.best_epoch
-        return patience is not None and best is not None and len(self.history) - 1 - best >= patience
+        return (
+            patience is not None and best is not None and len(self.history) - 1 - best >= patience
+        )
 
 
 def _seed(*numbers: int) -> None:

@@ -30,7 +30,9 @@ class Tour(LinearObjective):
         if cost.shape == (cities, cities) and np.allclose(cost, cost.T, atol=0, equal_nan=True):
             cost = cost[self.first, self.second]
         if cost.shape != self.first.shape:
-            raise ValueError(f"cost must be a symmetric matrix, or one number per pair; not {cost.shape}")
+            raise ValueError(
+                f"cost must be a symmetric matrix, or one number per pair; not {cost.shape}"
+            )
         super().__init__(cost)
 
     @property

@@ -63,7 +63,7 @@ def _cholesky(start: Array, row: Array, value: Floats, tight: Mask, free: Mask) 
         for a in range(count):
             for b in range(count):
                 product[slots[a], slots[b]] += entries[a] * entries[b]
-    return np.linalg.cholesky(product).T.copy() if size else product
+    return np.linalg.cholesky(product).T.copy() if size else product  # type: ignore[return-value]
 
 
 @kernel

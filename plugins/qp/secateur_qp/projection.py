@@ -139,7 +139,9 @@ class Projector:
         activity = self.A @ x
         slack = np.minimum(activity - limits.row_lower, limits.row_upper - activity)
         room = np.minimum(x - limits.lower, limits.upper - x)
-        return Projection(x, y, slack <= np.maximum(abs(y), 1e-7), room > np.maximum(abs(pulled - x), 1e-7))
+        return Projection(
+            x, y, slack <= np.maximum(abs(y), 1e-7), room > np.maximum(abs(pulled - x), 1e-7)
+        )
 
 
 def _inequalities(limits: Limits, equal: Mask) -> Mask:
@@ -206,10 +208,10 @@ def _judge(
         kept[i] = y[i] if tight[i] else 0.0
         dropped |= kept[i] != y[i]
     if error > 1 and dropped:
-        for j in free.nonzero()[0]:
+        for column in free.nonzero()[0]:
             change = 0.0
-            for entry in range(start[j], start[j + 1]):
+            for entry in range(start[column], start[column + 1]):
                 change += value[entry] * (kept[row[entry]] - y[row[entry]])
-            for entry in range(start[j], start[j + 1]):
+            for entry in range(start[column], start[column + 1]):
                 lack[row[entry]] -= value[entry] * change
     return x, error, tight, free, kept, lack

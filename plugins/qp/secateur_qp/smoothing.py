@@ -58,7 +58,10 @@ class Smoothing:
         factor = -self._problem.sign / (2 * gamma)
         point = data.cost * factor
         guess = None if memory is None else memory.arrays.get("multipliers")
-        if guess is not None and (guess.shape, guess.dtype) != (self._scale.shape, self._scale.dtype):
+        if guess is not None and (guess.shape, guess.dtype) != (
+            self._scale.shape,
+            self._scale.dtype,
+        ):
             guess = None
         found = self._projector.project(point, limits, guess)
         work = self._projector.iterations
@@ -85,7 +88,9 @@ class Smoothing:
             # Where two limits coincide, the one that presses gets the gradient.
             data, across = self._problem.data(values), across * self._scale
             activity, pulled = self._problem.A @ x, point + self._transposed @ y
-            on_lower = np.where(y != 0, y > 0, activity - data.row_lower <= data.row_upper - activity)
+            on_lower = np.where(
+                y != 0, y > 0, activity - data.row_lower <= data.row_upper - activity
+            )
             at_lower = pulled - data.lower <= data.upper - pulled
             weights |= {"row_lower": across * on_lower, "row_upper": across * ~on_lower}
             weights |= {"lower": rest * (~free & at_lower), "upper": rest * (~free & ~at_lower)}

@@ -24,7 +24,9 @@ def secateur_open(problem: sc.Problem, settings: sc.Settings) -> sc.Offer | None
         return Tours(problem, settings)
 
     reason = "a tour is a MIP with subtour rows added as needed"
-    return sc.Offer(50, reason, start, universe=0, elements="subtour rows", work="rows x iterations")
+    return sc.Offer(
+        50, reason, start, universe=0, elements="subtour rows", work="rows x iterations"
+    )
 
 
 @sc.hookimpl

@@ -79,13 +79,15 @@ class Relaxation:
             whole = self._search(scaled, x, floats(found.col_dual), deadline)
             if isinstance(whole, Status):
                 return sc.Solution(whole, work=work)
-            x, needed = whole, np.ones(len(self.sets), dtype=bool)
+            x = whole
             broken = broken_subtours(x, *self._ends, cities)
         details = {} if len(broken) else {"route": lambda: self._problem.route(x)}
         evidence = Evidence(self.sets[needed], broken)
         return sc.Solution(Status.OPTIMAL, float(cost @ x), x.copy(), work, evidence, **details)
 
-    def _search(self, cost: Floats, relaxed: Floats, reduced: Floats, deadline: float) -> Floats | Status:
+    def _search(
+        self, cost: Floats, relaxed: Floats, reduced: Floats, deadline: float
+    ) -> Floats | Status:
         """Solve the MIP, with the edges fixed that the LP's reduced costs prove cannot change."""
         start, edge, value, upper = subtour_rows(self.sets, *self._ends)
         subtours = sparse.csr_array((value, edge, start), (len(upper), len(cost)))
@@ -138,6 +140,8 @@ class Tours:
             if solution.evidence is None:
                 return solution
             if not len(solution.evidence.broken):
+                # If the LP was fractional, rows that are slack in it may be needed too.
+                solution.evidence = solution.evidence._replace(needed=relaxation.sets)
                 if memory is not None:
                     memory.arrays["subtours"] = relaxation.sets[-self._problem.cities :]
                 return solution

@@ -1,0 +1,177 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+
+import secateur as sc
+from secateur import generate, learn
+
+GRID = generate.grid(4, 4)
+FEATURES, COSTS = generate.costs_from_features(400, GRID.size, noise=0.2)
+TRAIN, TEST = slice(300), slice(300, None)
+
+
+def network(size=GRID.size, *tail):
+    torch.manual_seed(0)
+    hidden = torch.nn.Linear(5, 16), torch.nn.ReLU(), torch.nn.Dropout(0.1)
+    return torch.nn.Sequential(*hidden, torch.nn.Linear(16, size), *tail)
+
+
+def predict(model, rows=TEST):
+    return model.eval()(torch.tensor(FEATURES[rows]).float()).detach().numpy()
+
+
+def assert_same_weights(a, b):
+    torch.testing.assert_close(a.state_dict(), b.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    "method", [learn.SPOPlus, learn.TwoStage, learn.FenchelYoung, learn.QPLayer]
+)
+@pytest.mark.parametrize(("scale", "shift"), [(1e-6, 0), (1e6, 0), (1, 1000)])
+def test_defaults_work_on_targets_of_any_scale(method, scale, shift):
+    results = []
+    for costs in (COSTS, COSTS * scale + shift):  # Every route is equally long: shifts are free.
+        model = network()
+        learn.fit(model, method(GRID), FEATURES[TRAIN], costs[TRAIN], epochs=6)
+        results.append(learn.regret(GRID, predict(model), COSTS[TEST], normalize=True).mean())
+    assert results[1] < min(1.5 * results[0] + 0.005, 0.06)
+    if method is learn.TwoStage:
+        assert np.std(predict(model) - costs[TEST]) < 0.6 * costs.std()
+        assert abs(np.mean(predict(model) - costs[TEST])) < 0.3 * costs.std()
+
+
+def test_a_positive_output_layer_reaches_large_targets():
+    model = network(GRID.size, torch.nn.Softplus())
+    learn.fit(model, torch.nn.MSELoss(), FEATURES[TRAIN], 1e4 * COSTS[TRAIN])
+    assert np.mean((predict(model) / 1e4 - COSTS[TEST]) ** 2) < 0.3 * COSTS.var()
+
+
+def test_early_stopping_restores_the_best_weights():
+    model, held_out = network(), (FEATURES[TEST], COSTS[TEST])
+    history = learn.fit(
+        model, learn.SPOPlus(GRID), FEATURES[:40], COSTS[:40], 200, validation=held_out, patience=4
+    )
+    assert len(history) == history.best_epoch + 5 < 200
+    assert learn.regret(GRID, predict(model), COSTS[TEST]).mean() == pytest.approx(
+        min(history.validation)
+    )
+
+
+def test_known_parameters_follow_their_examples():
+    problem = sc.LinearProblem(np.ones(24), np.ones((1, 24)), upper=1)
+    demand = np.random.default_rng(0).integers(1, 24, (400, 1))
+    loss, model = learn.SPOPlus(problem), network()
+    history = learn.fit(
+        model, loss, FEATURES, COSTS, 3, known={"row_lower": demand}, validation=0.25
+    )
+    expected = learn.regret(problem, predict(model), COSTS[TEST], row_lower=demand[TEST]).mean()
+    assert min(history.validation) == pytest.approx(expected) != 0
+    demand[217] = 25
+    with pytest.raises(learn.SolveError, match="instance 217 has the status 'infeasible'"):
+        learn.fit(model, loss, FEATURES, COSTS, known={"row_lower": demand})
+
+
+def test_a_seed_fixes_the_result_at_any_number_of_workers():
+    problem, tied, models = GRID.as_linear(), COSTS[:64].round(), []
+    state = torch.get_rng_state()
+    for workers, seed in ((1, 0), (2, 0), (3, 0), (1, 1)):
+        models.append(network())
+        state = torch.get_rng_state()
+        loss = learn.FenchelYoung(problem, samples=2, backend="highs", workers=workers)
+        learn.fit(models[-1], loss, FEATURES[:64], tied, 3, seed=seed)
+        assert torch.equal(state, torch.get_rng_state())
+    assert_same_weights(models[0], models[1])
+    assert_same_weights(models[0], models[2])
+    assert not torch.equal(models[0][0].weight, models[3][0].weight)
+
+
+def test_losses_work_in_a_users_own_loop_with_loader_workers():
+    data = torch.utils.data.TensorDataset(torch.tensor(FEATURES).float(), torch.tensor(COSTS))
+    model, loss, means = network(), learn.SPOPlus(GRID, backend="highs"), []
+    optimizer = torch.optim.Adam(model.parameters(), 0.02)
+    for _ in range(2):
+        values = []
+        for features, costs in torch.utils.data.DataLoader(data, 40, num_workers=1):
+            optimizer.zero_grad()
+            values.append(loss(model(features), costs))
+            values[-1].backward()
+            optimizer.step()
+        means.append(torch.stack(values).mean())
+    assert means[1] < 0.8 * means[0]
+
+
+@pytest.mark.parametrize(
+    "make_loss",
+    [
+        lambda: learn.SPOPlus(GRID, backend="highs"),
+        lambda: learn.ListwiseRanking(GRID, solve_share=0.5),
+        lambda: learn.AdaptiveImplicitMLELayer(GRID, seed=3),
+        torch.nn.MSELoss,
+    ],
+)
+def test_a_resumed_run_equals_an_unbroken_one(tmp_path, make_loss):
+    def run(epochs, name):
+        model = network()
+        arguments = {"validation": 0.2, "checkpoint": tmp_path / name, "warm_start": 1}
+        return model, learn.fit(
+            model, make_loss(), FEATURES[:80], COSTS[:80].round(), epochs, **arguments
+        )
+
+    run(2, "broken")
+    (resumed, history), (unbroken, expected) = run(5, "broken"), run(5, "whole")
+    assert_same_weights(resumed, unbroken)
+    assert (history, history.validation) == (expected, expected.validation)
+
+
+def test_another_runs_checkpoint_is_refused(tmp_path):
+    path, model = tmp_path / "run", network()
+    learn.fit(model, learn.SPOPlus(GRID), FEATURES, COSTS, 1, checkpoint=path)
+    saved, before = path.read_bytes(), copy.deepcopy(model)
+    with pytest.raises(ValueError, match="another data set"):
+        learn.fit(model, learn.SPOPlus(GRID), FEATURES, 1000 * COSTS, 2, checkpoint=path)
+    with pytest.raises(ValueError, match="another problem"):
+        learn.fit(model, learn.SPOPlus(generate.grid(25, 1)), FEATURES, COSTS, 2, checkpoint=path)
+    assert path.read_bytes() == saved
+    assert_same_weights(model, before)
+    path.write_bytes(saved[:-100])
+    with pytest.raises(ValueError, match="truncated"):
+        learn.fit(model, learn.SPOPlus(GRID), FEATURES, COSTS, 2, checkpoint=path)
+
+
+def test_compare_ranks_methods_and_plots_them(tmp_path):
+    features, costs = generate.costs_from_features(600, GRID.size, degree=8, noise=0.1)
+    methods = {"two-stage": learn.TwoStage(GRID), "SPO+ $": learn.SPOPlus(GRID)}
+    table = learn.compare(
+        lambda: torch.nn.Linear(5, GRID.size),
+        methods,
+        (features[:300], costs[:300]),
+        (features[300:], costs[300:]),
+        seeds=2,
+    )
+    assert list(table) == ["SPO+ $", "two-stage"]
+    best = table["SPO+ $"]
+    predicted = best.models[1](torch.tensor(features[300:]).float())
+    assert best.regret[1] == pytest.approx(
+        learn.regret(GRID, predicted, costs[300:], normalize=True).mean()
+    )
+    assert best.interval == pytest.approx(12.706 * abs(np.diff(best.regret)[0]) / 2, rel=1e-3)
+    assert best.error.mean() > table["two-stage"].error.mean()
+    assert f"{best.regret.mean():.4f}" in str(table).splitlines()[1]
+    table.plot(tmp_path / "regret.png")
+    assert (tmp_path / "regret.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("sense", ["min", "max"])
+def test_worst_tie_and_normalised_regret_match_enumeration(sense):
+    problem = sc.LinearProblem(np.ones(5), np.ones((1, 5)), 1, 1, sense=sense)
+    random = np.random.default_rng(0)
+    predicted, true = random.integers(3, size=(40, 5)) * 1.0, random.uniform(1, 2, (40, 5))
+    predicted[0], predicted[1] = 0, [1, 1 + 1e-3, 1 + 1e-3, 1, 1 + 1e-3]
+    signed, truth = problem.sign * predicted, problem.sign * true
+    ties = signed == signed.min(axis=1, keepdims=True)
+    worst = np.where(ties, truth, -np.inf).max(axis=1) - truth.min(axis=1)
+    assert learn.regret(problem, predicted, true, ties="worst") == pytest.approx(worst)
+    normalised = learn.regret(problem, predicted, true, ties="worst", normalize=True)
+    assert normalised.mean() == pytest.approx(worst.sum() / abs(truth.min(axis=1)).sum())
