@@ -6,7 +6,7 @@ from .arrays import Floats, Mask
 from .problems.linear import LinearData, LinearProblem
 from .pruning.memory import Memory
 
-#: How far a starting point may miss a bound or side, plus rounding in proportion to the value.
+#: How far a point may miss a bound or side, plus rounding in proportion to the value.
 TOLERANCE = 1e-7
 ROUNDING = 1e-11
 #: The solutions that one training example keeps.
@@ -41,6 +41,14 @@ def feasible(problem: LinearProblem, data: LinearData, points: Floats) -> Mask:
         _within(points, data.lower, data.upper)
         & _within((problem.A @ points.T).T, data.row_lower, data.row_upper)
         & (whole == whole.round()).all(axis=1)
+    )
+
+
+def whole_bounds(problem: LinearProblem, data: LinearData) -> LinearData:
+    """Round the bounds of integer variables inwards."""
+    return data._replace(
+        lower=np.where(problem.integer, np.ceil(data.lower - TOLERANCE), data.lower),
+        upper=np.where(problem.integer, np.floor(data.upper + TOLERANCE), data.upper),
     )
 
 

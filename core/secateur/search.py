@@ -64,15 +64,8 @@ def scaled(problem: LinearProblem, data: LinearData) -> tuple[LinearData, float]
     if 1e-2 <= unit <= 1e4:
         unit = 1.0  # Branch and bound prunes harder if whole costs stay whole.
     unit *= problem.sign
-    return whole_bounds(problem, data)._replace(cost=data.cost / unit, offset=np.zeros(())), unit
-
-
-def whole_bounds(problem: LinearProblem, data: LinearData) -> LinearData:
-    """Round the bounds of integer variables inwards."""
-    return data._replace(
-        lower=np.where(problem.integer, np.ceil(data.lower - incumbents.TOLERANCE), data.lower),
-        upper=np.where(problem.integer, np.floor(data.upper + incumbents.TOLERANCE), data.upper),
-    )
+    data = incumbents.whole_bounds(problem, data)
+    return data._replace(cost=data.cost / unit, offset=np.zeros(())), unit
 
 
 def crossed(data: LinearData) -> bool:

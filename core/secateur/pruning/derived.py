@@ -2,7 +2,7 @@
 
 from ..backend import Backend
 from ..problems.linear import LinearProblem
-from . import rows
+from . import integer, rows
 
 
 def pruning_hooks(backend: Backend) -> Backend | None:
@@ -11,4 +11,8 @@ def pruning_hooks(backend: Backend) -> Backend | None:
     declined = backend.has("open") and backend.offer.universe is None
     if backend.has(*needed) and not declined:
         return backend
-    return rows.derive(backend) if isinstance(backend.problem, LinearProblem) else None
+    if not isinstance(backend.problem, LinearProblem):
+        return None
+    if backend.settings.certify and backend.problem.integer.any():
+        return integer.derive(backend)
+    return rows.derive(backend)

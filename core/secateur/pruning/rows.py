@@ -12,15 +12,13 @@ import numpy as np
 from ..arrays import NO_ELEMENTS, Floats, Indices
 from ..backend import Backend, choose
 from ..hookspecs import Outlook, hookimpl
+from ..incumbents import ROUNDING, TOLERANCE
 from ..plugins import checked
 from ..problems.linear import LinearData, LinearProblem
 from ..problems.parameters import Values
 from ..solution import Solution, Status
 from .memory import Memory
 
-#: A row may be off by this much, plus rounding in proportion to its activity.
-TOLERANCE = 1e-7
-ROUNDING = 1e-11
 #: Adding only the worst few rows keeps the restricted problem small.
 ROWS_PER_REPAIR = 10
 
@@ -29,10 +27,6 @@ def derive(backend: Backend) -> Backend:
     """Return the three pruning hooks for the linear problem that `backend` solves."""
     problem = backend.problem
     assert isinstance(problem, LinearProblem)
-
-    def open_smaller(smaller: LinearProblem) -> Backend:
-        settings = replace(backend.settings, pruning=False)
-        return choose(smaller, backend.plugin.implementation, settings, backend.plugins)
 
     rows, columns = problem.A.shape
     hopeless = backend.offer.outlook is Outlook.NO_GAIN or rows <= columns
@@ -43,8 +37,39 @@ def derive(backend: Backend) -> Backend:
         elements="rows",
         outlook=Outlook.NO_GAIN if hopeless else Outlook.MAY_PAY,
     )
-    plugin = checked("rows", RowPruning(problem, open_smaller))
+    plugin = checked("rows", RowPruning(problem, opener(backend)))
     return Backend(backend.plugins, plugin, problem, offer, backend.settings)
+
+
+def opener(backend: Backend) -> Callable[[LinearProblem], Backend]:
+    """Return what opens the same plugin, with the same settings, for a smaller problem."""
+    settings = replace(backend.settings, pruning=False)
+    return lambda smaller: choose(smaller, backend.plugin.implementation, settings, backend.plugins)
+
+
+def only(data: LinearData, kept: Indices) -> LinearData:
+    """Return an instance's numbers for the kept rows."""
+    return data._replace(row_lower=data.row_lower[kept], row_upper=data.row_upper[kept])
+
+
+def restricted(problem: LinearProblem, data: LinearData, kept: Indices) -> LinearProblem:
+    """Return an instance on the kept rows, as a problem with the standard parameters."""
+    row_names = problem.row_names
+    return LinearProblem(
+        A=problem.A[kept],
+        integer=problem.integer,
+        sense=problem.sense,
+        names=problem.names,
+        row_names=[row_names[row] for row in kept],
+        **only(data, kept)._asdict(),
+    )
+
+
+def excess(problem: LinearProblem, data: LinearData, x: Floats) -> Floats:
+    """Return how far each row lies outside its sides, in tolerances; negative inside."""
+    activity = problem.A @ x
+    outside = np.maximum(data.row_lower - activity, activity - data.row_upper)
+    return outside / (TOLERANCE + ROUNDING * np.abs(activity))
 
 
 class RowPruning:
@@ -62,12 +87,9 @@ class RowPruning:
     ) -> Solution:
         problem, kept = self._problem, memory.kept
         data = problem.data(values)
-        given = data._replace(row_lower=data.row_lower[kept], row_upper=data.row_upper[kept])
+        given = only(data, kept)
         if memory.scratch is None or memory.scratch[0] is not kept:
-            smaller = LinearProblem(
-                A=problem.A[kept], integer=problem.integer, sense=problem.sense, **given._asdict()
-            )
-            memory.scratch = kept, self._open_smaller(smaller)
+            memory.scratch = kept, self._open_smaller(restricted(problem, data, kept))
         backend = memory.scratch[1]
         solution = backend.solve(backend.problem.instance(given._asdict()), None, time_limit)
         solution.evidence = None
@@ -81,7 +103,7 @@ class RowPruning:
     def secateur_extract(self, values: Values, solution: Solution) -> Indices:
         if not solution.has_x:
             return NO_ELEMENTS
-        return np.flatnonzero(self._excess(self._problem.data(values), solution.x) >= -10)
+        return np.flatnonzero(excess(self._problem, self._problem.data(values), solution.x) >= -10)
 
     @hookimpl
     def secateur_certify(self, values: Values, solution: Solution) -> Solution | Indices:
@@ -89,15 +111,9 @@ class RowPruning:
             return solution
         if not solution.has_x:
             return NO_ELEMENTS
-        excess = self._excess(self._problem.data(values), solution.x)
-        violated = np.flatnonzero(excess > 1)
+        outside = excess(self._problem, self._problem.data(values), solution.x)
+        violated = np.flatnonzero(outside > 1)
         if not len(violated):
             return solution
         most = max(ROWS_PER_REPAIR, self._problem.size // 4)
-        return violated[np.argsort(-excess[violated])[:most]]
-
-    def _excess(self, data: LinearData, x: Floats) -> Floats:
-        """Return how far each row lies outside its sides, in tolerances; negative inside."""
-        activity = self._problem.A @ x
-        excess = np.maximum(data.row_lower - activity, activity - data.row_upper)
-        return excess / (TOLERANCE + ROUNDING * np.abs(activity))
+        return violated[np.argsort(-outside[violated])[:most]]

@@ -1,0 +1,229 @@
+"""Certified pruning of a MIP, derived from any backend's full solve.
+
+The universe is the columns, then the rows. Before each restricted solve, the best remembered
+solution and the duals of the LP relaxation fix every integer variable that provably cannot move.
+Columns that are not kept are held at their bound as well, and rows that are not kept are left out.
+The proof is that the answer meets every row, and that the duals fix those columns against it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import inf
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from .. import incumbents
+from ..arrays import NO_ELEMENTS, Floats, Indices, Mask
+from ..backend import Backend, choose
+from ..hookspecs import Outlook, Settings, hookimpl
+from ..plugins import PluginError, checked
+from ..problems.linear import LinearData, LinearProblem
+from ..problems.parameters import Values
+from ..solution import Solution, Status
+from . import rows
+from .fixing import DualBound
+from .memory import Memory
+
+#: The solutions remembered: as many as hold this many numbers, within these limits.
+POOL_NUMBERS, POOL_LEAST, POOL_MOST = 2**17, 4, 1024
+#: Rows are left out only with this many in all, and for each column. A repair is a whole search.
+LAZY_ROWS, LAZY_ROWS_PER_COLUMN = 200, 5
+#: Columns are held without proof only if at most this share of the unproved ones stays free.
+FREE_SHARE = 0.33
+#: A row is kept while its slack is below this multiple of its largest entry.
+NEAR = 1.0
+#: The work of solving the relaxation, beyond its iterations.
+RELAXATION_WORK = 10
+
+
+def derive(backend: Backend) -> Backend:
+    """Return the three pruning hooks for the MIP that `backend` solves."""
+    problem = backend.problem
+    assert isinstance(problem, LinearProblem)
+    hopeless = backend.offer.outlook is Outlook.NO_GAIN
+    offer = replace(
+        backend.offer,
+        start=lambda: None,
+        universe=sum(problem.A.shape),
+        elements="columns and rows",
+        outlook=Outlook.NO_GAIN if hopeless else Outlook.MAY_PAY,
+    )
+    plugin = checked("integer", IntegerPruning(backend, rows.opener(backend)))
+    return Backend(backend.plugins, plugin, problem, offer, backend.settings)
+
+
+@dataclass
+class Attempt:
+    """What is known of one instance, from one repair to the next. Costs are minimised."""
+
+    values: Values
+    round: int
+    data: LinearData
+    cost: Floats
+    dual: DualBound
+    relaxed: Floats | None
+    """The optimum of the LP relaxation."""
+    best: Floats | None = None
+    """The best point known that is feasible for the whole problem."""
+    held: Indices = field(default_factory=lambda: NO_ELEMENTS)
+    """The columns that the last restricted solve held at their bound without proof."""
+
+    def consider(self, x: Floats) -> None:
+        if self.cost @ x < self.cutoff:
+            self.best = x.copy()
+
+    @property
+    def cutoff(self) -> float:
+        return inf if self.best is None else float(self.cost @ self.best)
+
+
+class IntegerPruning:
+    """The restricted solve, extract and certify hooks for a MIP."""
+
+    def __init__(self, backend: Backend, open_smaller: Callable[[LinearProblem], Backend]) -> None:
+        problem = backend.problem
+        assert isinstance(problem, LinearProblem)
+        self._problem, self._plugins, self._open_smaller = problem, backend.plugins, open_smaller
+        m, n = problem.A.shape
+        self._lazy = m >= max(LAZY_ROWS, LAZY_ROWS_PER_COLUMN * n)
+        self._all_rows = np.arange(m)
+        self._pool = min(max(POOL_NUMBERS // n, POOL_LEAST), POOL_MOST)
+        self._attempt: Attempt | None = None
+
+    @cached_property
+    def _relaxation(self) -> Backend | None:
+        problem = self._problem
+        lp = LinearProblem(A=problem.A, sense=problem.sense, **problem.defaults._asdict())
+        try:
+            return choose(lp, None, Settings(), self._plugins)
+        except PluginError:
+            return None
+
+    @cached_property
+    def _transposed(self) -> tuple[Any, Any]:
+        transposed = self._problem.A.T.tocsr()
+        return transposed, abs(transposed)
+
+    @cached_property
+    def _near(self) -> Floats:
+        return NEAR * abs(self._problem.A).max(axis=1).toarray().ravel()
+
+    def _study(self, values: Values, memory: Memory, time_limit: float) -> tuple[Attempt, int]:
+        """Solve the relaxation and find an incumbent, once per instance. Return the work too."""
+        attempt, problem = self._attempt, self._problem
+        if attempt and attempt.values is values and attempt.round == memory.round:
+            return attempt, 0
+        data = incumbents.whole_bounds(problem, problem.data(values))
+        lp, duals, relaxed, work = self._relaxation, np.zeros(problem.A.shape[0]), None, 0
+        if lp is not None:
+            solution = lp.solve(data._asdict(), None, time_limit)
+            work = RELAXATION_WORK + solution.work
+            if solution.status is Status.OPTIMAL:
+                duals, relaxed = getattr(solution, "duals", duals), solution.x
+        dual = DualBound.of(problem, self._transposed, data, duals)
+        attempt = Attempt(values, memory.round, data, problem.sign * data.cost, dual, relaxed)
+        attempt.best = incumbents.best(problem, data, memory)
+        if relaxed is not None:
+            rounded = np.where(problem.integer, relaxed.round() + 0.0, relaxed)
+            if incumbents.feasible(problem, data, rounded[None])[0]:
+                attempt.consider(rounded)
+        self._attempt = attempt
+        return attempt, work
+
+    @hookimpl
+    def secateur_solve_restricted(
+        self, values: Values, memory: Memory, time_limit: float
+    ) -> Solution:
+        problem, deadline = self._problem, perf_counter() + time_limit
+        attempt, work = self._study(values, memory, time_limit)
+        attempt.held = NO_ELEMENTS
+        if attempt.best is not None and attempt.dual.meets(attempt.cutoff):
+            return self._incumbent(attempt, Status.OPTIMAL, attempt.cutoff, work)
+        reach = attempt.dual.reach(attempt.cutoff, problem.integer)
+        attempt.held = self._worth_holding(attempt, reach > 0, memory)
+        reach[attempt.held] = 0.0
+        backend, kept = self._smaller(memory)
+        given = rows.only(attempt.dual.within(reach, attempt.data), kept)
+        start = Memory()
+        if attempt.best is not None:
+            incumbents.remember(start, attempt.best)
+        solution = backend.solve(given._asdict(), start, deadline - perf_counter())
+        solution.work += work
+        return solution
+
+    def _worth_holding(self, attempt: Attempt, unproved: Mask, memory: Memory) -> Indices:
+        """Return the columns to hold without proof: none, unless that leaves far less to search."""
+        problem, dual = self._problem, attempt.dual
+        unproved = unproved & problem.integer
+        held = unproved & ~memory.mask[: problem.size] & (dual.rate != 0)
+        if attempt.best is not None:
+            held &= attempt.best == dual.anchor
+        worthwhile = unproved.sum() - held.sum() <= FREE_SHARE * unproved.sum()
+        return held.nonzero()[0] if worthwhile else NO_ELEMENTS
+
+    def _smaller(self, memory: Memory) -> tuple[Backend, Indices]:
+        """Return the backend for the kept rows, and those rows. Columns are fixed by bounds."""
+        problem = self._problem
+        kept = memory.mask[problem.size :].nonzero()[0] if self._lazy else self._all_rows
+        if memory.scratch is None or not np.array_equal(memory.scratch[1], kept):
+            smaller = rows.restricted(problem, problem.defaults, kept)
+            memory.scratch = self._open_smaller(smaller), kept
+        return memory.scratch
+
+    @hookimpl
+    def secateur_certify(self, solution: Solution, memory: Memory) -> Solution | Indices:
+        attempt, problem = self._attempt, self._problem
+        assert attempt is not None
+        if solution.status is Status.INFEASIBLE and attempt.best is None:
+            return attempt.held if len(attempt.held) else solution
+        if not (solution.has_x or solution.status is Status.LIMIT):
+            return NO_ELEMENTS
+        broken = self._broken_rows(attempt.data, solution, memory)
+        if solution.has_x and not len(broken):
+            attempt.consider(solution.x)
+        reach = attempt.dual.reach(attempt.cutoff, problem.integer)
+        unproved = attempt.held[reach[attempt.held] > 0]
+        if solution.status is not Status.LIMIT:
+            missing = problem.size + broken if len(broken) else unproved
+            return missing if len(missing) else solution
+        bound = attempt.dual.value
+        if not len(unproved) and "bound" in solution.details:
+            bound = max(bound, problem.sign * (solution.bound - float(attempt.data.offset)))
+        return self._incumbent(attempt, Status.LIMIT, min(bound, attempt.cutoff), 0)
+
+    def _broken_rows(self, data: LinearData, solution: Solution, memory: Memory) -> Indices:
+        if not (self._lazy and solution.has_x):
+            return NO_ELEMENTS
+        broken = rows.excess(self._problem, data, solution.x) > 1
+        return (broken & ~memory.mask[self._problem.size :]).nonzero()[0]
+
+    def _incumbent(self, attempt: Attempt, status: Status, bound: float, work: int) -> Solution:
+        sign, offset = self._problem.sign, float(attempt.data.offset)
+        bound = sign * bound + offset
+        if attempt.best is None:
+            return Solution(status, work=work, bound=bound)
+        objective = sign * attempt.cutoff + offset
+        return Solution(status, objective, attempt.best.copy(), work, bound=bound)
+
+    @hookimpl
+    def secateur_extract(self, values: Values, solution: Solution, memory: Memory) -> Indices:
+        """Name the columns that the duals cannot fix, and the rows that are nearly tight."""
+        if not solution.has_x:
+            return NO_ELEMENTS
+        problem = self._problem
+        incumbents.remember(memory, solution.x, self._pool)
+        if solution.status is Status.LIMIT:  # No time is left for the relaxation.
+            return NO_ELEMENTS
+        attempt, self._attempt = self._study(values, memory, inf)[0], None
+        columns = attempt.dual.reach(float(attempt.cost @ solution.x), problem.integer) > 0
+        near = np.full(problem.A.shape[0], not self._lazy)
+        for x in (solution.x, attempt.relaxed) if self._lazy else ():
+            if x is not None:
+                activity, data = problem.A @ x, attempt.data
+                near |= (
+                    np.minimum(activity - data.row_lower, data.row_upper - activity) < self._near
+                )
+        return np.concatenate((columns, near)).nonzero()[0]
