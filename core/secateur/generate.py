@@ -117,7 +117,7 @@ def diverse_matching(
 
 
 def transport(sources: int, sinks: int, seed: int = 0) -> LinearProblem:
-    """Meet each sink's demand from sources of limited supply, at least cost. Sources' rows first."""
+    """Meet each sink's demand from sources of limited supply, at least cost."""
     random = np.random.default_rng(seed)
     demand, supply = random.uniform(5, 15, sinks), random.uniform(1, 2, sources)
     supply *= 1.3 * demand.sum() / supply.sum()

@@ -1,73 +1,70 @@
-"""SPO+ on grids against PyEPO with Gurobi: the same data, model, optimizer and loop."""
+"""SPO+ against PyEPO, on grids, general LPs and MIPs."""
 
-import contextlib
-import io
+from functools import partial
 
-import numpy as np
-from report import duration, have, ratio, row, table, timed
+from report import have, row, table, wanted
 
 import secateur as sc
 from secateur import generate
 
 
-def train(step_loss, features, size, epochs):
-    import torch
+def cases(quick):
+    """Yield a name, our problem and backend, PyEPO's solver, and the examples and epochs."""
+    from pyepo.model import grb
+    from pyepo_race import gurobi_model
 
-    torch.manual_seed(0)
-    model = torch.nn.Linear(features.shape[1], size)
-    optimizer = torch.optim.Adam(model.parameters(), lr=1e-2)
-    for _ in range(epochs):
-        for rows in torch.randperm(len(features)).split(32):
-            optimizer.zero_grad()
-            step_loss(model(features[rows]), rows).backward()
-            optimizer.step()
-    return model
+    for side, examples, epochs in [(3, 32, 1)] if quick else [(5, 1000, 10), (30, 256, 6)]:
+        theirs = partial(grb.shortestPathModel, (side, side))
+        yield f"{side}x{side} grid", generate.grid(side, side), None, theirs, examples, epochs
+    if quick:
+        return
+    flow = generate.grid(14, 14).as_linear()
+    flow = sc.LinearProblem(A=flow.A, **flow.defaults._asdict())
+    for name, lp in (
+        ("14x14 grid as an LP", flow),
+        ("20x20 transport", generate.transport(20, 20)),
+    ):
+        yield name, lp, "highs", partial(gurobi_model, lp), 256, 30
+    knapsack = generate.knapsack(32, 2)
+    weights = knapsack.A.toarray(), knapsack.defaults.row_upper
+    yield "32x2 knapsack, Gurobi", knapsack, None, partial(grb.knapsackModel, *weights), 128, 6
+    yield "20-city tour, Gurobi", generate.tour(20), None, partial(grb.tspDFJModel, 20), 128, 6
+    if have("ortools", "pyomo"):
+        from pyepo.model import omo, ort
 
-
-def with_secateur(problem, features, costs, epochs):
-    from secateur import learn
-
-    loss = learn.SPOPlus(problem)
-    return train(lambda guess, rows: loss(guess, costs[rows]), features, problem.size, epochs)
-
-
-def with_pyepo(side, features, costs, epochs):
-    import pyepo
-
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        solver = pyepo.model.grb.shortestPathModel((side, side))
-        solver._model.Params.Threads = 1
-        data = pyepo.data.dataset.optDataset(solver, features.numpy(), costs.numpy())
-        loss = pyepo.func.SPOPlus(solver, processes=1)
-
-    def step_loss(guess, rows):
-        return loss(guess, data.costs[rows], data.sols[rows], data.objs[rows])
-
-    return train(step_loss, features, costs.shape[1], epochs)
+        yield "32x2 knapsack, SCIP", knapsack, None, partial(ort.knapsackModel, *weights), 128, 6
+        cp_sat = partial(ort.knapsackCpModel, (100 * weights[0]).round(), 100 * weights[1])
+        yield "32x2 knapsack, CP-SAT", knapsack, None, cp_sat, 128, 6
+        yield (
+            "20-city tour, HiGHS",
+            generate.tour(20),
+            None,
+            partial(omo.tspGGModel, 20, "appsi_highs"),
+            16,
+            2,
+        )
 
 
 def run(options):
     if not have("torch", "pyepo", "gurobipy"):
         return
-    import torch
+    import pyepo
+    from pyepo_race import generated, race
 
     from secateur import learn
 
     columns = "PyEPO", "Secateur", "speed-up", "test regret: PyEPO, Secateur"
-    table("SPO+: time a sample and epoch, true optima included", "Grid", *columns)
-    for side, examples, epochs in [(3, 32, 1)] if options.quick else [(5, 1000, 10), (30, 256, 6)]:
-        problem = generate.grid(side, side)
-        data = generate.costs_from_features(examples + 500, problem.size)
-        features, costs = (torch.tensor(array, dtype=torch.float32) for array in data)
-        for chosen in (slice(32), slice(examples)):  # The first pass warms both sides up.
-            arguments = features[chosen], costs[chosen], 1 if chosen.stop == 32 else epochs
-            results = timed(with_pyepo, side, *arguments), timed(with_secateur, problem, *arguments)
-        seconds, models = zip(*results, strict=True)
-        optimal = sc.Solver(problem).solve_batch(cost=costs[examples:]).objective.sum()
-        regrets = [learn.regret(problem, m(features[examples:]), costs[examples:]) for m in models]
-        row(
-            f"{side}x{side}",
-            *(duration(s / examples / epochs) for s in seconds),
-            ratio(seconds[0] / seconds[1]),
-            ", ".join(f"{np.sum(regret) / optimal:.4f}" for regret in regrets),
-        )
+    table(
+        "SPO+: time a sample and epoch, true optima included", "Problem, PyEPO's solver", *columns
+    )
+    for name, problem, backend, solver, examples, epochs in cases(options.quick):
+        if wanted(options, name):
+            ours = partial(learn.SPOPlus, problem, backend=backend)
+            theirs = lambda solver, data: pyepo.func.SPOPlus(solver)  # noqa: E731
+            data = generated(problem, examples)
+            row(
+                name,
+                *race(
+                    problem, data, examples, epochs, ours, solver, theirs, ["costs", "sols", "objs"]
+                ),
+            )

@@ -66,7 +66,7 @@ class Minibatch:
             if array is not None and len(array) != len(self):
                 raise ValueError(f"there are {len(self)} predictions but {len(array)} {name}")
         given = {
-            name: value if isinstance(value, Mapping | list) else to_array(name, value)
+            name: to_array(name, value) if hasattr(value, "detach") else value
             for name, value in (known or {}).items()
         }
         self._known = sorted(given)

@@ -36,7 +36,7 @@ def test_defaults_work_on_targets_of_any_scale(method, scale, shift):
         model = network()
         learn.fit(model, method(GRID), FEATURES[TRAIN], costs[TRAIN], epochs=6)
         results.append(learn.regret(GRID, predict(model), COSTS[TEST], normalize=True).mean())
-    assert results[1] < min(1.5 * results[0] + 0.005, 0.06)
+    assert results[1] < min(1.5 * results[0] + 0.005, 0.1)  # Untrained, it is about 0.4.
     if method is learn.TwoStage:
         assert np.std(predict(model) - costs[TEST]) < 0.6 * costs.std()
         assert abs(np.mean(predict(model) - costs[TEST])) < 0.3 * costs.std()

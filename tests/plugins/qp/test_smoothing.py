@@ -79,7 +79,7 @@ def test_larger_problems_warm_and_cold(problem):
 
 
 def test_gradients_reach_sides_and_bounds_past_duplicate_and_empty_rows():
-    A = [[1, 1, 1, 1], [2, 0, 1, 0], [0, 0, 0, 0], [1, -1, 0, 0], [1, -1, 0, 0]]
+    A = [[1, 1, 1, 1], [3, 0, 1, 0], [0, 0, 0, 0], [1, -1, 0, 0], [1, -1, 0, 0]]
     problem = sc.LinearProblem(np.zeros(4), A, [2, -9, -1, 0, 0], [2, 0.9, 1, 0, 0])
     layer = learn.QPLayer(problem, 0.5)
     cost = torch.tensor([[-1.0, -0.8, -0.9, -2], [-1, -1, -1.2, -3]], dtype=torch.float64)
@@ -89,7 +89,7 @@ def test_gradients_reach_sides_and_bounds_past_duplicate_and_empty_rows():
         sides = torch.cat([total, cap, torch.tensor([1, 0, 0])])
         return layer(cost, row_lower=lower, row_upper=sides, upper=upper)
 
-    numbers = (torch.tensor(value, dtype=torch.float64) for value in ([1.85], [0.6], 1.2))
+    numbers = (torch.tensor(value, dtype=torch.float64) for value in ([1.9], [0.8], 1.2))
     assert all(gradient.any() for gradient in assert_differences_agree(decide, cost, *numbers)[1:])
 
 
