@@ -13,7 +13,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from secateur import Memory
-from secateur.arrays import Array, Floats, Indices, read_only
+from secateur.arrays import HUGE, Array, Floats, Indices, read_only
 from secateur.kernels import hot_kernel, kernel
 
 from .search import Graph, Labels, dijkstra, group_by_tail, trace
@@ -76,19 +76,18 @@ class Prover:
 
     def _compile(self, memory: Memory) -> Guide | None:
         order, floor = memory.arrays.get("order"), memory.arrays.get("floor")
-        if order is None or floor is None or floor.shape != self._lowest.shape:
+        # They may come from a file, and the kernels check no bounds.
+        if floor is None or floor.shape != self._lowest.shape or floor.dtype.kind != "f":
             return None
-        if (
-            order.shape != (self._nodes,)
-            or order.dtype.kind not in "iu"
-            or order.max() >= len(order)
-        ):
+        if order is None or order.shape != (self._nodes,) or order.dtype.kind not in "iu":
+            return None
+        if order.min() < 0 or order.max() >= self._nodes:
             return None
         rank = np.full(self._nodes, self._nodes, np.uint32)
         rank[order] = np.arange(self._nodes)
         if rank.max() == self._nodes:
             return None
-        floor = np.where(np.isfinite(floor) & (floor > 0), floor, 0).astype(np.float32)
+        floor = np.where((floor > 0) & (floor < np.float32(HUGE)), floor, 0).astype(np.float32)
         remaining = self._distances(self._reverse, floor, self._goal)[order]
         _, tail, head, edge = self._graph
         graph = group_by_tail(rank[tail], rank[head], edge, self._nodes)
@@ -133,7 +132,8 @@ def _undercut(cost: Floats, floor: Array, scale: float) -> float:
         below = scale * floor[edge] - cost[edge]
         total += below if below > 0.0 else 0.0
         negative |= cost[edge] < 0.0
-    return np.nan if negative else total
+    # Huge floors cancel against this sum, and their rounding must not pass for a bound.
+    return np.nan if negative else total * (1 + 1e-8)
 
 
 @hot_kernel
