@@ -17,7 +17,7 @@ from numpy.lib import format as npy
 from .arrays import Array
 from .problems.identity import fingerprint
 
-__all__ = ["FORMAT", "fingerprint", "read", "replacing", "write"]
+__all__ = ["FORMAT", "blaming", "fingerprint", "read", "replacing", "write"]
 
 #: Raise this when older releases could not read the result, and keep reading the older formats.
 FORMAT = 1
@@ -67,11 +67,11 @@ def read(path: str | os.PathLike[str], kind: str) -> tuple[dict[str, Any], dict[
     with Path(path).expanduser().open("rb") as file:
         if not b"PK\x03\x04".startswith(file.read(4)):
             raise ValueError(f"{path} is not a {kind} file of Secateur's")
-        with _blaming(path):
+        with blaming(path):
             archive = zipfile.ZipFile(file)
         if _HEADER not in archive.namelist():
             raise ValueError(f"{path} is not a {kind} file of Secateur's, or is damaged")
-        with _blaming(path):
+        with blaming(path):
             # Nothing is compressed, so reading takes no more memory than the file has bytes.
             members = archive.infolist()
             if any(member.compress_type != zipfile.ZIP_STORED for member in members):
@@ -87,7 +87,7 @@ def read(path: str | os.PathLike[str], kind: str) -> tuple[dict[str, Any], dict[
             )
         if envelope.get("kind") != kind:
             raise ValueError(f"{path} is a {envelope.get('kind')} file, not a {kind} file")
-        with _blaming(path):
+        with blaming(path):
             return dict(envelope["header"]), {
                 name.removesuffix(".npy"): _array(archive.read(name))
                 for name in archive.namelist()
@@ -96,7 +96,8 @@ def read(path: str | os.PathLike[str], kind: str) -> tuple[dict[str, Any], dict[
 
 
 @contextmanager
-def _blaming(path: str | os.PathLike[str]) -> Iterator[None]:
+def blaming(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Report whatever goes wrong in making sense of a file's contents as damage to it."""
     try:
         yield
     except Exception as error:  # The zip, JSON and NumPy readers each have many kinds.

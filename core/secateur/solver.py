@@ -1,12 +1,15 @@
 """`sc.Solver`: full solves on a warm backend."""
 
+import os
+import sys
 import threading
-from collections.abc import Mapping, Sequence
+import weakref
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from math import inf
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,6 +24,9 @@ from .pruning.memory import Memory
 from .relaxing import Relaxer
 from .solution import Batch, Solution
 
+if TYPE_CHECKING:
+    from .cluster import Cluster
+
 
 class Solver:
     """Solves each instance of one problem in full. Threads that share it take turns.
@@ -32,9 +38,11 @@ class Solver:
         gap: The relative gap at which a MIP may stop, with the status `approximate`.
         options: The backend's own options.
         plugins: The plugins to choose from, if not the installed ones.
+        client: A `dask.distributed` client, whose workers then solve the batches.
     """
 
     _purpose = Settings()
+    _repeatable = False
 
     def __init__(
         self,
@@ -45,13 +53,11 @@ class Solver:
         gap: float | None = None,
         options: Mapping[str, Any] | None = None,
         plugins: Plugins | None = None,
+        client: Any = None,
     ) -> None:
-        if not isinstance(problem, Problem):
-            raise ValueError(
-                f"problem must be a secateur problem, not a {type(problem).__name__}: "
-                "sc.load makes one from a file, a graph or a model"
-            )
-        self.problem = problem
+        self.problem = checked_problem(problem)
+        self._client = _checked_client(client)
+        self._cluster: Cluster | None = None
         self._time_limit = _not_negative("time_limit", time_limit, inf)
         settings = replace(
             self._purpose, gap=_not_negative("gap", gap, 0.0), options=dict(options or {})
@@ -68,11 +74,15 @@ class Solver:
         )
         self._lock = threading.Lock()
         self._rigid = problem.rigid
+        self._start()
+        _SOLVERS.add(self)
+
+    def _start(self) -> None:
         self._structure: Floats | None = None
         # A backend is opened anew when the structure changes, so its warm start lives out here.
         self._warm_start = None if self._rigid else Memory()
         self._relaxer: Relaxer | None = None
-        self._bind(problem)
+        self._bind(self.problem)
 
     def _bind(self, problem: Problem) -> None:
         self._backend = self._open(problem)
@@ -122,6 +132,8 @@ class Solver:
         if not len(instances):
             return Batch.of([], self.problem.size)
         with self._lock:
+            if self._client is not None:
+                return self._solve_on_cluster(instances, memories)
             if self._rigid:
                 batch = self._solve_batch(instances, memories)
             else:
@@ -151,12 +163,70 @@ class Solver:
     def _solve_batch(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
         return self._backend.solve_batch(instances, memories, self._time_limit)
 
+    def _solve_on_cluster(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
+        from .cluster import Cluster
+
+        if self._client.status in ("closing", "closed"):
+            raise ValueError("this solver's client is closed")
+        if self._cluster is None:
+            self._cluster = Cluster(self._client, self._recipe(), self._repeatable)
+        results = self._cluster.solve(self.problem, instances, memories)
+        for result in results:
+            self._absorb(result.report)
+        return Batch.join([result.batch for result in results])
+
+    def _recipe(self) -> Callable[[], "Solver"]:
+        """Return what makes a copy of this solver on a worker."""
+        return partial(type(self), self.problem, **self._arguments)
+
+    def _report(self, with_memory: bool) -> Any:
+        """On a worker: return what the original should `_absorb` after some solves."""
+
+    def _absorb(self, report: Any) -> None:
+        pass
+
+    def _after_fork(self) -> None:
+        # Other threads do not survive a fork: neither the client's, nor one that was solving.
+        self._client = None
+        if self._lock.locked():
+            self._lock = threading.Lock()
+            self._start()
+
     def __reduce__(self) -> tuple[Any, ...]:
-        # Solver libraries do not pickle, so a copy starts cold.
+        # Solver libraries and clients do not pickle, so a copy starts cold and solves by itself.
         return partial(type(self), **self._arguments), (self.problem,)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.problem!r}, backend={self.backend!r})"
+
+
+_SOLVERS: weakref.WeakSet[Solver] = weakref.WeakSet()
+
+
+def _recover_from_fork() -> None:
+    for solver in list(_SOLVERS):
+        solver._after_fork()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_recover_from_fork)
+
+
+def checked_problem(problem: Any) -> Problem:
+    if not isinstance(problem, Problem):
+        raise ValueError(
+            f"problem must be a secateur problem, not a {type(problem).__name__}: "
+            "sc.load makes one from a file, a graph or a model"
+        )
+    return problem
+
+
+def _checked_client(client: Any) -> Any:
+    # Whoever holds a client has imported its library already.
+    kind = getattr(sys.modules.get("distributed"), "Client", ())
+    if client is not None and (not isinstance(client, kind) or client.asynchronous):
+        raise ValueError(f"client must be a synchronous dask.distributed Client, not {client!r}")
+    return client
 
 
 def _merge(values: Mapping[str, Any], named: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -69,3 +69,35 @@ def test_core_imports_no_solver_no_plugin_and_no_torch():
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     heavy = ("secateur_", "highspy", "networkx", "numba", "scipy", "torch")
     assert not [module for module in modules if module.startswith(heavy)]
+
+
+FORKING = """
+import os, signal, threading, numpy as np, secateur as sc
+from secateur import generate
+
+class Pause:
+    @sc.hookimpl(wrapper=True)
+    def secateur_solve(self):
+        if threading.current_thread().name == "busy":
+            inside.set()
+            go_on.wait()
+        return (yield)
+
+inside, go_on, plugins = threading.Event(), threading.Event(), sc.Plugins()
+plugins.wrap(Pause())
+problems = generate.auction(10, 20), generate.dense_lp(200, 4), generate.grid(4, 4)
+solvers = [sc.Solver(problems[0], plugins=plugins), *map(sc.Pruner, problems)]
+answers = [solver.solve().objective for solver in solvers]
+threading.Thread(target=solvers[0].solve, name="busy").start()
+inside.wait()
+if not (child := os.fork()):
+    signal.alarm(60)
+    os._exit(int(not np.allclose(answers, [solver.solve().objective for solver in solvers])))
+go_on.set()
+raise SystemExit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no fork")
+def test_a_forked_child_solves_even_if_another_thread_was_solving():
+    assert subprocess.run([sys.executable, "-c", FORKING]).returncode == 0

@@ -13,6 +13,8 @@ import numpy as np
 from .base import Problem
 from .linear import LinearProblem
 from .path import ShortestPath
+from .selection import MatrixSelection, Submodular
+from .tour import Tour
 
 
 def fingerprint(problem: Problem) -> str:
@@ -39,6 +41,10 @@ def _structure(problem: Problem) -> Any:
         tail, head, edge = problem.arcs
         order = np.lexsort((tail, edge))
         return [problem.start, problem.goal, tail[order], head[order], edge[order]]
+    if isinstance(problem, MatrixSelection | Submodular):
+        return problem.budget
+    if isinstance(problem, Tour):
+        return "tour"
     # What the class also defines, such as a cached property, may or may not be there yet.
     return {
         name: value

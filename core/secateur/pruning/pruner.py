@@ -1,19 +1,23 @@
 """`sc.Pruner`: solves on the elements that have mattered, for any universe."""
 
-from collections.abc import Callable, Sequence
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from time import perf_counter
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from ..arrays import Indices
+from .. import archive
+from ..arrays import Array, Indices
 from ..hookspecs import Outlook, Settings
-from ..plugins import PluginError
+from ..plugins import PluginError, installed
 from ..problems.base import Problem
 from ..problems.parameters import Instances, Values
 from ..solution import Batch, Solution, Status
-from ..solver import Solver
+from ..solver import Solver, checked_problem
 from . import derived
 from .governor import Governor, Mode
 from .memory import Memory
@@ -28,6 +32,9 @@ CROWDED = 0.25
 
 _PRUNE, _LEARN = Mode.PRUNE, Mode.LEARN
 _UNCHECKED = (Status.LIMIT, Status.FAILED)
+
+#: What one pruner can teach another: the backend and elements, the memory, and whether it prunes.
+Lesson = tuple[tuple[str, str] | None, dict[str, Array], bool]
 
 
 def inverse_square_root(round_number: int) -> float:
@@ -50,7 +57,7 @@ class Pruner(Solver):
         schedule: The probability that round 1, 2, ... explores under `certify=False`.
         timed: Whether to judge by the clock if pruning pays. False judges by the work counted,
             which is cruder but makes the choice among tied optima repeatable.
-        **solver_arguments: `time_limit`, `gap`, `options` and `plugins`, as for `Solver`.
+        **solver_arguments: `time_limit`, `gap`, `options`, `plugins` and `client`, as for `Solver`.
     """
 
     def __init__(
@@ -66,14 +73,19 @@ class Pruner(Solver):
     ) -> None:
         if certify and schedule is not inverse_square_root:
             raise ValueError("schedule applies only with certify=False")
-        self._certify = certify
+        if not certify and solver_arguments.get("client") is not None:
+            raise ValueError("certify=False runs its rounds one after another, so takes no client")
+        self._certify, self._repeatable = certify, not timed
         self._purpose = Settings(pruning=True, certify=certify)
         self._schedule, self._timed = schedule, timed
         self._random = None if certify else np.random.default_rng(seed)
         self._stats = Stats()
-        self._learned_for: tuple[str, str] | None = None
         super().__init__(problem, backend, **solver_arguments)
         self._arguments |= {"certify": certify, "seed": seed, "schedule": schedule, "timed": timed}
+
+    def _start(self) -> None:
+        self._learned_for: tuple[str, str] | None = None
+        super()._start()
 
     def _bind(self, problem: Problem) -> None:
         super()._bind(problem)
@@ -101,6 +113,86 @@ class Pruner(Solver):
             universe=len(self.memory.mask),
             pruning=not self._certify or self._governor.mode is not Mode.PLAIN,
         )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write what has been learned to a file, for `Pruner.load`. It appears only when whole."""
+        given = self._arguments
+        with self._lock:
+            header = {
+                "problem": archive.fingerprint(self.problem),
+                "learned_for": self._learned_for,
+                "named": given["backend"] == self.backend,
+                "settings": {
+                    "certify": bool(self._certify),
+                    "timed": bool(self._timed),
+                    **{n: float(given[n]) for n in ("time_limit", "gap") if given[n] is not None},
+                },
+                "pruning": self._governor.mode is _PRUNE,
+                "totals": self._stats.totals(),
+                "random": self._random and self._random.bit_generator.state,
+            }
+            archive.write(path, "pruner", header, self.memory.to_arrays())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], problem: Problem, **arguments: Any) -> Self:
+        """Return a pruner that goes on from where the saved one was.
+
+        The file gives `backend`, `certify`, `timed`, `time_limit` and `gap`, unless `arguments`
+        do. Anything else that the saved pruner was made with must be passed again.
+        """
+        header, arrays = archive.read(path, "pruner")
+        if header.get("problem") != archive.fingerprint(checked_problem(problem)):
+            raise ValueError(f"{path} was saved for another problem, not for this {problem!r}")
+        with archive.blaming(path):
+            backend, elements = header["learned_for"]
+            saved = header["settings"]
+            settings: dict[str, Any] = {n: bool(saved[n]) for n in ("certify", "timed")}
+            settings |= {n: float(saved[n]) for n in ("time_limit", "gap") if n in saved}
+            if header["named"] and backend in (arguments.get("plugins") or installed()).names():
+                settings["backend"] = backend
+        pruner = cls(problem, **settings | arguments)
+        if pruner._learned_for != (backend, elements) or pruner._certify != settings["certify"]:
+            warnings.warn(
+                f"{path} was learned by another backend or method, so the pruner starts afresh",
+                stacklevel=2,
+            )
+            return pruner
+        with archive.blaming(path):
+            pruner._stats.add(header["totals"])
+            if pruner._random is not None and "seed" not in arguments:
+                pruner._random.bit_generator.state = header["random"]
+            pruner._remember(arrays, bool(header["pruning"]))
+        return pruner
+
+    def _remember(self, arrays: Mapping[str, Array], pruning: bool) -> None:
+        """Take over another pruner's memory; if that one was pruning, prune at once."""
+        universe = self._pruning.offer.universe
+        size = self._backend.problem.size if universe is None else universe
+        self.memory = Memory.from_arrays(arrays, size)
+        if pruning and self.memory.round and self._governor.mode is _LEARN:
+            self._governor = Governor(Outlook.PAYS)
+            self._governor.doubt()
+
+    def _recipe(self) -> Callable[[], Solver]:
+        return partial(_remembering, super()._recipe(), self._lesson())
+
+    def _lesson(self) -> Lesson:
+        return self._learned_for, self.memory.to_arrays(), self._governor.mode is _PRUNE
+
+    def _report(self, with_memory: bool) -> tuple[dict[str, float], Lesson | None]:
+        totals, self._stats = self._stats.totals(), Stats()
+        return totals, self._lesson() if with_memory else None
+
+    def _absorb(self, report: tuple[dict[str, float], Lesson | None]) -> None:
+        totals, lesson = report
+        self._stats.add(totals)
+        if lesson is not None:
+            self._study(lesson)
+
+    def _study(self, lesson: Lesson) -> None:
+        learned_for, arrays, pruning = lesson
+        if learned_for == self._learned_for:
+            self._remember(arrays, pruning)
 
     def _solve(self, values: Values, own_memory: Memory | None = None) -> Solution:
         started = perf_counter()
@@ -225,3 +317,9 @@ class Pruner(Solver):
             memory.forget_stale()
             if len(memory.kept) > CROWDED * len(memory.mask):
                 self._governor.doubt()
+
+
+def _remembering(make: Callable[[], Any], lesson: Lesson) -> Pruner:
+    pruner: Pruner = make()
+    pruner._study(lesson)
+    return pruner

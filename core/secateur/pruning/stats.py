@@ -1,11 +1,17 @@
 """What a pruner reports about itself."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+_TOTALS = ("solves", "full_solves", "repairs", "unverified", "work", "seconds")
 
 
 @dataclass
 class Stats:
-    """Totals since the pruner was made.
+    """Totals since the pruner was made, through any saving and loading.
 
     Attributes:
         solves: Instances solved.
@@ -30,6 +36,18 @@ class Stats:
     work_unit: str = "steps"
     seconds: float = 0.0
     pruning: bool = True
+
+    def totals(self) -> dict[str, float]:
+        """Return the figures that add up."""
+        return {name: np.asarray(getattr(self, name)).item() for name in _TOTALS}
+
+    def add(self, totals: Mapping[str, Any]) -> None:
+        """Add another pruner's `totals`."""
+        for name in _TOTALS:
+            own = getattr(self, name)
+            if not 0 <= totals[name] < 2**63:
+                raise ValueError(f"{name} cannot be {totals[name]}")
+            setattr(self, name, own + type(own)(totals[name]))
 
     def __str__(self) -> str:
         unverified = f", {self.unverified:,} unverified" if self.unverified else ""
