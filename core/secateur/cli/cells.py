@@ -52,12 +52,16 @@ def is_blank(cell: Any) -> bool:
 
 
 def _csv_rows(path: Path, separator: str) -> Generator[Row, None, None]:
+    # Tried with the wrong separator, a whole row of a wide table is one cell.
+    csv.field_size_limit(max(csv.field_size_limit(), 2**27))
     with open_bytes(path) as file, io.TextIOWrapper(file, "utf-8-sig", newline="") as text:
-        reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
+        line = ""
+        lines = ((line := each) for each in text)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         try:
             for cells in reader:
                 # A lone "" is how pandas writes a missing value in a table of one column.
-                if not all(map(is_blank, cells)) or cells == [""]:
+                if not all(map(is_blank, cells)) or line.strip() == '""':
                     yield reader.line_num, cells
         except UnicodeDecodeError:
             raise ValueError(f"{path} is not in UTF-8: save it as 'CSV UTF-8'") from None

@@ -1,6 +1,9 @@
 """The arguments by which a command names a model and its solver."""
 
 import argparse
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ..loading import load
@@ -27,3 +30,23 @@ def problem_from(options: argparse.Namespace) -> Problem:
 
 def solver_arguments(options: argparse.Namespace) -> dict[str, Any]:
     return {"backend": options.backend, "time_limit": options.time_limit, "gap": options.gap}
+
+
+def add_scheduler(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="solve on this Dask cluster")
+
+
+@contextmanager
+def connected(options: argparse.Namespace) -> Iterator[Any]:
+    """Yield a client of the `--scheduler`, or None if there is none."""
+    if options.scheduler is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ModuleNotFoundError:
+        raise ModuleNotFoundError('--scheduler needs: pip install "secateur[dask]"') from None
+    with Client(options.scheduler, set_as_default=False) as client:
+        if not client.nthreads():
+            print(f"secateur: waiting for a worker to join {options.scheduler}", file=sys.stderr)
+        yield client

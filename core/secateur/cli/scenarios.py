@@ -1,97 +1,105 @@
-"""Reading a table of scenarios: one per row, with a column for each cost that changes."""
+"""A table of scenarios: one per row, with a column for each number that changes."""
 
-import csv
-import re
-from collections.abc import Iterator, Sequence
-from math import isfinite
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ..arrays import HUGE, Floats
-from ..messages import choices
+from ..arrays import Floats
+from ..problems.base import Problem
+from ..problems.linear import LinearProblem
+from ..problems.matrices import is_sparse
+from ..problems.parameters import FINITE, Parameter, Values
+from .tables import Chunk, Table
 
-#: How many lines may stand above the header.
-TITLE_LINES = 10
+#: What a column sets: one entry, by its flat position, of one or two parameters.
+Target = tuple[tuple[str, ...], int]
 
 
 class Scenarios:
-    """A CSV file of scenarios. Iterating yields each row's numbers, for the `variables` named.
+    """The rows of a table, as values for a problem's parameters. `options` are a `Table`'s."""
 
-    The header is the first line that names a variable, split at commas, semicolons or tabs.
-    """
+    def __init__(self, path: Path, problem: Problem, **options: Any) -> None:
+        targets = dict(_targets(problem))
+        self.table = Table(path, targets, infinite=True, **options)
+        self._problem = problem
+        columns: dict[str, dict[int, int]] = defaultdict(dict)
+        for column, heading in enumerate(self.table.columns):
+            names, entry = targets[heading]
+            for name in names:
+                if (other := columns[name].setdefault(entry, column)) != column:
+                    raise ValueError(
+                        f"{path}: the columns {self.table.columns[other]!r} and {heading!r} "
+                        "set the same number"
+                    )
+        self._moves = {
+            name: (np.array(list(moves)), np.array(list(moves.values())))
+            for name, moves in columns.items()
+        }
 
-    def __init__(self, path: Path, names: Sequence[str]) -> None:
-        self._path, self._names = path, names
-        self._exact = {name: index for index, name in enumerate(names)}
-        self._loose: dict[str, list[int]] = {}
-        for index, name in enumerate(names):
-            self._loose.setdefault(_loosely(name), []).append(index)
-        self._delimiter, self._header_line, header = self._find_header()
-        self._width = len(header)
-        # A column without a name is the index that pandas writes, or a spreadsheet's margin.
-        self._columns = [(i, cell) for i, cell in enumerate(header) if _loosely(cell)]
-        self.variables = [self._variable(cell) for _, cell in self._columns]
-        if len(set(self.variables)) < len(self.variables):
-            twice = next(v for v in self.variables if self.variables.count(v) > 1)
-            raise ValueError(f"{path}: two columns name the variable {names[twice]!r}")
+    @property
+    def instance_size(self) -> int:
+        """How many numbers one scenario's parameters hold."""
+        return sum(self._problem.parameter(name).default.size for name in self._moves)
 
-    def _rows(self, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-        with self._path.open(newline="", encoding="utf-8-sig") as file:
-            reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
-            try:
-                for cells in reader:
-                    if any(cell.strip() for cell in cells):
-                        yield reader.line_num, cells
-            except (UnicodeDecodeError, csv.Error) as error:
-                raise ValueError(f"{self._path} is not a CSV file in UTF-8: {error}") from None
+    def check(self) -> int:
+        """Read the whole table, so that a bad cell stops a run before it starts. Count the rows."""
+        count = 0
+        for chunk in self.table.chunks():
+            for name, (_, columns) in self._moves.items():
+                self._check_range(chunk, self._problem.parameter(name), columns)
+            count += len(chunk.rows)
+        return count
 
-    def _find_header(self) -> tuple[str, int, list[str]]:
-        found = []
-        for delimiter in ",;\t":
-            for _, (line, cells) in zip(range(TITLE_LINES), self._rows(delimiter), strict=False):
-                known = sum(_loosely(cell) in self._loose for cell in cells)
-                found.append((known, -line, len(cells), delimiter == ",", delimiter, cells))
-        if not found:
-            raise ValueError(f"{self._path} is empty")
-        _, line, _, _, delimiter, cells = max(found)
-        # With one column nothing needs a separator, so a comma in it is part of a number.
-        return (delimiter if len(cells) > 1 else ";"), -line, cells
+    def _check_range(self, chunk: Chunk, parameter: Parameter, columns: Any) -> None:
+        numbers = chunk.numbers[:, columns]
+        for row, column in np.argwhere((numbers < parameter.low) | (numbers > parameter.high))[:1]:
+            value = numbers[row, column]
+            limit = parameter.low if value < parameter.low else parameter.high
+            rule = f"at {'least' if value < limit else 'most'} {limit:g}"
+            raise ValueError(
+                f"{self.table.place(chunk.rows[row], columns[column])}: {parameter.name} "
+                f"must be {'finite' if abs(limit) == FINITE else rule}, not {value:g}"
+            )
 
-    def _variable(self, cell: str) -> int:
-        matches = (
-            [self._exact[cell]] if cell in self._exact else self._loose.get(_loosely(cell), [])
-        )
-        if len(matches) != 1:
-            alike = " or ".join(repr(self._names[index]) for index in matches)
-            cause = f"could be {alike}" if matches else "names no variable of the model"
-            advice = "" if matches else f": {choices(cell, self._names)}"
-            raise ValueError(f"{self._path}: the column {cell!r} {cause}{advice}")
-        return matches[0]
-
-    def __iter__(self) -> Iterator[Floats]:
-        for line, cells in self._rows(self._delimiter):
-            if line <= self._header_line:
-                continue
-            if any(cell.strip() for cell in cells[self._width :]):
-                raise ValueError(f"{self._path}, line {line}: more cells than the header has")
-            cells += [""] * (self._width - len(cells))
-            yield np.array([self._number(cells[i], line, name) for i, name in self._columns])
-
-    def _number(self, cell: str, line: int, column: str) -> float:
-        text = cell.strip()
-        place = f"{self._path}, line {line}, column {column!r}"
-        if self._delimiter != ";" and re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text):
-            raise ValueError(f"{place}: the comma in {text!r} could mark decimals or thousands")
-        try:
-            value = float(text.replace(",", "."))
-        except ValueError:
-            cause = f"{text!r} is not a number" if text else "the cell is empty"
-            raise ValueError(f"{place}: {cause}") from None
-        if not isfinite(value) or abs(value) >= HUGE:
-            raise ValueError(f"{place}: a cost must be finite, not {text!r}")
-        return value
+    def values(self, numbers: Floats) -> Values:
+        """Return the parameters that these rows change, each with a leading axis."""
+        values = {}
+        for name, (entries, columns) in self._moves.items():
+            default = self._problem.parameter(name).default
+            flat = np.tile(default.ravel(), (len(numbers), 1))
+            flat[:, entries] = numbers[:, columns]
+            values[name] = flat.reshape(len(numbers), *default.shape)
+        return values
 
 
-def _loosely(name: str) -> str:
-    return "".join(name.split()).casefold()
+def _targets(problem: Problem) -> Iterator[tuple[str, Target]]:
+    """Yield each heading that a column may have. Where two are spelt alike, the later counts."""
+    parameters = {n: p for n, p in problem.parameters.items() if not is_sparse(p.default)}
+    for name, parameter in parameters.items():
+        if not parameter.shape:
+            yield name, ((name,), 0)
+        for entry, label in enumerate(_labels(problem, parameter)):
+            yield f"{name}:{label}", ((name,), entry)
+    if isinstance(problem, LinearProblem) and {"row_lower", "row_upper"} <= parameters.keys():
+        lower, upper = problem.defaults.row_lower.tolist(), problem.defaults.row_upper.tolist()
+        for row, (label, low, high) in enumerate(zip(problem.row_names, lower, upper, strict=True)):
+            sides = ("row_lower",) * (low > -FINITE) + ("row_upper",) * (high < FINITE)
+            if len(sides) == 1 or low == high:  # A range has no one right-hand side.
+                yield f"rhs:{label}", (sides, row)
+    if "cost" in parameters:
+        for entry, label in enumerate(_labels(problem, parameters["cost"])):
+            yield label, (("cost",), entry)
+
+
+def _labels(problem: Problem, parameter: Parameter) -> Iterable[str]:
+    labels: Iterable[Hashable] = np.ndindex(parameter.shape) if parameter.shape else ()
+    if parameter.labels is not None:
+        labels = parameter.labels
+    elif parameter.name in ("row_lower", "row_upper") and isinstance(problem, LinearProblem):
+        labels = problem.row_names
+    elif parameter.shape == (problem.size,):
+        labels = problem.names
+    return (",".join(map(str, one)) if isinstance(one, tuple) else str(one) for one in labels)

@@ -27,6 +27,8 @@ TITLE_ROWS = 30
 #: Columns that name the rows, unless the caller has a use for the name.
 ID_COLUMNS = ("id", "scenario", "scenario_id", "name")
 
+_PUNCTUATION = str.maketrans("[", ":", "]_")  # So "Row upper[d]" is "row_upper:d".
+_TOTALS = {"total", "totals", "total:", "grand total", "sum"}
 _PANDAS_INDEX = re.compile(r"|unnamed:?\d+|indexlevel\d+|index")
 
 
@@ -164,11 +166,28 @@ class Table:
         """Yield up to `most` rows at a time, leaving out the first `skip` rows."""
         size = max(1, min(most, CHUNK_CELLS // len(self._header)))
         rows = islice(self._body(), skip, None)
+        sums = np.zeros(len(self.columns))
         while block := list(islice(rows, size)):
-            ids = None
+            ids, numbers = None, self._numbers(block)
             if self._id_position is not None:
                 ids = [_text(cells[self._id_position]) for _, cells in block]
-            yield Chunk(self._numbers(block), ids, [row for row, _ in block])
+            chunk = Chunk(numbers, ids, [row for row, _ in block])
+            if ids and not skip:
+                sums = self._refuse_totals(chunk, ids, sums)
+            yield chunk
+
+    def _refuse_totals(self, chunk: Chunk, ids: list[str], sums: Floats) -> Floats:
+        """Stop at a row that adds up those above it. Return the sums after this chunk."""
+        finite = np.nan_to_num(chunk.numbers, posinf=0.0, neginf=0.0)
+        for index, id in enumerate(ids):
+            if id.casefold() in _TOTALS:
+                above = sums + finite[:index].sum(axis=0)
+                if np.allclose(finite[index], above, rtol=1e-3):
+                    raise ValueError(
+                        f"{self.path}, row {chunk.rows[index]}: {id!r} adds up the rows above it: "
+                        "remove that row"
+                    )
+        return sums + finite.sum(axis=0)
 
     def _body(self) -> Iterator[Row]:
         width = len(self._header)
@@ -226,7 +245,7 @@ class Table:
 
 
 class _Names:
-    """Matches a heading exactly if it can, else without regard to spacing, else to case too."""
+    """Matches a heading exactly if it can, else without regard to letter case and spacing."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self.exact = dict.fromkeys(names)
@@ -247,7 +266,7 @@ class _Names:
 
 
 def _squeezed(name: str) -> str:
-    return "".join(name.replace("_", " ").split()).casefold()
+    return "".join(name.translate(_PUNCTUATION).split()).casefold()
 
 
 def _text(cell: Any) -> str:

@@ -1,7 +1,12 @@
 import csv
+import subprocess
+import sys
+import tracemalloc
+from pathlib import Path
 
 import pytest
 
+import secateur as sc
 from secateur.cli import main
 
 MODEL = "Minimize\n obj: 2 Coal + 3 Gas + 9 Oil\nSubject To\n d: Coal + Gas + Oil >= 4\nEnd\n"
@@ -32,9 +37,10 @@ def solve(tmp_path, monkeypatch):
         "Coal,Gas\n1.5,2\n5,2\n-1,2\n",
         "\ufeff GAS ;coal\r\n2;1,5\r\n\r\n2;5\r\n;\r\n2;-1\r\n",
         "Prices for May\n\n,Coal,Gas\n0,1.5,2\n1,5,2\n2,-1,2\n",
-        "Coal\tGas\n1.5\t2\n5\t2\n-1\t2",
+        "Coal\tGas\n1.5\t2\n   \n5\t2\n-1\t2",
+        "sep=;\nCoal;Gas;;\n1,500;2;;\n5;2,0\n\u22121;2\n",
     ],
-    ids=["clean", "european", "title and index", "tabs"],
+    ids=["clean", "european", "title and index", "tabs", "excel"],
 )
 def test_scenarios_in_and_results_out(solve, table):
     assert solve(table) == EXPECTED
@@ -43,11 +49,21 @@ def test_scenarios_in_and_results_out(solve, table):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ("Coal,Gaz\n1,2\n", "'Gaz' names no variable of the model: did you mean 'Gas'?"),
-        ("Coal,Gas\n1,2\n3,\n", "line 3, column 'Gas': the cell is empty"),
-        ("Coal,Gas\n1,high\n", "line 2, column 'Gas': 'high' is not a number"),
-        ("Coal,Gas\n1,nan\n", "line 2, column 'Gas'"),
-        ("Coal,coal\n1,2\n", "two columns"),
+        ("Coal,Gaz\n1,2\n", "'Gaz' is unknown: did you mean 'Gas'?"),
+        ("Coal,Gas\n1,2\n3,\n", "row 3, column 'Gas': the cell is empty"),
+        ("Coal,Gas\n1,high\n", "row 2, column 'Gas': 'high' is not a number"),
+        ("Coal,Gas\n1,nan\n", "row 2, column 'Gas'"),
+        ("Coal,coal\n1,2\n", "2 columns name"),
+        ("Coal,cost:Coal\n1,2\n", "set the same number"),
+        ("Coal,Gas\n1,2,3\n", "row 2, column 3: '3' has no heading"),
+        ("Coal,,Gas\n1,2,3\n", "row 2, column 2: '2' has no heading"),
+        ("Coal,lower:Gas\n1,2\n1,inf\n", "row 3, column 'lower:Gas': lower must be finite"),
+        ("Coal\n1e30\n", "row 2, column 'Coal': cost must be finite"),
+        ('Coal\n1\n""\n', "row 3, column 'Coal': the cell is empty"),
+        ("Coal;Gas\n1.500;2\n", "could mark decimals or thousands"),
+        ('Coal,Gas\n"1,500",2\n', "could mark decimals or thousands"),
+        ("Coal;Gas\n1,5;2\n2.5;2\n", "row 3, column 'Coal': '2.5' is not a number with"),
+        ("id,Coal\na,1\nb,2\nTotal,3\n", "row 4: 'Total' adds up the rows above"),
         ("", "is empty"),
     ],
 )
@@ -55,7 +71,7 @@ def test_an_error_is_one_message_and_no_file(solve, capsys, tmp_path, table, mes
     assert solve(table) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
-    assert not (tmp_path / "out.csv").exists()
+    assert not list(tmp_path.glob("out*"))
 
 
 def test_an_input_is_never_overwritten(solve, tmp_path):
@@ -67,3 +83,142 @@ def test_routes(solve, tmp_path):
     (tmp_path / "g.gr").write_text("p sp 3 3\na 1 2 1\na 2 3 1\na 1 3 5\n")
     rows = solve("1->3\n5\n1\n", "--source", "1", "--target", "3", model="g.gr")
     assert rows[1:] == [["optimal", "2.0", "1 2 3", "0 1"], ["optimal", "1.0", "1 3", "2"]]
+
+
+@pytest.mark.parametrize(
+    ("table", "extra"),
+    [
+        ("Oil;Gas;Coal\n2.000;2.000;1.000\n9;9;0,5\n", ()),
+        ("Oil;Gas;Coal\n2.000;2.000;1.000\n", ("--decimal", ",")),
+        ('Oil,Gas,Coal\n"2,000.00",2000,"1,000"\n', ()),
+        ("Oil;Gas;Coal\n2 000;2000;1\u00a0000\n", ()),
+    ],
+)
+def test_grouped_digits(solve, table, extra):
+    assert solve(table, *extra)[1][1] == "4000.0"
+
+
+def test_sides_bounds_and_ids(solve):
+    table = "Scenario,rhs:d,Upper[coal],offset\n007,6,1,0\n=1+1,2,inf,10\n"
+    assert solve(table) == [
+        ["Scenario", *EXPECTED[0]],
+        ["007", "optimal", "17.0", "1.0", "5.0", "0.0"],
+        ["'=1+1", "optimal", "14.0", "2.0", "0.0", "0.0"],
+    ]
+    assert solve("day,row_upper:d\nMon,3\n", "--id", "day")[1][:2] == ["Mon", "infeasible"]
+
+
+def test_a_table_wider_than_the_csv_modules_largest_cell(solve, tmp_path):
+    names = [f"variable_{i:020}" for i in range(6000)]
+    terms = "\n + ".join(names)
+    (tmp_path / "w.lp").write_text(f"Minimize\n {terms}\nSubject To\n {terms} >= 1\nEnd\n")
+    assert solve(f"{';'.join(names)}\n{'3;' * 5999}2,5\n", model="w.lp")[1][1] == "2.5"
+
+
+@pytest.mark.parametrize("ending", ["parquet", "xlsx"])
+def test_parquet_and_excel_in_and_out(solve, capsys, ending):
+    pandas = pytest.importorskip("pandas")
+    pytest.importorskip("pyarrow" if ending == "parquet" else "openpyxl")
+    frame = pandas.DataFrame({"gas": 2, "Coal": [1.5, 5, -1], "id": [7, 8, 9]}, index=[5, 3, 9])
+    write, read = (
+        ("to_parquet", "read_parquet") if ending == "parquet" else ("to_excel", "read_excel")
+    )
+    getattr(frame, write)(f"in.{ending}")
+    assert main(["solve", "m.lp", f"in.{ending}", "--out", "out.csv"]) == 0
+    rows = list(csv.reader(Path("out.csv").read_text().splitlines()))
+    assert [row[1:] for row in rows] == EXPECTED and [row[0] for row in rows[1:]] == list("789")
+
+    Path("in.csv").write_text("id,Coal\n=1+1,1.5\nb,-1\n")
+    assert main(["solve", "m.lp", "in.csv", "--out", f"out.{ending}"]) == 0
+    engine = "pyarrow" if ending == "parquet" else "openpyxl"
+    results = getattr(pandas, read)(f"out.{ending}", engine=engine).fillna(-1)
+    assert results.values.tolist() == [
+        ["=1+1", "optimal", 6, 4, 0, 0],
+        ["b", "unbounded", *[-1] * 4],
+    ]
+
+    getattr(frame.replace(5, float("nan")), write)(f"in.{ending}")
+    assert main(["solve", "m.lp", f"in.{ending}", "--out", "out.csv"]) == 1
+    assert "column 'Coal': the cell is empty" in capsys.readouterr().err
+    Path(f"in.{ending}").write_bytes(Path(f"in.{ending}").read_bytes()[:-30])
+    assert main(["solve", "m.lp", f"in.{ending}", "--out", "out.csv"]) == 1
+    assert "cannot be read as" in capsys.readouterr().err
+
+
+def test_the_sheet_is_found_or_asked_for(solve, capsys):
+    book = pytest.importorskip("openpyxl").Workbook()
+    book.active.append(["Notes on these prices"])
+    command = ["solve", "m.lp", "in.xlsx", "--out", "out.csv"]
+    for month, price in (("May", 1), ("June", 2)):
+        sheet = book.create_sheet(month)
+        for row in ([month], [], [None, "Coal"], [None, price]):
+            sheet.append(row)
+        book.save("in.xlsx")
+        assert main(command) == (month == "June")
+    assert "choose one with --sheet" in capsys.readouterr().err
+    assert main([*command, "--sheet", "June"]) == 0
+    assert "optimal,8.0" in Path("out.csv").read_text()
+
+
+KILLED = """
+import os, sys, secateur as sc
+from secateur.cli import main
+solve = sc.Pruner.solve
+sc.Pruner.solve = lambda self, v: os._exit(9) if self.stats.solves == 7 else solve(self, v)
+main(sys.argv[1:])
+"""
+TWELVE = "id,rhs:d\n" + "".join(f'"é\n{i}",{i}\n' for i in range(12))
+
+
+def test_a_killed_run_has_lost_no_row_and_goes_on_when_asked(solve, capsys):
+    solve(TWELVE)
+    whole = Path("out.csv").read_bytes()
+    Path("out.csv").unlink()
+    command = ["solve", "m.lp", "in.csv", "--out", "out.csv"]
+    assert subprocess.run([sys.executable, "-c", KILLED, *command]).returncode == 9
+    partial, job = Path("out.csv.partial"), Path("out.csv.job")
+    kept, note = partial.read_bytes(), job.read_bytes()
+    assert kept.count(b"optimal") == 7 and not Path("out.csv").exists()
+
+    assert solve(TWELVE) == 1 and "--resume" in capsys.readouterr().err
+    assert solve(TWELVE + "x,1\n", "--resume") == 1 and "table changed" in capsys.readouterr().err
+    assert solve(TWELVE, "--resume", "--gap", "0.1") == 1 and partial.read_bytes() == kept
+    for length in [*range(60), *range(len(kept) - 40, len(kept) + 1)]:  # Torn at any byte.
+        partial.write_bytes(kept[:length])
+        job.write_bytes(note)
+        solve(TWELVE, "--resume")
+        assert Path("out.csv").read_bytes() == whole
+        left = 12 - max(kept[:length].count(b"\r\n") - 1, 0)
+        assert f"12 optimal\n{left} solves" in capsys.readouterr().err
+    assert [path.name for path in Path().glob("out*")] == ["out.csv"]
+    partial.write_bytes(kept)
+    assert solve("Coal\n1\n", "--restart")[1:] == [["optimal", "4.0", "4.0", "0.0", "0.0"]]
+
+
+def test_two_runs_cannot_write_one_file(solve, capsys):
+    fcntl = pytest.importorskip("fcntl")
+    with Path("out.csv.partial").open("w") as other:
+        fcntl.flock(other, fcntl.LOCK_EX)
+        assert solve("Coal\n1\n", "--restart") == 1
+    assert "another run is writing" in capsys.readouterr().err
+
+
+def test_what_was_learned_is_kept_between_runs(solve):
+    for _ in range(2):
+        solve("Coal\n1\n2\n", "--learned", "m.pruner")
+    assert sc.Pruner.load("m.pruner", sc.load("m.lp")).stats.solves == 4
+    assert (
+        solve("Coal\n1\n", "--learned", "m.lp") == solve("Coal\n1\n", "--learned", "out.csv") == 1
+    )
+
+
+def test_memory_does_not_grow_with_the_table(solve, monkeypatch):
+    monkeypatch.setattr("secateur.cli.tables.CHUNK_CELLS", 200)
+    peaks = []
+    for rows in (10, 500, 5000):
+        Path("in.csv").write_text("id,Coal\n" + f"{'x' * 200},1\n" * rows)
+        tracemalloc.start()
+        assert main(["solve", "m.lp", "in.csv", "--out", "out.csv"]) == 0
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < peaks[1] + 200_000
