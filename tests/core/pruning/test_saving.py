@@ -128,13 +128,15 @@ def test_no_edit_of_a_file_gives_a_wrong_answer(name, tmp_path):
 
 
 def test_a_huge_cost_that_returns_to_normal_hides_no_route():
-    """What was learned on closed roads is huge, and must not round into a bound."""
-    problem, random = PROBLEMS["roads"](), np.random.default_rng(0)
+    """What was learned while a bridge was closed is huge, and must not round into a bound."""
+    grid, random = PROBLEMS["roads"](), np.random.default_rng(0)
+    edges = [*grid.edges, (grid.target, "island")]
+    problem = sc.ShortestPath(edges, np.ones(len(edges)), grid.source, "island")
     for cost in noisy(problem, 20, noise=0.6):
-        pruner = insistent(problem)
-        closed = cost.copy()
-        closed[[problem.target in edge for edge in problem.edges]] = random.uniform(1e18, 9e19)
-        pruner.solve_batch(cost=closed * random.uniform(0.5, 1, (6, problem.size)))
+        pruner, closed = insistent(problem), noisy(problem, 6)
+        closed[:, -1] = random.uniform(1e18, 9e19)
+        pruner.solve_batch(cost=closed)
+        pruner.memory.scratch = None  # As after loading.
         check(problem, pruner.solve(cost=cost), cost)
 
 
