@@ -51,6 +51,7 @@ class Settings:
         variant: What follows the colon in a name such as `backend="pyomo:glpk"`.
         pruning: Whether a `Pruner` asks, so that the pruning hooks may be called.
         certify: False for the published algorithm, whose answers are not checked.
+        timed: Whether the backend may tune itself by the clock. Otherwise it must repeat exactly.
     """
 
     gap: float = 0.0
@@ -58,6 +59,7 @@ class Settings:
     variant: str = ""
     pruning: bool = False
     certify: bool = True
+    timed: bool = False
 
 
 class Outlook(Enum):

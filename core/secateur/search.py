@@ -19,6 +19,7 @@ from .problems.linear import LinearData, LinearProblem
 from .problems.parameters import Values
 from .pruning.memory import Memory
 from .solution import Solution, Status
+from .tactics import Race, Tactic
 
 #: A gap is closed below this many cost units, plus this share of the objective.
 CLOSED_GAP, CLOSED_SHARE = 1e-6, 1e-9
@@ -27,21 +28,7 @@ MISS, MISS_SHARE = 2e-6, 1e-9
 #: The solver's feasibility tolerance once an answer has missed by more.
 STRICT_TOLERANCE = 1e-9
 #: The work of a node beyond its simplex iterations, in iterations.
-NODE_WORK = 5
-#: A tactic other than the first is given up at this multiple of the work expected.
-PATIENCE = 3
-#: The share of all work that may go on trying again the tactics that lost.
-CURIOSITY = 0.03
-#: The weight of the latest run in a tactic's expected work.
-RECENCY = 0.25
-
-
-class Tactic(NamedTuple):
-    """Solver settings, with what a run and an iteration cost under them, in plain iterations."""
-
-    settings: Any
-    per_run: float
-    per_iteration: float
+NODE_WORK = 10
 
 
 class Outcome(NamedTuple):
@@ -80,18 +67,18 @@ class Search(ABC):
     """Full solves of one MIP on a kept model. A subclass drives the solver.
 
     With a good starting point a search is mostly proof, and much of what a solver does by default
-    is wasted. So the tactics compete, by counted work, on the instances that have one.
+    is wasted. So the tactics compete on the instances that have one.
 
     Args:
         problem: What to solve.
-        tactics: First the one that is safe on any instance, then the leaner ones.
+        tactics: First the one that is safe on any instance, then ever leaner ones.
+        timed: Whether they compete by the clock, or else by counted work.
     """
 
-    def __init__(self, problem: LinearProblem, tactics: Sequence[Tactic]) -> None:
+    def __init__(self, problem: LinearProblem, tactics: Sequence[Tactic], timed: bool) -> None:
         self.problem = problem
         self._tactics, self._adopted = tactics, -1
-        self._expected = [0.0] * len(tactics)  # Zero until tried.
-        self._tried_at = [0.0] * len(tactics)
+        self._race, self._timed = Race(len(tactics)), timed
         self._spent = 0.0
         self._strict = False
         self._magnitudes = abs(problem.A)
@@ -163,37 +150,23 @@ class Search(ABC):
         return self._checked_search(data, start, deadline) if self._strict else outcome
 
     def _search(self, start: Floats | None, deadline: float) -> Outcome:
-        if start is None:
-            return self._attempt(0, None, None, deadline)
-        choice, spent = self._choose(), self._spent
+        race, began, spent = self._race, perf_counter(), self._spent
+        choice, lean = 0 if start is None else race.choose(), Outcome(Status.LIMIT)
         if choice:
-            expected = min(work for work in self._expected if work)
-            budget = int(PATIENCE * expected / NODE_WORK) + 1
-            # Under a time limit, leave half of it to the tactic that has heuristics.
-            halfway = (perf_counter() + deadline) / 2
-            outcome = self._attempt(choice, start, budget, halfway)
-            if outcome.status in (Status.LIMIT, Status.FAILED):
-                lean, start = outcome, start if outcome.x is None else outcome.x
-                outcome = self._attempt(0, start, None, deadline)
-                if outcome.status is Status.LIMIT and lean.status is Status.LIMIT:
-                    x = start if outcome.x is None else outcome.x
-                    outcome = outcome._replace(x=x, bound=max(outcome.bound, lean.bound))
-        else:
+            nodes = None if self._timed else int(race.allowance / (NODE_WORK + 2)) + 1
+            # Under a time limit, half of it is left for the tactic that has heuristics.
+            seconds = min((deadline - began) / 2, race.allowance if self._timed else inf)
+            lean = self._attempt(choice, start, nodes, began + seconds)
+        outcome = lean
+        if lean.status in (Status.LIMIT, Status.FAILED):
+            start = start if lean.x is None else lean.x
             outcome = self._attempt(0, start, None, deadline)
-        work, before = self._spent - spent, self._expected[choice]
-        self._expected[choice] = before + RECENCY * (work - before) if before else work
-        self._tried_at[choice] = self._spent
+            if outcome.status is Status.LIMIT and lean.status is Status.LIMIT:
+                x = start if outcome.x is None else outcome.x
+                outcome = outcome._replace(x=x, bound=max(outcome.bound, lean.bound))
+        cost = perf_counter() - began if self._timed else self._spent - spent
+        race.record(choice, cost, given_up=choice > 0 and outcome is not lean)
         return outcome
-
-    def _choose(self) -> int:
-        """Return a tactic that is untried, or due another try, or else the cheapest."""
-        expected = self._expected
-        least = min(expected)
-        for choice, work in enumerate(expected):
-            idle = self._spent - self._tried_at[choice]
-            if least and work > least and CURIOSITY * idle > work - 0.8 * least:
-                return choice
-        return expected.index(least)
 
     def _attempt(
         self, choice: int, start: Floats | None, nodes: int | None, deadline: float

@@ -6,7 +6,6 @@ Columns that are not kept are held at their bound as well, and rows that are not
 The proof is that the answer meets every row, and that the duals fix those columns against it.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf
@@ -35,6 +34,8 @@ LAZY_ROWS, LAZY_ROWS_PER_COLUMN = 200, 5
 FREE_SHARE = 0.33
 #: A row is kept while its slack is below this multiple of its largest entry.
 NEAR = 1.0
+#: With less time left than this, the incumbent is returned instead of a repair.
+REPAIR_SECONDS = 1e-3
 #: The work of solving the relaxation, beyond its iterations.
 RELAXATION_WORK = 10
 
@@ -51,7 +52,7 @@ def derive(backend: Backend) -> Backend:
         elements="columns and rows",
         outlook=Outlook.NO_GAIN if hopeless else Outlook.MAY_PAY,
     )
-    plugin = checked("integer", IntegerPruning(backend, rows.opener(backend)))
+    plugin = checked("integer", IntegerPruning(backend))
     return Backend(backend.plugins, plugin, problem, offer, backend.settings)
 
 
@@ -83,10 +84,10 @@ class Attempt:
 class IntegerPruning:
     """The restricted solve, extract and certify hooks for a MIP."""
 
-    def __init__(self, backend: Backend, open_smaller: Callable[[LinearProblem], Backend]) -> None:
+    def __init__(self, backend: Backend) -> None:
         problem = backend.problem
         assert isinstance(problem, LinearProblem)
-        self._problem, self._plugins, self._open_smaller = problem, backend.plugins, open_smaller
+        self._problem, self._backend = problem, backend
         m, n = problem.A.shape
         self._lazy = m >= max(LAZY_ROWS, LAZY_ROWS_PER_COLUMN * n)
         self._all_rows = np.arange(m)
@@ -98,7 +99,7 @@ class IntegerPruning:
         problem = self._problem
         lp = LinearProblem(A=problem.A, sense=problem.sense, **problem.defaults._asdict())
         try:
-            return choose(lp, None, Settings(), self._plugins)
+            return choose(lp, None, Settings(), self._backend.plugins)
         except PluginError:
             return None
 
@@ -145,7 +146,7 @@ class IntegerPruning:
         reach = attempt.dual.reach(attempt.cutoff, problem.integer)
         attempt.held = self._worth_holding(attempt, reach > 0, memory)
         reach[attempt.held] = 0.0
-        backend, kept = self._smaller(memory)
+        backend, kept = self._smaller(values, memory)
         given = rows.only(attempt.dual.within(reach, attempt.data), kept)
         start = Memory()
         if attempt.best is not None:
@@ -164,17 +165,22 @@ class IntegerPruning:
         worthwhile = unproved.sum() - held.sum() <= FREE_SHARE * unproved.sum()
         return held.nonzero()[0] if worthwhile else NO_ELEMENTS
 
-    def _smaller(self, memory: Memory) -> tuple[Backend, Indices]:
+    def _smaller(self, values: Values, memory: Memory) -> tuple[Backend, Indices]:
         """Return the backend for the kept rows, and those rows. Columns are fixed by bounds."""
         problem = self._problem
+        fields = problem.data(values)._asdict().items()
+        if not self._lazy and all(values.get(name) is numbers for name, numbers in fields):
+            return self._backend, self._all_rows  # It takes bounds as parameters, so it will do.
         kept = memory.mask[problem.size :].nonzero()[0] if self._lazy else self._all_rows
         if memory.scratch is None or not np.array_equal(memory.scratch[1], kept):
             smaller = rows.restricted(problem, problem.defaults, kept)
-            memory.scratch = self._open_smaller(smaller), kept
+            memory.scratch = rows.open_smaller(self._backend, smaller), kept
         return memory.scratch
 
     @hookimpl
-    def secateur_certify(self, solution: Solution, memory: Memory) -> Solution | Indices:
+    def secateur_certify(
+        self, solution: Solution, memory: Memory, time_limit: float
+    ) -> Solution | Indices:
         attempt, problem = self._attempt, self._problem
         assert attempt is not None
         if solution.status is Status.INFEASIBLE and attempt.best is None:
@@ -186,9 +192,12 @@ class IntegerPruning:
             attempt.consider(solution.x)
         reach = attempt.dual.reach(attempt.cutoff, problem.integer)
         unproved = attempt.held[reach[attempt.held] > 0]
+        missing = problem.size + broken if len(broken) else unproved
         if solution.status is not Status.LIMIT:
-            missing = problem.size + broken if len(broken) else unproved
-            return missing if len(missing) else solution
+            if not len(missing):
+                return solution
+            if time_limit > REPAIR_SECONDS:
+                return missing
         bound = attempt.dual.value
         if not len(unproved) and "bound" in solution.details:
             bound = max(bound, problem.sign * (solution.bound - float(attempt.data.offset)))

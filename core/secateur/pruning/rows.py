@@ -4,7 +4,6 @@ Dropping rows relaxes, so a restricted optimum that satisfies every row is optim
 without integer variables. On an LP this universe is also that of the published algorithm.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -37,14 +36,14 @@ def derive(backend: Backend) -> Backend:
         elements="rows",
         outlook=Outlook.NO_GAIN if hopeless else Outlook.MAY_PAY,
     )
-    plugin = checked("rows", RowPruning(problem, opener(backend)))
+    plugin = checked("rows", RowPruning(problem, backend))
     return Backend(backend.plugins, plugin, problem, offer, backend.settings)
 
 
-def opener(backend: Backend) -> Callable[[LinearProblem], Backend]:
-    """Return what opens the same plugin, with the same settings, for a smaller problem."""
+def open_smaller(backend: Backend, smaller: LinearProblem) -> Backend:
+    """Open the same plugin, with the same settings, for a smaller problem."""
     settings = replace(backend.settings, pruning=False)
-    return lambda smaller: choose(smaller, backend.plugin.implementation, settings, backend.plugins)
+    return choose(smaller, backend.plugin.implementation, settings, backend.plugins)
 
 
 def only(data: LinearData, kept: Indices) -> LinearData:
@@ -75,11 +74,8 @@ def excess(problem: LinearProblem, data: LinearData, x: Floats) -> Floats:
 class RowPruning:
     """The restricted solve, extract and certify hooks, with rows as the universe."""
 
-    def __init__(
-        self, problem: LinearProblem, open_smaller: Callable[[LinearProblem], Backend]
-    ) -> None:
-        self._problem = problem
-        self._open_smaller = open_smaller
+    def __init__(self, problem: LinearProblem, backend: Backend) -> None:
+        self._problem, self._backend = problem, backend
 
     @hookimpl
     def secateur_solve_restricted(
@@ -89,7 +85,7 @@ class RowPruning:
         data = problem.data(values)
         given = only(data, kept)
         if memory.scratch is None or memory.scratch[0] is not kept:
-            memory.scratch = kept, self._open_smaller(restricted(problem, data, kept))
+            memory.scratch = kept, open_smaller(self._backend, restricted(problem, data, kept))
         backend = memory.scratch[1]
         solution = backend.solve(backend.problem.instance(given._asdict()), None, time_limit)
         solution.evidence = None

@@ -7,7 +7,7 @@ from secateur.arrays import Floats
 from secateur.problems.linear import LinearData
 
 #: Beyond these sizes a general solver is the safer choice. The keys are numbers of rows.
-MAX_ITEMS = {1: 1_000_000, 2: 100}
+MAX_ITEMS = {1: 1_000_000, 2: 1_000}
 #: The states that one instance may visit before it is handed to a general solver.
 MAX_WORK = 2**24
 #: Under a time limit, the states allowed for each second: a small part of what would fit.

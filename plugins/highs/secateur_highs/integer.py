@@ -11,7 +11,8 @@ import secateur as sc
 from secateur import Status
 from secateur.arrays import Floats
 from secateur.problems.linear import LinearData
-from secateur.search import STRICT_TOLERANCE, Outcome, Search, Tactic
+from secateur.search import STRICT_TOLERANCE, Outcome, Search
+from secateur.tactics import Tactic
 
 from .model import Model, floats, model_for
 
@@ -22,16 +23,17 @@ _NO_HEURISTICS = {
     "mip_heuristic_run_rens": False,
     "mip_heuristic_run_root_reduced_cost": False,
 }
-_PLAIN_TREE = {
-    "mip_allow_restart": False,
+_PLAIN_TREE = _NO_HEURISTICS | {
     "mip_pscost_minreliable": 0,
     "mip_allow_cut_separation_at_nodes": False,
 }
+_NO_RESTARTS = _PLAIN_TREE | {"mip_allow_restart": False}
 #: A restart repeats the root's cutting, and sub-MIPs repeat presolve: counts show little of either.
 TACTICS = (
-    Tactic({}, per_run=300, per_iteration=1.5),
-    Tactic(_NO_HEURISTICS | _PLAIN_TREE, per_run=100, per_iteration=1.0),
-    Tactic(_NO_HEURISTICS, per_run=100, per_iteration=1.2),
+    Tactic({}, per_run=600, per_iteration=3.0),
+    Tactic(_NO_HEURISTICS, per_run=300, per_iteration=2.0),
+    Tactic(_PLAIN_TREE, per_run=300, per_iteration=2.0),
+    Tactic(_NO_RESTARTS, per_run=200, per_iteration=1.0),
 )
 _NODE_LIMIT, _NO_NODE_LIMIT = "mip_max_nodes", 2**31 - 1
 _FEASIBLE = 2
@@ -42,10 +44,9 @@ class HighsSearch(Search):
 
     def __init__(self, problem: sc.LinearProblem, settings: sc.Settings) -> None:
         self._users = users = settings.options
-        super().__init__(problem, TACTICS[:1] if _NODE_LIMIT in users else TACTICS)
+        super().__init__(problem, TACTICS[:1] if _NODE_LIMIT in users else TACTICS, settings.timed)
         self._model = model_for(problem, {"mip_rel_gap": settings.gap, "mip_abs_gap": 0.0}, users)
-        tuned = _NO_HEURISTICS | _PLAIN_TREE
-        self._usual = {name: self._model.highs.getOptionValue(name)[1] for name in tuned}
+        self._usual = {name: self._model.highs.getOptionValue(name)[1] for name in _NO_RESTARTS}
 
     @cached_property
     def model(self) -> Model:

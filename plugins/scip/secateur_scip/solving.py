@@ -10,7 +10,8 @@ import secateur as sc
 from secateur import Status
 from secateur.arrays import Floats
 from secateur.problems.linear import LinearData
-from secateur.search import STRICT_TOLERANCE, Outcome, Search, Tactic
+from secateur.search import STRICT_TOLERANCE, Outcome, Search
+from secateur.tactics import Tactic
 
 from .model import Model
 
@@ -21,11 +22,13 @@ _PLAIN_TREE = {
     "presolving/maxrestarts": 0,
     "misc/usesymmetry": 0,
 }
+_FEW_CUTS = {"separating/maxroundsroot": 5, "separating/maxrounds": 0}
 #: Settings are (heuristics, cuts, further options). An iteration pays for the cuts that caused it.
 TACTICS = (
-    Tactic((_FAST, _FAST, {}), per_run=100, per_iteration=3.0),
-    Tactic((_OFF, _FAST, _PLAIN_TREE), per_run=60, per_iteration=2.0),
-    Tactic((_OFF, _OFF, _PLAIN_TREE), per_run=40, per_iteration=1.0),
+    Tactic((_FAST, _FAST, {}), per_run=300, per_iteration=3.0),
+    Tactic((_OFF, _FAST, {"presolving/maxrestarts": 0}), per_run=200, per_iteration=2.5),
+    Tactic((_OFF, _FAST, _PLAIN_TREE | _FEW_CUTS), per_run=150, per_iteration=1.5),
+    Tactic((_OFF, _OFF, _PLAIN_TREE), per_run=100, per_iteration=1.0),
 )
 _NODE_LIMIT = "limits/totalnodes"
 _STATUS = {
@@ -46,7 +49,7 @@ class ScipSearch(Search):
         if "limits/time" in users:
             raise ValueError("pass time_limit= to the solver itself, not among its options")
         self._limited = any(str(name).startswith("limits/") for name in users)
-        super().__init__(problem, TACTICS[:1] if self._limited else TACTICS)
+        super().__init__(problem, TACTICS[:1] if self._limited else TACTICS, settings.timed)
         self._model = Model(problem)
         self._model.set_options(users)
         self._options = {"limits/gap": min(settings.gap, 1e20), **users}

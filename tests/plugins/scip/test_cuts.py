@@ -45,6 +45,22 @@ def test_every_cut_holds_at_every_integer_point(kind):
     assert cuts > 40 and tighter > 15
 
 
+def test_cuts_hold_with_continuous_variables():
+    random, cuts = np.random.default_rng(0), 0
+    for _ in range(6):
+        A = random.integers(-9, 30, (4, 8))
+        problem = sc.LinearProblem(
+            -random.uniform(1, 9, 8), A, -np.inf, 41.5, -1, 3, integer=np.arange(8) < 5
+        )
+        lp = sc.Solver(problem).relaxation(max_cuts=6)
+        rows = zip(lp.A.toarray(), lp.defaults.row_lower, lp.defaults.row_upper, strict=True)
+        for row, lower, upper in list(rows)[4:]:
+            sign, side = (1, lower) if lower > -np.inf else (-1, upper)
+            assert cold_solve(problem, cost=sign * row)[1] >= sign * side - 1e-5
+        cuts += lp.cuts
+    assert cuts > 10
+
+
 def test_cuts_follow_the_rows_have_length_one_and_repeat():
     random = np.random.default_rng(1)
     problem, _ = small_mip(random, "rows")
