@@ -44,6 +44,10 @@ class Selection(Problem):
     def names(self) -> Sequence[str]:
         return list(map(str, self.labels))
 
+    def linear_in(self, target: str) -> bool:
+        """Whether the objective is known to be linear in this parameter."""
+        return False
+
     def clip(self, target: str, predicted: Floats) -> Floats:
         parameter = self.parameter(target)
         return np.clip(predicted, parameter.low, parameter.high)
@@ -74,10 +78,12 @@ class MatrixSelection(Selection):
         """Return how well `x` serves each target."""
 
     def objective(self, x: Floats, values: Values) -> float:
-        return float(self.served(np.asarray(x), values[self.matrix_name]) @ values["weights"])
+        return float(
+            self.served(np.asarray(x, dtype=np.float64), values[self.matrix_name])
+            @ values["weights"]
+        )
 
     def linear_in(self, target: str) -> bool:
-        """Whether the objective is linear in this parameter."""
         return self.parameter(target).name == "weights"
 
     def slopes(self, target: str, x: Floats, instances: Instances) -> Floats:
@@ -133,8 +139,9 @@ def coverage_terms(x: Floats, probabilities: Matrix) -> tuple[Floats, Matrix]:
     Every derivative of the multilinear extension is a product of these two.
     """
     if not is_sparse(probabilities):
-        fails = np.maximum(1 - x[:, None] * probabilities, NEARLY_ZERO)
-        return fails.prod(axis=0), probabilities / fails
+        fails = -x[:, None] * probabilities
+        np.maximum(np.add(fails, 1, out=fails), NEARLY_ZERO, out=fails)
+        return fails.prod(axis=0), np.divide(probabilities, fails, out=fails)
     odds = probabilities.copy()
     fails = np.maximum(1 - x.repeat(np.diff(odds.indptr)) * odds.data, NEARLY_ZERO)
     odds.data /= fails

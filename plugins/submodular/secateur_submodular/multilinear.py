@@ -8,6 +8,7 @@ import numpy as np
 
 import secateur as sc
 from secateur.arrays import Floats, Indices
+from secateur.kernels import kernel
 from secateur.problems.matrices import Matrix, is_sparse
 from secateur.problems.selection import coverage_terms
 
@@ -54,12 +55,28 @@ def differentiate(point: Point, cotangent: Floats, names: Sequence[str]) -> dict
     pull = adjoint @ point.odds
     gradients = {"weights": point.missed * pull}
     if "probabilities" in names:
-        odds, x, own = _dense(point.odds), point.x[:, None], adjoint[:, None]
-        gradients["probabilities"] = np.zeros((len(cotangent), len(pull)))
-        gradients["probabilities"][point.used] = (
-            point.uncovered * (1 + x * odds) * (own - x * (pull - own * odds))
-        )
+        gradients["probabilities"] = result = np.zeros((len(cotangent), len(pull)))
+        odds = _dense(point.odds)
+        _by_probabilities(point.used, point.x, odds, point.uncovered, adjoint, pull, result)
     return {name: gradients[name] for name in names}
+
+
+@kernel
+def _by_probabilities(
+    used: Indices,
+    x: Floats,
+    odds: Floats,
+    uncovered: Floats,
+    adjoint: Floats,
+    pull: Floats,
+    result: Floats,
+) -> None:
+    for row in range(len(used)):
+        item, share, own = used[row], x[row], adjoint[row]
+        for target in range(len(pull)):
+            uncovered_by_others = uncovered[target] * (1 + share * odds[row, target])
+            pull_of_others = pull[target] - own * odds[row, target]
+            result[item, target] = uncovered_by_others * (own - share * pull_of_others)
 
 
 def _adjoint(point: Point, cotangent: Floats) -> Floats:
@@ -74,10 +91,10 @@ def _adjoint(point: Point, cotangent: Floats) -> Floats:
             f"x has {count:,} fractional entries, and the backward pass takes at most "
             f"{MAX_FRACTIONAL:,}: lower gamma"
         )
-    odds = point.odds[free]
+    half = point.odds[free] * np.sqrt(point.uncovered / (2 * point.gamma))
     size = count + point.budget_binds
     system, side = np.ones((size, size)), np.zeros(size)
-    system[:count, :count] = _dense((odds * point.uncovered) @ odds.T) / (2 * point.gamma)
+    system[:count, :count] = _dense(half @ half.T)
     np.fill_diagonal(system, np.arange(size) < count)
     side[:count] = cotangent[free] / (2 * point.gamma)
     try:
