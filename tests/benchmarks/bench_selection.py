@@ -232,10 +232,11 @@ def layer_cases(options):
             "coverage is within 0.1%": lambda x, e=exact: abs(quality(x) / quality(e) - 1) < 1e-3,
             "x is within 0.001": lambda x, e=exact: (x - e).abs().max() < 1e-3,
         }
+        standards["the same, but at least the published 10 steps"] = standards["x is within 0.001"]
         for standard, met in standards.items():
             forwards = (
                 functools.partial(unrolled, budget=budget, gamma=layer.gamma, steps=n, rate=rate)
-                for n in (*range(1, 13), 15, 20, 30, 50, 100)
+                for n in (*range(10 if "10 steps" in standard else 1, 13), 15, 20, 30, 50, 100)
                 for rate in (0.5, 0.75, 1, 1.25, 1.5)
             )
             forward = next((f for f in forwards if met(f(predicted.detach()))), None)

@@ -5,6 +5,9 @@ import numpy as np
 from ..arrays import Array, Floats, Indices
 from ..kernels import kernel
 
+#: A node that reaches this many samples has its influence known to about 3%.
+ENOUGH_HITS = 1000
+
 
 @kernel
 def trace_backwards(
@@ -12,24 +15,30 @@ def trace_backwards(
     tail: Indices,
     chance: Floats,
     ends: Indices,
+    least: int,
+    most: int,
     room: int,
     random: np.random.Generator,
 ) -> tuple[Array, Array]:
-    """For each of `ends`, draw the nodes whose influence reaches it. Arcs are grouped by head.
+    """Draw the nodes whose influence reaches each of `ends`, in turn. Arcs are grouped by head.
 
-    Return those nodes end to end, and where each sample starts. Stops once they fill `room`.
+    It draws `least` samples, then up to `most` until some node has enough hits, and stops in any
+    case once they fill `room`. Return their nodes end to end, and where each sample starts.
     """
     size = len(first_arc) - 1
     nodes = np.empty(room + size, dtype=np.int32)  # Pages that are never touched cost nothing.
-    starts = np.zeros(len(ends) + 1, dtype=np.int32)
-    last_seen = np.full(size, -1)
-    filled = sample = 0
-    while sample < len(ends) and filled < room:
-        cursor = filled
-        nodes[filled], last_seen[ends[sample]] = ends[sample], sample
+    starts = np.zeros(most + 1, dtype=np.int32)
+    last_seen, hits = np.full(size, -1), np.zeros(size, dtype=np.int64)
+    filled = sample = most_hits = 0
+    while sample < (most if most_hits < ENOUGH_HITS else least) and filled < room:
+        cursor, end = filled, ends[sample % size]
+        nodes[filled], last_seen[end] = end, sample
         filled += 1
         while cursor < filled:
-            for arc in range(first_arc[nodes[cursor]], first_arc[nodes[cursor] + 1]):
+            node = nodes[cursor]
+            hits[node] += 1
+            most_hits = max(most_hits, hits[node])
+            for arc in range(first_arc[node], first_arc[node + 1]):
                 if last_seen[tail[arc]] != sample and random.random() < chance[arc]:
                     nodes[filled], last_seen[tail[arc]] = tail[arc], sample
                     filled += 1

@@ -9,8 +9,8 @@ from .selection import Coverage, whole_number
 
 #: The most nodes that the sampled cascades may hold in all. Each takes about 40 bytes at the peak.
 MAX_ENTRIES = 20_000_000
-#: Cascades drawn by default: so many for each node, within this range.
-SAMPLES_PER_NODE, MIN_SAMPLES, MAX_SAMPLES = 20, 20_000, 5_000_000
+#: The fewest cascades drawn by default, if they fit, and the most that can be.
+MIN_SAMPLES, MAX_SAMPLES = 20_000, 10_000_000
 
 
 class Influence(Coverage):
@@ -24,8 +24,8 @@ class Influence(Coverage):
         budget: How many nodes to choose.
         probability: The chance that an edge passes influence on, or the name of the edge
             attribute that holds it. An undirected edge passes it both ways.
-        samples: How many cascades to draw. By default 20 a node and at least 20,000, but fewer
-            where they are large.
+        samples: How many cascades to draw. By default, enough to know the greatest influence
+            of one node to about 3%, as far as memory allows.
         seed: Seeds the cascades.
     """
 
@@ -48,24 +48,25 @@ class Influence(Coverage):
         if not (size := len(graph)):
             raise ValueError("the graph has no nodes")
         whole_number("budget", budget)
-        if samples is None:
-            wanted = min(max(SAMPLES_PER_NODE * size, MIN_SAMPLES), MAX_SAMPLES)
-        elif (wanted := whole_number("samples", samples, least=1)) > MAX_ENTRIES:
-            raise ValueError(f"samples is {wanted:,}; the limit is {MAX_ENTRIES:,}")
+        least, most = MIN_SAMPLES, MAX_SAMPLES
+        if samples is not None:
+            least = most = whole_number("samples", samples, least=1)
+            if most > MAX_SAMPLES:
+                raise ValueError(f"samples is {most:,}; the limit is {MAX_SAMPLES:,}")
 
         tail, head, chance = _arcs(graph, probability)
         by_head = head.argsort(kind="stable")
         first_arc = head[by_head].searchsorted(np.arange(size + 1))
         random = np.random.default_rng(seed)
         # Each run of `size` cascades ends once at every node, which lowers the variance.
-        ends = np.resize(random.permutation(size), wanted)
+        ends = random.permutation(size)
         nodes, starts = trace_backwards(
-            first_arc, tail[by_head], chance[by_head], ends, MAX_ENTRIES, random
+            first_arc, tail[by_head], chance[by_head], ends, least, most, MAX_ENTRIES, random
         )
         drawn = len(starts) - 1
-        if samples is not None and drawn < wanted:
+        if samples is not None and drawn < least:
             raise ValueError(
-                f"{drawn:,} of the {wanted:,} samples already hold {MAX_ENTRIES:,} nodes, "
+                f"{drawn:,} of the {least:,} samples already hold {MAX_ENTRIES:,} nodes, "
                 "which is the limit: ask for fewer"
             )
         reached = csc_array((np.ones(len(nodes), dtype=bool), nodes, starts), shape=(size, drawn))

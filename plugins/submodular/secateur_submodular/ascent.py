@@ -10,9 +10,11 @@ from .rows import Rows, entry, span
 
 #: A point is stationary once a projected step of natural length moves no entry by more.
 TOLERANCE = 1e-11
+#: Ridges and stiff corners cannot meet that, so after so many evaluations it loosens, up to a cap.
+PATIENCE, LOOSEST = 250, 1e-5
 MAX_EVALUATIONS = 50_000
-#: A step must improve on the worst of so many recent values.
-WINDOW = 8
+#: A step must improve on a running mean of the values, which keeps this much of its past.
+INERTIA = 0.5
 #: The longest step, in natural lengths. Longer ones would lose digits in the projection.
 MAX_STRIDE = 1e4
 
@@ -27,9 +29,9 @@ def ascend(
     """
     x, trial, slope, new_slope = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size)
     uncovered = np.empty(len(weights))
-    recent = np.full(WINDOW, _value(rows, weights, gamma, x, uncovered))
+    mean = _value(rows, weights, gamma, x, uncovered)
     _slope(rows, gamma, x, uncovered, slope)
-    step, evaluations, steps = np.inf, 1, 0
+    step, evaluations = np.inf, 1
     while evaluations < MAX_EVALUATIONS:
         scale = 2 * gamma
         for item in range(size):
@@ -38,17 +40,19 @@ def ascend(
         distance = 0.0
         for item in range(size):
             distance = max(distance, abs(trial[item] - x[item]))
-        if distance <= TOLERANCE:
+        if distance <= min(TOLERANCE * max(evaluations / PATIENCE, 1.0) ** 4, LOOSEST):
             return trial, True, binds, evaluations
 
-        step = min(step, (MAX_STRIDE if steps else 1.0) / scale)
-        worst = recent.min()
+        step = min(step, (MAX_STRIDE if evaluations > 1 else 1.0) / scale)
         while True:
             _project(x, slope, step, budget, trial)
             value = _value(rows, weights, gamma, trial, uncovered)
             evaluations += 1
+            promised = 0.0
+            for item in range(size):
+                promised += slope[item] * (trial[item] - x[item])
             # Near the end, improvements are smaller than the value's rounding error.
-            if value >= worst - 1e-12 * abs(worst) or evaluations >= MAX_EVALUATIONS:
+            if value - mean >= 1e-4 * promised - 1e-12 * abs(mean) or evaluations >= MAX_EVALUATIONS:
                 break
             step /= 4
         _slope(rows, gamma, trial, uncovered, new_slope)
@@ -59,8 +63,7 @@ def ascend(
             bend += move * (slope[item] - new_slope[item])
         step = length / bend if bend > 0 else 4 * step
         x, trial, slope, new_slope = trial, x, new_slope, slope
-        recent[steps % WINDOW] = value
-        steps += 1
+        mean = INERTIA * mean + (1 - INERTIA) * value
     return x, False, False, evaluations
 
 

@@ -62,6 +62,26 @@ def test_training_lowers_regret_on_unseen_instances():
     assert regret() < before / 5
 
 
+def test_compare_ranks_the_layer_above_two_stage_on_a_model_too_small_to_fit():
+    # The first feature swings many worthless targets; the second moves the one that counts.
+    torch.manual_seed(4)
+    features = torch.randn(96, 8, 2)
+    true = torch.sigmoid(2 * features[..., [1, 0, 0, 0, 0, 0]] - 1)
+    problem = sc.Coverage(true[0], 2, weights=[1, 0, 0, 0, 0, 0])
+
+    def make_model():
+        return torch.nn.Sequential(torch.nn.Linear(2, 1), torch.nn.Linear(1, 6), torch.nn.Sigmoid())
+
+    methods = {
+        "two-stage": learn.TwoStage(problem, target="probabilities"),
+        "layer": learn.CoverageLayer(problem),
+    }
+    train, test = (features[:64], true[:64]), (features[64:], true[64:])
+    results = learn.compare(make_model, methods, train, test, seeds=2, epochs=15, lr=0.1)
+    assert list(results) == ["layer", "two-stage"]
+    assert results["layer"].regret.max() < 0.01 < results["two-stage"].regret.min()
+
+
 def test_regret_is_the_coverage_lost():
     problem = sc.Coverage(np.eye(2), 1)
     predicted, true = np.diag([0.9, 0.1]), np.diag([0.25, 1])
@@ -72,7 +92,7 @@ def test_regret_is_the_coverage_lost():
     "build_loss",
     [
         lambda p: learn.SPOPlus(p, target="weights"),
-        lambda p: learn.DecisionLoss(learn.CoverageLayer(p, 0.5, target="weights")),
+        lambda p: learn.DecisionLoss(learn.CoverageLayer(p, target="weights")),
     ],
 )
 def test_weights_are_learned_through_a_sparse_matrix(build_loss):

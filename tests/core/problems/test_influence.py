@@ -52,6 +52,12 @@ def test_a_graph_without_edges_reaches_only_the_chosen():
     assert sc.Solver(sc.Influence(nx.empty_graph(4), 3)).solve().objective == pytest.approx(3)
 
 
+def test_weak_influence_gets_enough_samples_not_to_be_overstated():
+    # On a ring every node reaches 1 + 2 (p + p^2 + ...) nodes, so greedy can only chase noise.
+    solution = sc.Solver(sc.Influence(nx.cycle_graph(1000), 5, 0.2)).solve()
+    assert solution.objective == pytest.approx(5 * 1.5, rel=0.08)
+
+
 def test_large_cascades_stay_within_the_limit(monkeypatch):
     monkeypatch.setattr(influence, "MAX_ENTRIES", 1000)
     graph = nx.path_graph(50)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.optimize import linprog
+from scipy.special import expit
 
 import secateur as sc
 from secateur_submodular import multilinear
@@ -62,6 +63,18 @@ def test_gradients_match_differences_that_stay_in_range(form, budget, gamma):
                 differences[place] = cotangent @ change / step
             assert abs(differences).max() > 1e-3
             assert gradients[name] == pytest.approx(differences, rel=1e-3, abs=2e-4)
+
+
+def test_saturated_and_nearly_equal_predictions_converge():
+    random = np.random.default_rng(1)
+    for _ in range(1500):
+        items, targets = random.integers(1, 30), random.integers(1, 12)
+        logits = np.outer(random.normal(size=items), random.normal(size=targets))
+        matrix = expit(logits * 10 ** random.uniform(-2, 2) + 3 * random.normal())
+        budget = int(random.integers(1, items + 1))
+        values = sc.Coverage(matrix.astype(np.float32), budget).instance({})
+        gamma = targets / budget**2 * 10 ** random.uniform(-4, 0)
+        assert multilinear.solve(budget, *values.values(), gamma).status == "approximate"
 
 
 def test_identical_items_on_a_ridge_have_a_finite_gradient():
