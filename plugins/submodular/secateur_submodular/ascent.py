@@ -52,7 +52,10 @@ def ascend(
             for item in range(size):
                 promised += slope[item] * (trial[item] - x[item])
             # Near the end, improvements are smaller than the value's rounding error.
-            if value - mean >= 1e-4 * promised - 1e-12 * abs(mean) or evaluations >= MAX_EVALUATIONS:
+            if (
+                value - mean >= 1e-4 * promised - 1e-12 * abs(mean)
+                or evaluations >= MAX_EVALUATIONS
+            ):
                 break
             step /= 4
         _slope(rows, gamma, trial, uncovered, new_slope)
