@@ -1,0 +1,16 @@
+"""The methods to compare ClusterNet with. They take the same graphs and give the same answers."""
+
+from .communities import cnm, louvain, newman, spectral
+from .learned import end_to_end, predict_links
+from .placement import gonzalez, greedy
+
+__all__ = [
+    "cnm",
+    "end_to_end",
+    "gonzalez",
+    "greedy",
+    "louvain",
+    "newman",
+    "predict_links",
+    "spectral",
+]
