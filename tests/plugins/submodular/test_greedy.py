@@ -188,3 +188,13 @@ def test_a_function_that_breaks_the_rules_is_named(function, message):
 def test_unknown_options_are_refused():
     with pytest.raises(ValueError, match="no option 'lazy'"):
         sc.Solver(sc.Coverage(np.eye(2), 1), options={"lazy": False})
+
+
+@every_kind
+def test_a_saved_pruner_keeps_its_items(build, function, name, form, tmp_path):
+    matrix, weights = draw(np.random.default_rng(6), 20, 8)
+    pruner = insistent(build(form(matrix), 3, weights))
+    items = pruner.solve().items
+    pruner.save(tmp_path / "pruner")
+    loaded = sc.Pruner.load(tmp_path / "pruner", build(form(matrix), 3, weights))
+    assert loaded.memory.kept.tolist() == loaded.solve().items == items
