@@ -1,6 +1,6 @@
 """Sparse affine maps from parameters to the numbers of a linear problem."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..arrays import Floats
@@ -13,20 +13,30 @@ class AffineMap:
     Args:
         constant: The result when every parameter is zero.
         terms: A SciPy sparse matrix for each parameter that the result depends on.
+        scalars: The parameters of shape (), whose matrices have one column.
     """
 
-    def __init__(self, constant: Floats, terms: Mapping[str, Any]) -> None:
+    def __init__(
+        self, constant: Floats, terms: Mapping[str, Any], scalars: Iterable[str] = ()
+    ) -> None:
         self.constant = constant
         self.terms = {name: matrix.tocsr() for name, matrix in terms.items()}
         self.inputs = frozenset(self.terms)
+        self.scalars = self.inputs.intersection(scalars)
 
     def __call__(self, values: Values) -> Floats:
         """Evaluate at one instance, or at a batch if some values have a leading axis."""
         result = self.constant
         for name, matrix in self.terms.items():
-            result = result + (matrix @ values[name].T).T
+            value = values[name][..., None] if name in self.scalars else values[name]
+            result = result + (matrix @ value.T).T
         return result
 
     def pull_back(self, name: str, weights: Floats, values: Values) -> Floats:
         """Differentiate `weights @ result` by one parameter, for each row of `weights`."""
-        return (self.terms[name].T @ weights.T).T
+        gradient = (self.terms[name].T @ weights.T).T
+        return gradient[..., 0] if name in self.scalars else gradient
+
+    def is_affine_in(self, name: str) -> bool:
+        """Whether the result is affine in this parameter while the others stay as they are."""
+        return True

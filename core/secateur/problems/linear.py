@@ -56,7 +56,7 @@ class LinearProblem(Problem):
         names: Sequence[str] | None = None,
         row_names: Sequence[str] | None = None,
     ) -> None:
-        self.A = _as_matrix(A)
+        self.A = _as_matrix(A, row_names, names)
         rows, columns = self.A.shape
         self._names = _as_names("names", names, columns)
         self._row_names = _as_names("row_names", row_names, rows)
@@ -117,9 +117,8 @@ class LinearProblem(Problem):
         fixed = ~np.isin(old.row * width + old.col, rows * width + columns)
         places = np.r_[old.row[fixed], rows], np.r_[old.col[fixed], columns]
         problem = self._copy_without("A")
-        problem.A = _as_matrix(
-            sparse.coo_array((np.r_[old.data[fixed], structure], places), old.shape)
-        )
+        matrix = sparse.coo_array((np.r_[old.data[fixed], structure], places), old.shape)
+        problem.A = _as_matrix(matrix, self._row_names, self._names)
         problem._maps = {field: m for field, m in self._maps.items() if field != "entries"}
         return problem
 
@@ -180,6 +179,8 @@ class LinearProblem(Problem):
                 f"the target {target!r} must appear in the objective and nowhere else, "
                 f"but it sets: {', '.join(fields) or 'nothing'}"
             )
+        if self._maps and not all(self._maps[field].is_affine_in(target) for field in fields):
+            raise ValueError(f"the objective must be affine in the target {target!r}, but is not")
 
     def slopes(self, target: str, x: Floats, instances: Instances) -> Floats:
         if self._maps is None:
@@ -220,7 +221,7 @@ class LinearProblem(Problem):
         return f"LinearProblem({self.sense}, {rows} rows, {columns} columns{integer})"
 
 
-def _as_matrix(A: Any) -> Any:
+def _as_matrix(A: Any, row_names: Sequence[str] | None, names: Sequence[str] | None) -> Any:
     """Return a private CSR copy of A, without duplicates or stored zeros."""
     from scipy import sparse  # Costs more than the rest of `import secateur`.
 
@@ -237,9 +238,12 @@ def _as_matrix(A: Any) -> Any:
     allowed = np.abs(matrix.data) < MAX_ENTRY
     if not allowed.all():
         entry = int(allowed.argmin())
-        row = np.searchsorted(matrix.indptr, entry, side="right") - 1
+        row = int(np.searchsorted(matrix.indptr, entry, side="right")) - 1
+        column, where = matrix.indices[entry], ""
+        if row_names is not None and names is not None and (len(row_names), len(names)) == A.shape:
+            where = f" ({names[column]!r} in {row_names[row]!r})"
         raise ValueError(
-            f"A[{row}, {matrix.indices[entry]}] is {matrix.data[entry]}, "
+            f"A[{row}, {column}]{where} is {matrix.data[entry]}, "
             f"but must be a number of magnitude below {MAX_ENTRY:g}"
         )
     matrix.data.setflags(write=False)
