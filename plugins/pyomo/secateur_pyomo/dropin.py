@@ -1,0 +1,120 @@
+"""`SolverFactory("secateur")`."""
+
+from collections.abc import Mapping
+from importlib.metadata import version
+from time import perf_counter
+from typing import Any, Self
+
+from pyomo.common.collections import Bunch
+from pyomo.opt import SolverFactory
+
+import secateur as sc
+
+from .results import attach_solution, results_of
+from .session import Session
+from .writing import imports, write
+
+#: Other solvers' names for the arguments of `Pruner`, which existing loops have as options.
+_ALIASES = {
+    "backend": "backend",
+    **dict.fromkeys(["gap", "mipgap", "MIPGap", "mip_rel_gap", "ratio", "limits/gap"], "gap"),
+    **dict.fromkeys(
+        ["time_limit", "timelimit", "TimeLimit", "tmlim", "seconds", "sec", "limits/time"],
+        "time_limit",
+    ),
+}
+#: Arguments of `solve` that concern files, which this solver does not write, or are automatic.
+_NO_EFFECT = frozenset(
+    {"keepfiles", "symbolic_solver_labels", "warmstart", "report_timing", "solver_io"}
+)
+
+
+@SolverFactory.register("secateur", doc="Secateur: repeated LP and MIP solves, pruned")
+class SecateurSolver:
+    """Solves a linear or mixed-integer model as it is at each call, and learns from call to call.
+
+    Args:
+        backend: As for `sc.Pruner`.
+        options: The backend's options, by HiGHS's or SCIP's names.
+
+    Attributes:
+        solution: The latest solve's `sc.Solution`.
+        pruner: The `sc.Pruner` that made it.
+    """
+
+    name = "secateur"
+
+    def __init__(
+        self, backend: Any = None, options: Mapping[str, Any] | None = None, solver_io: Any = None
+    ) -> None:
+        self.options = Bunch(**options or {})
+        self.solution: sc.Solution | None = None
+        self.pruner: sc.Pruner | None = None
+        self._backend = backend
+        self._places: tuple[Any, list[Any], list[Any]] = None, [], []
+
+    def solve(
+        self,
+        model: Any,
+        *,
+        tee: bool = False,
+        load_solutions: bool = True,
+        timelimit: float | None = None,
+        options: Mapping[str, Any] | None = None,
+        **others: Any,
+    ) -> Any:
+        """Solve, and return Pyomo's `SolverResults`. With no solution, the model is untouched."""
+        started = perf_counter()
+        self.solution = None
+        if unknown := others.keys() - _NO_EFFECT:
+            raise ValueError(f"the secateur solver takes no {', '.join(sorted(unknown))}")
+        arguments: dict[str, Any] = {"backend": self._backend, "options": {}}
+        for name, value in (*self.options.items(), *(options or {}).items()):
+            if name in _ALIASES:
+                arguments[_ALIASES[name]] = value
+            else:
+                arguments["options"][name] = value
+        if timelimit is not None:
+            arguments["time_limit"] = timelimit
+
+        session = Session.on(model)
+        solution = session.solve(model, arguments, duals=bool(imports(model)), log=tee)
+        self.solution, self.pruner = solution, session.pruner
+        self._places = model, session.variables, session.rows.constraints
+        seconds = perf_counter() - started
+        results = results_of(session, solution, seconds, arguments.get("time_limit") is not None)
+        if solution.has_x and load_solutions:
+            self.load_vars()
+        elif solution.has_x:
+            attach_solution(results, model, session, solution)
+        if tee:
+            print(f"secateur: {session.pruner!r}\n{session.pruner.stats}")
+            print(f"{solution.status}, objective {solution.objective:.12g}, {seconds:.3g} s")
+        return results
+
+    def load_vars(self) -> None:
+        """Load the latest solution, after a solve with `load_solutions=False`."""
+        if self.solution is None:
+            raise sc.NoSolutionError("there is no solution to load")
+        write(*self._places, self.solution)
+
+    def set_options(self, options: Mapping[str, Any]) -> None:
+        self.options.update(options)
+
+    def available(self, exception_flag: bool = True) -> bool:
+        return True
+
+    def license_is_valid(self) -> bool:
+        return True
+
+    def warm_start_capable(self) -> bool:
+        return True
+
+    def version(self) -> tuple[int, ...]:
+        return tuple(int(part) for part in version("secateur").split(".") if part.isdigit())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pass

@@ -1,0 +1,90 @@
+"""`sc.load(model)`: a problem whose parameters are the model's mutable Params."""
+
+from collections import defaultdict
+from math import inf
+from typing import Any
+
+import numpy as np
+from pyomo.core import Param
+
+import secateur as sc
+from secateur.arrays import HUGE
+from secateur.problems.formulas import ONE, Layout, compile_sums
+
+from .expressions import Expander, describe, number_of, numbers_of
+from .parts import Bounds, Goal, Rows, Survey, assemble, columns_of, names_of
+
+#: A Param over a larger index set, or an infinite one, has only the entries that it stores.
+MAX_INDEX = 2_000_000
+_FINITE_FIELDS = ("cost", "offset", "entries")
+
+
+def load(model: Any) -> sc.LinearProblem:
+    survey, expander = Survey(model), Expander()
+    rows, goal = Rows(survey.constraints, expander), Goal(survey.objective, expander)
+    variables = columns_of(model, rows, goal)
+    bounds = Bounds(variables, expander)
+    for column, variable in enumerate(variables):
+        if variable.fixed:
+            bounds.lower[column] = bounds.upper[column] = {ONE: numbers_of([variable])[0]}
+            bounds.integer[column] = False
+
+    layout, labels, defaults = _lay_out(model, expander.leaves)
+    sums = {
+        "cost": goal.cost(variables),
+        "offset": goal.offset,
+        "row_lower": rows.lower,
+        "row_upper": rows.upper,
+        "lower": bounds.lower,
+        "upper": bounds.upper,
+        "entries": rows.entries,
+    }
+    maps = {field: compile_sums(numbers, layout) for field, numbers in sums.items()}
+    missing = {name for name, default in defaults.items() if np.isnan(default).any()}
+    numbers = {field: mapping(defaults) for field, mapping in maps.items()}
+    for field, mapping in maps.items():
+        if mapping.inputs & missing:  # Each instance computes this field anew.
+            numbers[field] = np.where(np.isnan(numbers[field]), 0.0, numbers[field])
+    problem, places = assemble(rows, variables, goal.sense, bounds.integer, numbers)
+
+    finite = frozenset[str]().union(*(maps[field].inputs for field in _FINITE_FIELDS))
+    parameters = []
+    for name, default in defaults.items():
+        unlimited = name not in finite or (np.abs(default) >= HUGE).any()
+        limits: dict[str, Any] = {"low": -inf, "high": inf} if unlimited else {}
+        parameters.append(
+            sc.Parameter(name, default, labels=labels[name], required=name in missing, **limits)
+        )
+    varying = {field: mapping for field, mapping in maps.items() if mapping.inputs}
+    return problem.with_parameters(parameters, varying, places)
+
+
+def _lay_out(model: Any, leaves: list[Any]) -> tuple[Layout, dict[str, Any], dict[str, Any]]:
+    """Place each leaf in its Param's flat array. Also return each Param's keys and values."""
+    params = {
+        id(p): p for p in model.component_objects(Param) if p.mutable and not p.is_reference()
+    }
+    members: dict[int, list[int]] = defaultdict(list)
+    for number, leaf in enumerate(leaves):
+        param = leaf.parent_component()
+        if param is None or param._data.get(leaf.index()) is not leaf:
+            raise ValueError(f"{describe(leaf)} is in use, but has been deleted from the model")
+        params[id(param)] = param
+        members[id(param)].append(number)
+
+    places: list[tuple[str, int]] = [("", 0)] * len(leaves)
+    labels, defaults = {}, {}
+    for name, param in zip(names_of(list(params.values())), params.values(), strict=True):
+        index = param.index_set()
+        keys = list(index if index.isfinite() and len(index) <= MAX_INDEX else param._data)
+        values = np.array([number_of(param[key]) if key in param else np.nan for key in keys])
+        positions = {key: position for position, key in enumerate(keys)}
+        gaps = np.isnan(values)
+        for number in members[id(param)]:
+            position = positions[leaves[number].index()]
+            places[number], gaps[position] = (name, position), False
+        values[gaps] = 0.0  # Nothing reads these, so they need no value.
+        labels[name] = keys if param.is_indexed() else None
+        defaults[name] = values if param.is_indexed() else values.reshape(())
+    shapes = {name: default.shape for name, default in defaults.items()}
+    return Layout(places, shapes), labels, defaults

@@ -1,0 +1,83 @@
+"""Putting a solution into a Pyomo model."""
+
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from pyomo.core import Constraint, Suffix, Var
+from pyomo.core.staleflag import StaleFlagManager
+
+import secateur as sc
+
+from .attachment import Attachment
+
+
+class _Places(Attachment):
+    """For each problem, the variables and constraints of one model that its names refer to."""
+
+    def __init__(self) -> None:
+        self.of: WeakKeyDictionary[sc.LinearProblem, tuple[Any, Any]] = WeakKeyDictionary()
+
+
+def write_back(model: Any, problem: sc.LinearProblem, solution: sc.Solution) -> None:
+    """Set the model's variables to a solution of `problem`, which `sc.load` made from it.
+
+    `model.dual` and `model.rc` are filled too, if they are import Suffixes and the solution has
+    duals. A solution without an `x` raises `NoSolutionError`, and the model stays as it was.
+    """
+    if solution.x.shape != (problem.size,):
+        raise ValueError(f"the solution has shape {solution.x.shape}, so is not one of {problem!r}")
+    places = _Places.on(model).of
+    if problem not in places:
+        places[problem] = (
+            _find(model, Var, problem.names),
+            _find(model, Constraint, problem.row_names),
+        )
+    write(model, *places[problem], solution)
+
+
+def _find(model: Any, kind: Any, names: Sequence[str]) -> list[Any]:
+    known = {member.name: member for member in model.model().component_data_objects(kind)}
+    try:
+        return [known[name] for name in names]
+    except KeyError as error:
+        raise ValueError(f"the model has no {kind.__name__} {error.args[0]!r}") from None
+
+
+def write(model: Any, variables: list[Any], constraints: list[Any], solution: sc.Solution) -> None:
+    """Set the free variables, and the suffixes that the model asks for."""
+    x = solution.x.tolist()
+    StaleFlagManager.mark_all_as_stale()
+    fresh = StaleFlagManager.get_flag(0)
+    for variable, value in zip(variables, x, strict=True):  # What set_value does, ten times faster.
+        if not variable._fixed:
+            variable._value, variable._stale = value, fresh
+    StaleFlagManager.mark_all_as_stale(delayed=True)
+    for name, suffix in imports(model).items():
+        suffix.clear_all_values()
+        suffix.update(suffix_values(name, variables, constraints, solution))
+
+
+def imports(model: Any) -> dict[str, Any]:
+    """Return those of the Suffixes `dual` and `rc` that the model wants filled."""
+    found = {name: model.__dict__.get(name) for name in ("dual", "rc")}
+    return {
+        name: suffix
+        for name, suffix in found.items()
+        if suffix is not None
+        and isinstance(suffix, Suffix)
+        and suffix.active
+        and suffix.import_enabled()
+    }
+
+
+def suffix_values(
+    name: str, variables: list[Any], constraints: list[Any], solution: sc.Solution
+) -> list[tuple[Any, float]]:
+    """Pair components with their duals or reduced costs. A MIP has neither."""
+    if name == "dual" and "duals" in solution.details:
+        return list(zip(constraints, solution.duals.tolist(), strict=True))
+    if name == "rc" and "reduced_costs" in solution.details:
+        pairs = zip(variables, solution.reduced_costs.tolist(), strict=True)
+        return [pair for pair in pairs if not pair[0]._fixed]
+    return []

@@ -1,0 +1,234 @@
+import gc
+import weakref
+
+import numpy as np
+import pyomo.environ as pyo
+import pytest
+from pyomo.opt import SolverResults, TerminationCondition
+from pyomo.repn.beta.matrix import compile_block_linear_constraints
+
+import secateur_pyomo  # noqa: F401
+from pyomo_models import assert_solved, is_continuous, knapsack, objective_of, plant, reference
+
+
+def solve(model, **arguments):
+    return pyo.SolverFactory("secateur").solve(model, **arguments)
+
+
+def replace_objective(m):
+    objective_of(m).deactivate()
+    m.del_component("other")
+    m.other = pyo.Objective(expr=m.total[1] + 2 * m.total[2] + m.fee, sense=pyo.maximize)
+
+
+def add_block(m):
+    m.del_component("extra")
+    m.extra = pyo.Block()
+    m.extra.y = pyo.Var(bounds=(0, 2))
+    m.extra.link = pyo.Constraint(expr=m.total[1] <= m.extra.y)
+
+
+def edited_plant():
+    m = plant()
+    m.cuts = pyo.ConstraintList()
+    m.later = pyo.Block(pyo.Any)
+    return m
+
+
+#: Each one changes the optimum of the plant.
+EDITS = {
+    "price": lambda m: m.price["tea", 1].set_value(9),
+    "side": lambda m: m.hours.store_values({2: 4}, check=False),
+    "entry": lambda m: m.use["rye"].set_value(0),
+    "product": lambda m: m.efficiency.set_value(0.5),
+    "constant": lambda m: m.rent.set_value(1),
+    "bound's Param": lambda m: m.most.store_values(2),
+    "fix": lambda m: m.make["tea", 1].fix(0.1),
+    "fixed value": lambda m: m.overtime.set_value(0.5),
+    "fixed factor": lambda m: m.rate.set_value(0.6),
+    "unfix": lambda m: m.overtime.unfix(),
+    "upper bound": lambda m: m.make.setub(1),
+    "lower bound": lambda m: m.make.setlb(1.3),
+    "domain": lambda m: setattr(m.make, "domain", pyo.NonNegativeIntegers),
+    "listed constraint": lambda m: m.cuts.add(m.total[2] <= 2),
+    "new expression": lambda m: m.least.set_value(m.total[2] <= 3),
+    "named expression": lambda m: m.total[1].set_value(5 * m.make["tea", 1] + 3),
+    "deactivate constraint": lambda m: m.shift[2].time.deactivate(),
+    "deactivate member block": lambda m: m.shift[3].deactivate(),
+    "deactivate indexed block": lambda m: m.shift.deactivate(),
+    "activate block": lambda m: m.idle.activate(),
+    "delete constraint": lambda m: m.shift[1].del_component("time"),
+    "new block": add_block,
+    "new member block": lambda m: setattr(
+        m.later[len(m.later)], "cap", pyo.Constraint(expr=m.total[3] <= 2)
+    ),
+    "new objective": replace_objective,
+    "objective's expression": lambda m: objective_of(m).set_value(objective_of(m).expr - m.spare),
+    "sense": lambda m: objective_of(m).set_sense(-objective_of(m).sense),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_each_edit_is_honoured(edit):
+    model = edited_plant()
+    solve(model)
+    before = solve(model).problem.lower_bound
+    EDITS[edit](model)
+    results = solve(model)
+    assert isinstance(results, SolverResults) and pyo.check_optimal_termination(results)
+    assert_solved(model)
+    assert results.problem.lower_bound == pytest.approx(objective_of(model)())
+    assert results.problem.upper_bound == results.problem.lower_bound != pytest.approx(before)
+    assert bool(len(model.dual)) == is_continuous(model)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_runs_of_edits_are_honoured(seed):
+    model, random = edited_plant(), np.random.default_rng(seed)
+    solver = pyo.SolverFactory("secateur")
+    for edit in random.permutation(list(EDITS)):
+        EDITS[edit](model)
+        model.price["rye", 2] = random.uniform(1, 5)
+        if pyo.check_optimal_termination(solver.solve(model)):
+            assert_solved(model)
+        else:
+            assert reference(model) is None
+
+
+@pytest.mark.parametrize("sense", [pyo.maximize, pyo.minimize])
+def test_duals_agree_over_a_loop_that_keeps_its_pruner(sense):
+    model, random, pruners = plant(sense), np.random.default_rng(0), set()
+    for day in range(12):
+        model.price.store_values({key: random.uniform(1, 5) for key in model.price})
+        model.make["oil, raw", 1].setub(2 + day % 3)
+        model.profit.expr = model.profit.expr + 1
+        with pyo.SolverFactory("secateur") as solver:
+            solver.solve(model)
+        assert_solved(model, duals=True)
+        pruners.add(solver.pruner)
+    assert len(pruners) == 1 and solver.pruner.stats.solves == 12
+
+
+def test_fixing_the_integers_gives_duals():
+    model = plant(integer=True)
+    solve(model)
+    assert not len(model.dual)
+    model.make.fix()
+    solve(model)
+    assert model.dual[model.balance] == pytest.approx(0.1)
+
+
+def test_unfixing_a_factor_is_refused_and_fixing_it_again_works():
+    model = plant()
+    solve(model)
+    model.rate.unfix()
+    for _ in range(2):
+        with pytest.raises(ValueError, match="'balance' is not linear"):
+            solve(model)
+    model.rate.fix(0.9)
+    solve(model)
+    assert_solved(model)
+
+
+@pytest.mark.parametrize("bad", [np.nan, None, pyo.Param.NoValue])
+@pytest.mark.parametrize("name", ["price[tea,2]", "hours[3]", "use[rye]", "most[tea]", "overtime"])
+def test_a_value_that_is_no_number_is_named(name, bad):
+    model = plant()
+    solve(model)
+    entry = model.find_component(name)
+    entry._value = bad
+    for _ in range(2):
+        with pytest.raises(ValueError, match=name.replace("[", r"\[")):
+            solve(model)
+    entry.value = 2
+    solve(model)
+    assert_solved(model)
+
+
+def test_without_a_solution_the_model_is_untouched():
+    model, solver = plant(), pyo.SolverFactory("secateur")
+    solver.solve(model)
+    before = model.make.extract_values(), list(model.dual.values())
+    model.hours[2] = -1
+    assert solver.solve(model).solver.termination_condition == TerminationCondition.infeasible
+    assert "shift[2].time" in solver.solution.conflict
+    model.hours[2] = 9
+    model.balance.deactivate()
+    assert solver.solve(model).solver.termination_condition == TerminationCondition.unbounded
+    assert before == (model.make.extract_values(), list(model.dual.values()))
+
+
+@pytest.mark.parametrize("way", ["load_from", "load_vars"])
+def test_solutions_can_be_loaded_later(way):
+    model, solver = plant(), pyo.SolverFactory("secateur")
+    results = solver.solve(model, load_solutions=False)
+    assert model.spare.value is None and not len(model.dual)
+    assert "make[tea,1]" in str(results)
+    model.solutions.load_from(results) if way == "load_from" else solver.load_vars()
+    assert_solved(model, duals=True)
+
+
+def test_a_limit_gives_the_incumbent_and_a_gap_is_a_success():
+    model, solver = knapsack(120, 15), pyo.SolverFactory("secateur")
+    results = solver.solve(model, options={"mip_max_nodes": 1})
+    assert not pyo.check_optimal_termination(results) and solver.solution.status == "limit"
+    assert results.problem.lower_bound == pytest.approx(model.value())
+    assert model.value() < results.problem.upper_bound < 1.1 * model.value()
+    assert solver.solve(model, timelimit=0).solver.termination_condition == "maxTimeLimit"
+    solver.options["mipgap"] = 0.2
+    assert pyo.check_optimal_termination(solver.solve(model))
+    assert solver.solution.status == "approximate"
+
+
+def test_unknown_options_and_arguments_are_named():
+    with pytest.raises(ValueError, match="presolv"):
+        solve(plant(), options={"presolv": "off"})
+    with pytest.raises(ValueError, match="time_limt"):
+        solve(plant(), time_limt=3)
+
+
+@pytest.mark.parametrize(
+    ("integer", "backend", "log"),
+    [(False, None, "highs"), (True, "highs", "Solving report"), (True, "scip", "SCIP Status")],
+)
+def test_tee_prints_and_otherwise_nothing_does(integer, backend, log, capfd):
+    model = plant(integer=integer)
+    solve(model, tee=True, options={"backend": backend})
+    output = capfd.readouterr().out
+    assert "optimal, objective" in output and log in output
+    solve(model)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_clones_are_separate_and_solved_models_are_freed():
+    model = plant()
+    solve(model)
+    clone = model.clone()
+    clone.hours[1] = 3
+    solve(clone)
+    assert_solved(clone)
+    assert_solved(model)
+    alive = weakref.ref(model)
+    del model, clone
+    gc.collect()
+    assert alive() is None
+
+
+def test_constraints_compiled_into_a_matrix_are_followed():
+    model = knapsack(5, 2)
+    before = solve(model).problem.lower_bound
+    compile_block_linear_constraints(model, "rows")
+    assert solve(model).problem.lower_bound == before
+    model.rows._ranges[1] = 0
+    assert solve(model).problem.lower_bound == 0
+
+
+def test_models_without_objective_or_variables():
+    m = pyo.ConcreteModel()
+    assert pyo.check_optimal_termination(solve(m))
+    m.x = pyo.Var()
+    m.tie = pyo.Constraint(expr=2 * m.x == 3)
+    solve(m)
+    assert m.x.value == 1.5
+    m.never = pyo.Constraint(expr=pyo.Constraint.Infeasible)
+    assert solve(m).solver.termination_condition == TerminationCondition.infeasible

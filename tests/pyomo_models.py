@@ -1,0 +1,109 @@
+"""Pyomo models for tests, and their answers from Pyomo's own HiGHS interface."""
+
+import numpy as np
+import pyomo.environ as pyo
+import pytest
+
+
+def plant(sense=pyo.maximize, integer=False):
+    """A small model with Params everywhere, and most of what Pyomo offers to a linear one."""
+    m, random = pyo.ConcreteModel(), np.random.default_rng(0)
+    m.goods = pyo.Set(initialize=["tea", "rye", "oil, raw"])
+    m.days = pyo.RangeSet(3)
+
+    def drawn(low, high, *sets):
+        return pyo.Param(*sets, initialize=lambda *_: random.uniform(low, high), mutable=True)
+
+    m.price = drawn(1, 5, m.goods, m.days)
+    m.use = drawn(1, 2, m.goods)
+    m.hours = drawn(8, 12, m.days)
+    m.most = drawn(3, 5, m.goods)
+    m.fee, m.efficiency, m.rent = drawn(0.1, 0.5), drawn(0.8, 0.9), drawn(5, 9)
+    m.width = pyo.Param(initialize=2)
+    m.unused = pyo.Var(initialize=7)
+    m.make = pyo.Var(
+        m.goods,
+        m.days,
+        domain=pyo.NonNegativeIntegers if integer else pyo.NonNegativeReals,
+        bounds=lambda m, good, _: (m.fee - 1, m.most[good]),
+    )
+    m.overtime = pyo.Var(bounds=(0, 3))
+    m.overtime.fix(1.5)
+    m.rate = pyo.Var()
+    m.rate.fix(0.3)
+    m.spare = pyo.Var()
+    m.total = pyo.Expression(m.days, rule=lambda m, day: sum(m.make[:, day]))
+
+    def shift(block, day):
+        work = sum(m.use[good] * m.make[good, day] for good in m.goods)
+        block.time = pyo.Constraint(expr=work <= m.hours[day] + m.overtime)
+        block.mix = pyo.Block()
+        difference = m.make["tea", day] - m.make["rye", day] / m.efficiency + 0.25
+        block.mix.band = pyo.Constraint(expr=(-m.width, difference, m.width * m.efficiency))
+
+    m.shift = pyo.Block(m.days, rule=shift)
+    m.balance = pyo.Constraint(expr=m.spare + m.rate * m.total[1] == m.hours[1] / 3)
+    m.least = pyo.Constraint(expr=m.fee + 1 <= m.total[2])
+    m.idle = pyo.Block()
+    m.idle.stop = pyo.Constraint(expr=m.total[3] <= 1)
+    m.idle.deactivate()
+    income = sum((m.price[key] * m.efficiency - m.fee) * m.make[key] for key in m.make)
+    profit = income + 0.1 * m.spare - m.rent * m.overtime + m.rent**2 / 10
+    m.profit = pyo.Objective(expr=profit if sense == pyo.maximize else -profit, sense=sense)
+    m.dual = pyo.Suffix(direction=pyo.Suffix.IMPORT)
+    m.rc = pyo.Suffix(direction=pyo.Suffix.IMPORT)
+    return m
+
+
+def knapsack(items, rows, seed=0):
+    """A multi-row knapsack, which is hard to prove optimal from about 60 x 10."""
+    m, weights = pyo.ConcreteModel(), np.random.default_rng(seed).integers(1, 1000, (rows, items))
+    m.x = pyo.Var(range(items), domain=pyo.Binary)
+    m.value = pyo.Objective(
+        expr=sum(float(w + 200) * m.x[i] for i, w in enumerate(weights.mean(axis=0))),
+        sense=pyo.maximize,
+    )
+    m.fit = pyo.ConstraintList()
+    for row in weights.tolist():
+        m.fit.add(sum(w * m.x[i] for i, w in enumerate(row)) <= sum(row) // 2)
+    return m
+
+
+def objective_of(model):
+    return next(model.component_data_objects(pyo.Objective, active=True))
+
+
+def reference(model):
+    """Return a solved clone of the model, or None if it has no optimum."""
+    twin = model.clone()
+    if not is_continuous(twin):
+        twin.del_component("dual")
+        twin.del_component("rc")
+    for variable in twin.component_data_objects(pyo.Var):
+        if variable.fixed:
+            variable.domain = pyo.Reals
+    solver = pyo.SolverFactory("appsi_highs")
+    results = solver.solve(twin, load_solutions=False, options={"mip_rel_gap": 0})
+    if not pyo.check_optimal_termination(results):
+        return None
+    twin.solutions.load_from(results)
+    return twin
+
+
+def is_continuous(model):
+    return all(v.is_continuous() or v.fixed for v in model.component_data_objects(pyo.Var))
+
+
+def assert_solved(model, duals=False):
+    """Check that the model holds a feasible point as good as the reference's."""
+    twin = reference(model)
+    assert pyo.value(objective_of(model)) == pytest.approx(pyo.value(objective_of(twin)), abs=1e-6)
+    for constraint in model.component_data_objects(pyo.Constraint, active=True):
+        assert constraint.slack() >= -1e-6, constraint.name
+        if duals:
+            theirs = twin.dual[twin.find_component(constraint.name)]
+            assert model.dual[constraint] == pytest.approx(theirs, abs=1e-6), constraint.name
+    if duals:
+        assert len(model.rc)
+        for variable, cost in model.rc.items():
+            assert cost == pytest.approx(twin.rc[twin.find_component(variable.name)], abs=1e-6)
