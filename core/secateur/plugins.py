@@ -1,6 +1,7 @@
 """Finding plugins: stevedore lists them without importing, and pluggy checks and calls them."""
 
 import importlib.util
+import warnings
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -8,8 +9,9 @@ from typing import Any
 
 import pluggy
 
-from . import hookspecs
+from . import examplespec, hookspecs
 from .messages import choices
+from .validation import faults
 
 BACKENDS = "secateur.backends"
 WRAPPERS = "secateur.wrappers"
@@ -17,6 +19,10 @@ WRAPPERS = "secateur.wrappers"
 
 class PluginError(ValueError):
     """No usable plugin can do what was asked."""
+
+
+class PluginWarning(UserWarning):
+    """An installed plugin is broken, and is left out."""
 
 
 def require(module: str, package: str | None = None) -> None:
@@ -27,7 +33,10 @@ def require(module: str, package: str | None = None) -> None:
 
 @dataclass(frozen=True)
 class Plugin:
-    """A plugin that loaded, or the reason why it did not and the command that may cure it."""
+    """A plugin that loaded, or the reason why it did not and the command that may cure it.
+
+    It is `broken` if that reason is anything but a library that is not installed.
+    """
 
     name: str
     version: str = ""
@@ -36,6 +45,7 @@ class Plugin:
     callers: Any = None
     error: str = ""
     remedy: str = ""
+    broken: bool = False
 
     @property
     def complaint(self) -> str:
@@ -55,9 +65,13 @@ class Plugins:
         self._entry_points = _discover(BACKENDS) if discover else {}
         self._backends: dict[str, Plugin] = {}
         self._wrappers = list(map(_load, _discover(WRAPPERS).values())) if discover else []
+        self._reported: set[str] = set()
+        self._report(self._wrappers)
 
     def register(self, implementation: object, name: str) -> None:
         """Add a backend from this process, under the name that `backend=` will take."""
+        if ":" in name:
+            raise PluginError(f"plugin {name!r}: a colon sets a variant apart, so no name has one")
         if name in self.names():
             raise PluginError(f"there is already a plugin called {name!r}")
         self._backends[name] = checked(name, implementation)
@@ -89,7 +103,16 @@ class Plugins:
 
     def backends(self) -> list[Plugin]:
         """Import every backend. The broken ones are included, with their reasons."""
-        return [self.get(name) for name in self.names()]
+        plugins = [self.get(name) for name in self.names()]
+        self._report(plugins)
+        return plugins
+
+    def _report(self, plugins: list[Plugin]) -> None:
+        """Warn, once each, of the broken plugins that would otherwise be passed over unseen."""
+        for plugin in plugins:
+            if plugin.broken and plugin.complaint not in self._reported:
+                self._reported.add(plugin.complaint)
+                warnings.warn(f"plugin {plugin.complaint}", PluginWarning, stacklevel=3)
 
     def wrappers(self) -> list[Plugin]:
         """List the plugins that wrap every backend's hooks."""
@@ -119,9 +142,10 @@ def installed() -> Plugins:
 def checked(name: str, implementation: object, version: str = "") -> Plugin:
     """Check an object's hooks against the specifications, or raise PluginError."""
     manager = _manager()
+    if found := list(faults(implementation, manager)):
+        raise PluginError(f"plugin {name!r}: {'; '.join(found)}")
     try:
         manager.register(implementation, name)
-        manager.check_pending()
     except pluggy.PluginValidationError as error:
         raise PluginError(f"plugin {name!r}: {' '.join(str(error).split())}") from None
     hooks = tuple(caller.name for caller in manager.get_hookcallers(implementation) or ())
@@ -133,6 +157,7 @@ def checked(name: str, implementation: object, version: str = "") -> Plugin:
 def _manager() -> pluggy.PluginManager:
     manager = pluggy.PluginManager("secateur")
     manager.add_hookspecs(hookspecs)
+    manager.add_hookspecs(examplespec)
     return manager
 
 
@@ -162,15 +187,26 @@ def _discover(group: str) -> dict[str, list[EntryPoint]]:
 def _load(claims: list[EntryPoint]) -> Plugin:
     """Import the plugin that these entry points, all of one name, refer to."""
     name, distribution = claims[0].name, claims[0].dist
-    targets = sorted({claim.value for claim in claims})
-    if len(targets) > 1:
-        return Plugin(name, error=f"its name is claimed by {' and '.join(targets)}; uninstall one")
+    if len({claim.value for claim in claims}) > 1:
+        rivals = sorted(f"{c.dist.name} ({c.value})" if c.dist else c.value for c in claims)
+        reason = f"its name is claimed by {' and '.join(rivals)}; uninstall or rename one"
+        return Plugin(name, error=reason, broken=True)
     version = distribution.version if distribution else ""
     try:
         return checked(name, _extensions(claims[0].group, [name]).extensions[0].plugin, version)
     except ModuleNotFoundError as error:
-        remedy = f"pip install {error.name.partition('.')[0]}" if error.name else ""
-        return Plugin(name, version, error=str(error), remedy=remedy)
+        # If the plugin's own module is missing, an index may hold a stranger's of that name.
+        library = (error.name or "").partition(".")[0]
+        own = library in ("", "secateur", claims[0].module.partition(".")[0])
+        return Plugin(
+            name, version, error=str(error), remedy="" if own else f"pip install {library}"
+        )
+    except PluginError as error:
+        reason = str(error).removeprefix(f"plugin {name!r}: ")
+        return Plugin(name, version, error=reason, broken=True)
     except (Exception, SystemExit) as error:
-        remedy = f"pip install --upgrade {distribution.name}" if distribution else ""
-        return Plugin(name, version, error=f"{type(error).__name__}: {error}", remedy=remedy)
+        remedy = ""
+        if distribution and not distribution.read_text("direct_url.json"):  # From an index.
+            remedy = f"pip install --upgrade {distribution.name}"
+        reason = f"{type(error).__name__}: {error}"
+        return Plugin(name, version, error=reason, remedy=remedy, broken=True)

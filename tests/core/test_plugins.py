@@ -1,6 +1,8 @@
 import os
+import re
 import subprocess
 import sys
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -61,14 +63,81 @@ def test_wrappers_see_the_hooks_that_are_called():
     assert calls and calls == ["restricted", "certify"] * (len(calls) // 2)
 
 
-def test_a_misspelt_hook_is_refused_with_the_plugins_name():
-    class Misspelt:
-        @sc.hookimpl
-        def secateur_slove(self):
-            pass
+FAULTS = {
+    "@hook\ndef secateur_slove(): ...": "no hook 'secateur_slove': did you mean 'secateur_solve'",
+    "@hook\ndef solve(): ...": "no hook 'solve'",
+    "def secateur_solve(): ...": "secateur_solve lacks @secateur.hookimpl",
+    "@hook\ndef secateur_solve(value): ...": "no argument 'value': did you mean 'values'",
+    "@hook\ndef secateur_solve(memory=None): ...": "argument 'memory' a default",
+    "@hook\ndef secateur_solve(verbose=False): ...": "no argument 'verbose'",
+    "@hook\ndef secateur_solve(*, values): ...": "'values' as a plain argument",
+    "@hook\ndef secateur_solve(**more): ...": "'more' as a plain argument",
+    "@hook\nasync def secateur_solve(): ...": "must not be async",
+    "@hook\ndef secateur_solve(): yield": "yields",
+    "@hook(wrapper=True)\ndef secateur_solve(): ...": "not a generator",
+    "SECATEUR_HOOKS = 2\n@hook\ndef secateur_new(): ...": "version 2 of the hooks.*version 1$",
+    "": "no hook",
+}
 
-    with pytest.raises(sc.PluginError, match=r"'mine'.*secateur_slove"):
-        sc.Plugins(discover=False).register(Misspelt(), "mine")
+
+@pytest.mark.parametrize(("source", "message"), FAULTS.items())
+def test_faulty_hooks_are_refused_with_the_plugins_name(source, message):
+    module = ModuleType("faulty")
+    exec(f"from secateur import hookimpl as hook\n{source}", vars(module))
+    with pytest.raises(sc.PluginError, match=f"'mine'.*{message}"):
+        sc.Plugins(discover=False).register(module, "mine")
+
+
+def test_a_class_is_no_plugin_and_a_name_is_used_once():
+    plugins = sc.Plugins(discover=False)
+    with pytest.raises(sc.PluginError, match="instance or a module"):
+        plugins.register(Linprog, "mine")
+    plugins.register(Linprog(), "mine")
+    with pytest.raises(sc.PluginError, match="already a plugin called 'mine'"):
+        plugins.register(Linprog(), "mine")
+
+
+def install(folder, distribution, sources, group="backends"):
+    """Write a distribution's metadata, and a module for each plugin."""
+    info = folder / f"{distribution}-1.0.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {distribution}\nVersion: 1.0\n")
+    entries = "".join(f"{name} = {distribution}_{name}\n" for name in sources)
+    (info / "entry_points.txt").write_text(f"[secateur.{group}]\n{entries}")
+    for name, source in sources.items():
+        (folder / f"{distribution}_{name}.py").write_text(source)
+    return info
+
+
+def test_installed_faults_are_reported_once_and_stop_nothing_else(tmp_path, monkeypatch):
+    misspelt = "import secateur\n@secateur.hookimpl\ndef secateur_slove(): ..."
+    install(tmp_path, "one", {"twin": "", "typo": misspelt, "future": "SECATEUR_HOOKS = 2"})
+    install(tmp_path, "two", {"twin": ""})
+    install(tmp_path, "three", {"log": misspelt}, "wrappers")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.warns(UserWarning) as caught:
+        plugins = sc.Plugins()
+        for _ in range(2):
+            assert sc.Solver(generate.grid(2, 2), plugins=plugins).solve().status == "optimal"
+    messages = {str(warning.message).split()[1]: str(warning.message) for warning in caught}
+    assert len(caught) == 4 and "secateur_slove" in messages["log"]
+    for name, cause in (
+        ("twin", "claimed by one .* and two"),
+        ("typo", "secateur_slove"),
+        ("future", "version 2"),
+    ):
+        assert re.search(cause, messages[name])
+        with pytest.raises(sc.PluginError, match=f"{name} is unavailable.*{cause}"):
+            sc.Solver(generate.grid(2, 2), name, plugins=plugins)
+
+
+def test_no_remedy_sends_pip_to_an_index_for_a_local_plugin(tmp_path, monkeypatch):
+    info = install(tmp_path, "local", {"crashes": "1 / 0", "moved": ""})
+    (info / "direct_url.json").write_text('{"url": "file:///somewhere", "dir_info": {}}')
+    (tmp_path / "local_moved.py").unlink()
+    monkeypatch.syspath_prepend(tmp_path)
+    for plugin in map(sc.Plugins().get, ("crashes", "moved")):
+        assert plugin.error and not plugin.remedy
 
 
 def test_broken_plugins_are_listed_and_stop_nothing_else(tmp_path):
@@ -79,13 +148,7 @@ def test_broken_plugins_are_listed_and_stop_nothing_else(tmp_path):
         "asserts": "assert False, 'never'",
         "greedy": "import secateur\n@secateur.hookimpl\ndef secateur_load(): 1 / 0",
     }
-    for name, source in sources.items():
-        (tmp_path / f"plugin_{name}.py").write_text(source)
-    info = tmp_path / "broken-1.0.dist-info"
-    info.mkdir()
-    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: broken\nVersion: 1.0\n")
-    entries = "".join(f"{name} = plugin_{name}\n" for name in sources)
-    (info / "entry_points.txt").write_text(f"[secateur.backends]\n{entries}")
+    install(tmp_path, "broken", sources)
     code = (
         "import networkx, secateur as sc; from secateur.cli import main; main(['plugins']);"
         "route = sc.load(networkx.path_graph(3), source=0, target=2, weight=None);"

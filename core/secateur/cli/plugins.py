@@ -1,8 +1,9 @@
 """List the installed plugins, and why any of them is unavailable."""
 
 import argparse
+import warnings
 
-from ..plugins import installed
+from ..plugins import PluginWarning, installed
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -10,7 +11,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    plugins = [*installed().backends(), *installed().wrappers()]
+    with warnings.catch_warnings(action="ignore", category=PluginWarning):  # The list says it.
+        plugins = [*installed().backends(), *installed().wrappers()]
     width = max((len(plugin.name) for plugin in plugins), default=0)
     for plugin in plugins:
         if plugin.error:

@@ -1,0 +1,94 @@
+"""Judging a solution against an example."""
+
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats, Mask
+from ..problems.linear import LinearProblem
+from ..problems.parameters import Values
+from ..solution import Solution, Status
+from .example import Example
+
+#: Numbers agree within this, absolute plus relative. Examples are small and well scaled.
+TOLERANCE = 1e-5
+
+
+class Breach(Exception):
+    """A law is broken. `Trial.blame` adds the hook and the case."""
+
+
+def expect(holds: Any, complaint: str) -> None:
+    """Like `assert`, but `python -O` does not switch it off."""
+    if not holds:
+        raise Breach(complaint)
+
+
+def close(a: Any, b: Any) -> bool:
+    return np.shape(a) == np.shape(b) and np.allclose(a, b, rtol=TOLERANCE, atol=TOLERANCE)
+
+
+def brief(array: Any) -> str:
+    return np.array2string(np.asarray(array), precision=6, threshold=16, max_line_width=200)
+
+
+def within(
+    problem: LinearProblem, values: Values, points: Floats, slack: float = TOLERANCE
+) -> Mask:
+    """Tell which points meet the rows and bounds, whole or not."""
+    data, activity = problem.data(values), (problem.A @ points.T).T
+    rows = (activity >= data.row_lower - slack) & (activity <= data.row_upper + slack)
+    bounds = (points >= data.lower - slack) & (points <= data.upper + slack)
+    return rows.all(axis=-1) & bounds.all(axis=-1)
+
+
+def expect_consistent(example: Example, solution: Solution) -> None:
+    """The decision has the problem's size, and the objective is that of the decision."""
+    problem, x = example.problem, solution.x
+    expect(x.shape == (problem.size,), f"x has shape {x.shape}, not ({problem.size},)")
+    worth = problem.objective(x, example.values)
+    expect(
+        close(solution.objective, worth),
+        f"the objective is given as {solution.objective}, but x = {brief(x)} is worth {worth}",
+    )
+
+
+def expect_feasible(example: Example, x: Floats) -> None:
+    problem = example.problem
+    if isinstance(problem, LinearProblem):
+        expect(within(problem, example.values, x), f"x = {brief(x)} breaks a row or a bound")
+        fraction = np.abs(x - x.round())[problem.integer]
+        expect((fraction <= TOLERANCE).all(), f"x = {brief(x)} is not whole where it must be")
+    expect(example.feasible is None or example.feasible(x), f"x = {brief(x)} is not feasible")
+
+
+def expect_no_worse(example: Example, objective: float, bound: float, what: str) -> None:
+    worse = example.problem.sign * (objective - bound) > 0 and not close(objective, bound)
+    expect(not worse, f"the objective is {objective}, worse than {what} {bound}")
+
+
+def expect_right(example: Example, solution: Solution) -> None:
+    """The solution is the known answer, or else feasible and marked `approximate`."""
+    approximate = solution.status == Status.APPROXIMATE and example.status == Status.OPTIMAL
+    expect(
+        approximate or solution.status == example.status,
+        f"the status is '{solution.status}', but the instance is {example.status}",
+    )
+    if example.objective is None:
+        expect(not solution.has_x, f"an {example.status} solution must have no x")
+        return
+    expect_consistent(example, solution)
+    expect_feasible(example, solution.x)
+    objective, optimum = solution.objective, example.objective
+    wrong = f"the objective is {objective}, but the optimum is {optimum}"
+    if approximate:
+        expect(example.problem.sign * (objective - optimum) > 0 or close(objective, optimum), wrong)
+        if example.worst is not None:
+            expect_no_worse(example, objective, example.worst, "the guaranteed")
+        return
+    expect(close(objective, optimum), wrong)
+    if example.x is not None:
+        expect(
+            close(solution.x, example.x),
+            f"x is {brief(solution.x)}, but the only optimum is {brief(example.x)}",
+        )

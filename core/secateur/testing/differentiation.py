@@ -1,0 +1,202 @@
+"""Laws of the relax, smoothed solve and vector-Jacobian product hooks."""
+
+from collections.abc import Iterator
+from math import inf
+
+import numpy as np
+
+from ..arrays import Floats, read_only
+from ..backend import Backend
+from ..problems.linear import LinearProblem
+from ..problems.parameters import Values
+from ..problems.selection import Coverage, Selection
+from ..pruning.memory import Memory
+from ..solution import Solution, Status
+from .answers import TOLERANCE, brief, close, expect, within
+from .example import Example
+from .trial import Family, Trial
+
+#: From nearly a vertex, where gradients vanish, to well inside the feasible set.
+GAMMAS = (0.3, 3.0)
+STEP = 1e-4
+#: How far a slope may be from its finite difference, absolute plus relative.
+SLOPE_TOLERANCE = 2e-3
+
+
+def _taken_as_they_are(trial: Trial) -> Iterator[tuple[Backend, Family]]:
+    for family in trial.families:
+        backend = trial.start(family[0])
+        if backend.problem is family[0].problem:
+            yield backend, family
+
+
+def _smoothable(trial: Trial) -> Iterator[tuple[Backend, Family]]:
+    for backend, family in _taken_as_they_are(trial):
+        # Other selections have no objective at a fractional x.
+        if isinstance(backend.problem, Coverage) or not isinstance(backend.problem, Selection):
+            yield backend, family
+
+
+def _points(example: Example) -> Floats:
+    known = [part for part in (example.points, example.x) if part is not None]
+    return np.vstack([np.empty((0, example.problem.size)), *known])
+
+
+def cuts_are_valid(trial: Trial) -> None:
+    for backend, family in _taken_as_they_are(trial):
+        problem = backend.problem
+        if isinstance(problem, LinearProblem) and not problem.integer.any():
+            continue  # Core relaxes these itself.
+        for example in family:
+            for max_cuts in (None, 1):
+                with trial.blame("relax", example.name, f"with max_cuts={max_cuts}"):
+                    relaxation = backend.hooks.secateur_relax(
+                        problem=problem,
+                        state=backend.state,
+                        values=example.values,
+                        max_cuts=max_cuts,
+                        time_limit=inf,
+                    )
+                    if relaxation is not None:
+                        _expect_relaxation(example, relaxation, max_cuts)
+                        trial.cases.add(example.name)
+
+
+def _expect_relaxation(example: Example, relaxation: LinearProblem, max_cuts: int | None) -> None:
+    problem, points, values = example.problem, _points(example), example.values
+    expect(isinstance(relaxation, LinearProblem), f"{relaxation!r} is not a LinearProblem")
+    expect(not relaxation.integer.any(), "the relaxation has integer variables")
+    expect(
+        (relaxation.size, relaxation.sense) == (problem.size, problem.sense),
+        f"{relaxation!r} must have the variables and the sense of {problem!r}",
+    )
+    own = relaxation.instance({})
+    removed = points[~within(relaxation, own, points)]
+    expect(not len(removed), f"it cuts off the feasible point {brief(removed[:1].ravel())}")
+    for point in points[:: len(points) // 20 + 1]:
+        expect(
+            close(relaxation.objective(point, own), problem.objective(point, values)),
+            f"its objective differs from this instance's at {brief(point)}",
+        )
+    if isinstance(problem, LinearProblem):
+        cuts = relaxation.A.shape[0] - problem.A.shape[0]
+        expect(max_cuts is None or cuts <= max_cuts, f"it has {cuts} cuts")
+        steps = np.r_[np.eye(problem.size), -np.eye(problem.size)]
+        near = (points[:: len(points) // 200 + 1, None] + steps).reshape(-1, problem.size)
+        added = near[within(relaxation, own, near) & ~within(problem, values, near)]
+        expect(not len(added), f"it allows {brief(added[:1].ravel())}, which breaks a row or bound")
+
+
+def _smooth(backend: Backend, values: Values, gamma: float, memory: Memory | None) -> Solution:
+    solution = backend.hooks.secateur_solve_smoothed(
+        problem=backend.problem, state=backend.state, values=values, gamma=gamma, memory=memory
+    )
+    expect(isinstance(solution, Solution), f"it returned {solution!r}, not a Solution")
+    return solution
+
+
+def smoothed_solutions_are_optimal(trial: Trial) -> None:
+    for backend, family in _smoothable(trial):
+        problem = backend.problem
+        continuous = isinstance(problem, LinearProblem) and not problem.integer.any()
+        for gamma, memory in zip(GAMMAS, (None, Memory()), strict=True):
+            for example in family:
+                with trial.case("solve_smoothed", example.name, f"with gamma={gamma}"):
+                    solution = _smooth(backend, example.values, gamma, memory)
+                    if example.status != Status.INFEASIBLE:
+                        _expect_stationary(example, solution.x, gamma)
+                    elif continuous:
+                        expect(not solution.has_x, "it has an x, but the instance is infeasible")
+
+
+def _expect_stationary(example: Example, x: Floats, gamma: float) -> None:
+    """No step towards a feasible point helps: for a linear problem, that proves x optimal."""
+    problem, values = example.problem, example.values
+    expect(x.shape == (problem.size,), f"x has shape {x.shape}, not ({problem.size},)")
+    points = _points(example)
+    if isinstance(problem, LinearProblem):
+        expect(within(problem, values, x), f"x = {brief(x)} breaks a row or a bound")
+    elif example.points is not None:
+        sums, low, high = points.sum(axis=1), points.min(axis=0), points.max(axis=0)
+        inside = np.r_[x - low, high - x, x.sum() - sums.min(), sums.max() - x.sum()]
+        expect(inside.min() >= -TOLERANCE, f"x = {brief(x)} lies beyond the feasible points")
+
+    def penalised(z: Floats) -> float:
+        return problem.sign * problem.objective(z, values) + gamma * float(z @ z)
+
+    here = penalised(x)
+    for point in points:
+        slope = (penalised(x + STEP * (point - x)) - here) / STEP
+        expect(
+            slope >= -SLOPE_TOLERANCE,
+            f"x = {brief(x)} is not optimal: it improves towards {brief(point)}",
+        )
+
+
+def gradients_match_finite_differences(trial: Trial) -> None:
+    random = np.random.default_rng(0)
+    for backend, family in _smoothable(trial):
+        for example in family:
+            if example.objective is None:
+                continue
+            for name in _targets(example):
+                for gamma in GAMMAS:
+                    with trial.blame("smoothed_vjp", example.name, f"by {name} with gamma={gamma}"):
+                        if _compare_slopes(backend, example, name, gamma, random):
+                            trial.cases.add(example.name)
+
+
+def _targets(example: Example) -> Iterator[str]:
+    """Yield the parameters of the example that a model could predict."""
+    for name in example.given or example.problem.parameters:
+        try:
+            example.problem.check_target(name)
+        except ValueError:
+            continue
+        yield name
+
+
+def _compare_slopes(
+    backend: Backend, example: Example, name: str, gamma: float, random: np.random.Generator
+) -> bool:
+    """Compare along a random direction. Return False at a kink, where there is no slope."""
+    problem, values = example.problem, example.values
+    parameter, value = problem.parameter(name), values[name]
+    cotangent = read_only(random.standard_normal(problem.size))
+    direction = random.uniform(-1, 1, value.shape)
+    direction *= (value - STEP > parameter.low) & (value + STEP < parameter.high)
+
+    def gradient(solution: Solution) -> Floats:
+        gradients = backend.hooks.secateur_smoothed_vjp(
+            problem=problem,
+            state=backend.state,
+            solution=solution,
+            cotangent=cotangent,
+            names=[name],
+        )
+        expect(gradients is not None and name in gradients, f"it returned no gradient for {name}")
+        shape = np.shape(gradients[name])
+        expect(shape == value.shape, f"the gradient has shape {shape}, not {value.shape}")
+        return np.array(gradients[name])
+
+    def height(step: float) -> float:
+        moved = values | {name: parameter.check(value + step * direction)}
+        return float(cotangent @ _smooth(backend, moved, gamma, None).x)
+
+    solution = _smooth(backend, values, gamma, None)
+    here, at_once = float(cotangent @ solution.x), gradient(solution)
+    ahead, behind = (height(STEP) - here) / STEP, (here - height(-STEP)) / STEP
+    _smooth(backend, values, 20 * gamma, None)
+    expect(
+        close(gradient(solution), at_once),
+        "the gradient changes if other forward passes come before the backward pass",
+    )
+    slope, difference = float(np.sum(at_once * direction)), (ahead + behind) / 2
+    allowed = SLOPE_TOLERANCE * (1 + abs(difference))
+    if abs(ahead - behind) > allowed:
+        return False
+    expect(
+        abs(slope - difference) <= allowed,
+        f"the gradient gives a slope of {slope:.6g}, and finite differences {difference:.6g}",
+    )
+    return True

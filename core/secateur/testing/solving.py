@@ -1,0 +1,154 @@
+"""Laws of the examples, open and solve hooks."""
+
+from math import inf
+
+import numpy as np
+
+from ..arrays import Floats
+from ..backend import Backend
+from ..problems.base import Problem
+from ..problems.parameters import Parameter, Values
+from ..pruning.memory import Memory
+from ..pruning.pruner import Pruner
+from ..solution import Batch, Solution, Status
+from .answers import close, expect, expect_consistent, expect_feasible, expect_right
+from .example import Example
+from .trial import Family, Trial, as_batch, restated
+
+#: Times that a stream passes through a problem's examples, so that a pruner gets to prune.
+PASSES = 3
+
+
+class Unheard(Problem):
+    """A problem type that no plugin can know."""
+
+    def objective(self, x: Floats, values: Values) -> float:
+        return float(values["unheard"] @ x)
+
+
+def examples_hold(trial: Trial) -> None:
+    for example in trial.own_examples:
+        with trial.case("examples", example.name):
+            example.problem.instance(example.given)
+            statuses = Status.OPTIMAL, Status.INFEASIBLE, Status.UNBOUNDED
+            expect(example.status in statuses, f"no known answer is {example.status!r}")
+            expect(
+                (example.objective is None) != (example.status == Status.OPTIMAL),
+                "an example has an objective if, and only if, it is optimal",
+            )
+            if example.x is not None and example.objective is not None:
+                expect_right(example, Solution(Status.OPTIMAL, example.objective, example.x))
+
+
+def declines_foreign_problems(trial: Trial) -> None:
+    example = Example("a foreign problem type", Unheard(2, [Parameter("unheard", [1, 2])]))
+    with trial.case("open" if trial.has("open") else "solve", example.name):
+        expect(trial.open(example) is None, "it must return None for what it does not know")
+
+
+def gives_the_known_answers(trial: Trial) -> None:
+    for family in trial.families:
+        for example in family:
+            with trial.case("solve", example.name):
+                backend = trial.start(example)
+                expect_right(example, restated(backend, example, trial.solve(backend, example)))
+
+
+def leaks_no_state(trial: Trial) -> None:
+    families = trial.families
+    for number, family in enumerate(families):
+        _solve_in_sequence(trial, family, families[number - 1][0], None)
+
+
+def survives_a_stale_warm_start(trial: Trial) -> None:
+    for family in trial.families:
+        _solve_in_sequence(trial, family, family[0], Memory())
+
+
+def _solve_in_sequence(
+    trial: Trial, family: Family, neighbour: Example, memory: Memory | None
+) -> None:
+    """Solve there and back on one state, as a user would who refills the same arrays."""
+    backend, problem = trial.start(family[0]), family[0].problem
+    trial.solve(trial.start(neighbour), neighbour)
+    arrays = {name: np.array(value) for name, value in family[0].values.items()}
+    earlier, answers = neighbour.name, []
+    for example in (*family, *reversed(family)):
+        for name, value in example.values.items():
+            arrays[name][...] = value
+        values = problem.instance({name: arrays[name] for name in example.given})
+        circumstance = f"{'after' if memory is None else 'with the memory of'} {earlier!r}"
+        with trial.blame("solve", example.name, circumstance):
+            answers.append((example, backend.solve(values, memory, inf), circumstance))
+        earlier = example.name
+    # Judged last, since a later solve or a refilled array must not change an earlier solution.
+    for example, solution, circumstance in answers:
+        with trial.case("solve", example.name, f"{circumstance}, read after later solves"):
+            expect_right(example, restated(backend, example, solution))
+
+
+def is_honest_out_of_time(trial: Trial) -> None:
+    for family in trial.families:
+        backend = trial.start(family[0])
+        for example in family[:3]:
+            with trial.case("solve", example.name, "with no time left"):
+                solution = restated(backend, example, backend.solve(example.values, None, 0.0))
+                if solution.status != Status.LIMIT:
+                    expect_right(example, solution)
+                elif solution.has_x:
+                    expect_consistent(example, solution)
+                    expect_feasible(example, solution.x)
+            with trial.blame("solve", example.name, "after a solve that had no time"):
+                expect_right(example, restated(backend, example, trial.solve(backend, example)))
+
+
+def batches_give_the_known_answers(trial: Trial) -> None:
+    for family in trial.families:
+        backend = trial.start(family[0])
+        # A plugin may decline a mixed batch, and take one in which only one parameter varies.
+        for part in (family, *_by_parameters(family)):
+            memories = [Memory() for _ in part]
+            for given in (None, memories, memories[::-1]):
+                with trial.blame("solve_batch", f"{part[0].name} and its like"):
+                    batch = backend.hooks.secateur_solve_batch(
+                        problem=backend.problem,
+                        state=backend.state,
+                        instances=as_batch(part),
+                        memories=given,
+                        time_limit=inf,
+                    )
+                    if batch is not None:
+                        expect(len(batch) == len(part), f"{len(batch)} answers to {len(part)}")
+                        _expect_batch(trial, backend, part, batch)
+
+
+def _by_parameters(family: Family) -> list[Family]:
+    parts: dict[frozenset[str], list[Example]] = {}
+    for example in family:
+        parts.setdefault(frozenset(example.given), []).append(example)
+    return list(parts.values())
+
+
+def _expect_batch(trial: Trial, backend: Backend, family: Family, batch: Batch) -> None:
+    for index, example in enumerate(family):
+        with trial.case("solve_batch", example.name):
+            solution = batch[index]
+            expect_right(example, restated(backend, example, solution))
+            row = np.append(batch.x[index], batch.objective[index])
+            expect(
+                close(row, np.append(solution.x, solution.objective))
+                if solution.has_x
+                else np.isnan(row).all(),
+                "batch.x and batch.objective must hold each solution, or NaN for none",
+            )
+            expect(batch.status[index] == solution.status, "batch.status differs from it")
+
+
+def serves_a_pruner(trial: Trial) -> None:
+    job = "certify" if trial.has("certify") else "solve"
+    for family in trial.families:
+        with trial.blame("open", family[0].name, "for sc.Pruner"):
+            pruner = Pruner(family[0].problem, trial.backend, timed=False, plugins=trial.plugins)
+        for example in list(family) * PASSES:
+            with trial.case(job, example.name, "in a stream through sc.Pruner"):
+                expect_right(example, pruner.solve(dict(example.given)))
