@@ -5,9 +5,15 @@ import os
 import sys
 from collections.abc import Sequence
 
-from . import demo, plugins, solve
+from . import check_plugin, demo, new_plugin, plugins, solve
 
-_COMMANDS = {"demo": demo, "solve": solve, "plugins": plugins}
+_COMMANDS = {
+    "demo": demo,
+    "solve": solve,
+    "plugins": plugins,
+    "new-plugin": new_plugin,
+    "check-plugin": check_plugin,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
