@@ -20,6 +20,7 @@ from ..pruning.pruner import Pruner
 from ..solution import Solution
 from . import model, tables
 from .journal import Journal, side_files
+from .predictor import PredictedScenarios, Predictor
 from .scenarios import Scenarios
 
 #: About how many numbers are held at a time, as parameters or as decisions.
@@ -29,6 +30,7 @@ BATCH_SECONDS = 2.0
 
 #: A scenario's id, if the table has them, and its solution.
 Answer = tuple[str | None, Solution]
+AnyScenarios = Scenarios | PredictedScenarios
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -38,6 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "scenarios", type=Path, help=".csv, .parquet or .xlsx: a column per number that changes"
     )
     parser.add_argument("--out", type=Path, required=True, help=".csv, .parquet or .xlsx to write")
+    parser.add_argument("--predictor", type=Path, metavar="FILE", help="from `train`; the table then holds features")
     tables.add_arguments(parser)
     unfinished = parser.add_mutually_exclusive_group()
     unfinished.add_argument("--resume", action="store_true", help="go on with a stopped run")
@@ -51,11 +54,10 @@ def run(options: argparse.Namespace) -> None:
     from tqdm import tqdm
 
     out = options.out.resolve() if options.out.is_symlink() else options.out
-    _check_outputs(options, out)
+    inputs = [Path(options.model).expanduser(), options.scenarios, options.predictor]
+    tables.check_outputs([options.learned, out, *side_files(out)], inputs)
     problem = model.problem_from(options)
-    scenarios = Scenarios(
-        options.scenarios, problem, id=options.id, sheet=options.sheet, decimal=options.decimal
-    )
+    scenarios = _scenarios(options, problem)
     total = scenarios.check()
     header, texts = _layout(problem, scenarios.table.id_column)
     tables.check_writable(out, len(header), total)
@@ -79,21 +81,15 @@ def run(options: argparse.Namespace) -> None:
         print(f"{options.out}: {counts or 'no scenarios'}\n{pruner.stats}", file=sys.stderr)
 
 
-def _check_outputs(options: argparse.Namespace, out: Path) -> None:
-    if out.exists() and not out.is_file():
-        raise ValueError(f"--out {out} is not an ordinary file")
-    taken = [Path(options.model).expanduser(), options.scenarios]
-    for path in filter(None, [options.learned, out, *side_files(out)]):
-        if not path.parent.is_dir():
-            raise ValueError(f"cannot write {path}: there is no folder {path.parent}")
-        for other in taken:
-            linked = path.exists() and other.exists() and path.samefile(other)
-            if linked or path.resolve() == other.resolve():
-                raise ValueError(f"writing {path} would overwrite an input")
-        taken.append(path)
+def _scenarios(options: argparse.Namespace, problem: Problem) -> AnyScenarios:
+    reading = tables.options_from(options)
+    if options.predictor is None:
+        return Scenarios(options.scenarios, problem, **reading)
+    predictor = Predictor.load(options.predictor, problem)
+    return PredictedScenarios(options.scenarios, problem, predictor, **reading)
 
 
-def _job(options: argparse.Namespace, problem: Problem, scenarios: Scenarios) -> dict[str, Any]:
+def _job(options: argparse.Namespace, problem: Problem, scenarios: AnyScenarios) -> dict[str, Any]:
     def digest(path: Path) -> str:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
@@ -101,6 +97,7 @@ def _job(options: argparse.Namespace, problem: Problem, scenarios: Scenarios) ->
     return {
         "model": [digest(Path(options.model).expanduser()), fingerprint(problem)],
         "table": [digest(options.scenarios), scenarios.table.id_column],
+        "predictor": options.predictor and digest(options.predictor),
         "sheet": options.sheet,
         "decimal mark": options.decimal,
         "time limit": options.time_limit,
@@ -115,7 +112,7 @@ def _pruner(options: argparse.Namespace, problem: Problem, client: Any) -> Prune
     return Pruner(problem, **arguments)
 
 
-def _solved_here(pruner: Pruner, scenarios: Scenarios, skip: int) -> Iterator[Answer]:
+def _solved_here(pruner: Pruner, scenarios: AnyScenarios, skip: int) -> Iterator[Answer]:
     """Solve one row at a time, so that each is kept before the next begins."""
     most = LOCAL_NUMBERS // scenarios.instance_size
     for chunk in scenarios.table.chunks(min(most, 4096), skip):
@@ -124,7 +121,7 @@ def _solved_here(pruner: Pruner, scenarios: Scenarios, skip: int) -> Iterator[An
             yield id, pruner.solve({name: array[row] for name, array in values.items()})
 
 
-def _solved_on(client: Any, pruner: Pruner, scenarios: Scenarios, skip: int) -> Iterator[Answer]:
+def _solved_on(client: Any, pruner: Pruner, scenarios: AnyScenarios, skip: int) -> Iterator[Answer]:
     """Solve in batches, which grow while they are quick and fit in memory."""
     most = CLUSTER_NUMBERS // (scenarios.instance_size + pruner.problem.size)
     size = 4 * max(sum(client.nthreads().values()), 1)

@@ -33,10 +33,29 @@ _PANDAS_INDEX = re.compile(r"|unnamed:?\d+|indexlevel\d+|index")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the options that a `Table` may ask for: pass them on under the same names."""
+    """Add the options that a `Table` may ask for. `options_from` gives them as its arguments."""
     parser.add_argument("--id", metavar="COLUMN", help="the column that names the rows")
     parser.add_argument("--sheet", help="the sheet of a workbook, where several would do")
     parser.add_argument("--decimal", choices=".,", help="the decimal mark, where it is in doubt")
+
+
+def options_from(options: argparse.Namespace) -> dict[str, Any]:
+    return {"id": options.id, "sheet": options.sheet, "decimal": options.decimal}
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Raise ValueError now if an output cannot be written, or is an input or another output."""
+    taken = list(filter(None, inputs))
+    for path in filter(None, outputs):
+        if path.exists() and not path.is_file():
+            raise ValueError(f"{path} is not an ordinary file")
+        if not path.parent.is_dir():
+            raise ValueError(f"cannot write {path}: there is no folder {path.parent}")
+        for other in taken:
+            linked = path.exists() and other.exists() and path.samefile(other)
+            if linked or path.resolve() == other.resolve():
+                raise ValueError(f"writing {path} would overwrite an input")
+        taken.append(path)
 
 
 class Chunk(NamedTuple):
@@ -53,7 +72,7 @@ class Table:
     Args:
         path: A Parquet or Excel file, by its ending; else a CSV file, perhaps gzipped.
         names: The column names that mean something. Letter case and spacing may differ.
-        others: Whether further columns are read too, under their own names, or are errors.
+        others: What to do with further columns: "refuse", "skip", or "read" under their names.
         infinite: Whether a cell may be infinite.
         id: The column that names the rows, if not one of `ID_COLUMNS`.
         sheet: The sheet to read, if not the only one with such a header.
@@ -69,7 +88,7 @@ class Table:
         path: Path,
         names: Iterable[str],
         *,
-        others: bool = False,
+        others: str = "refuse",
         infinite: bool = False,
         id: str | None = None,
         sheet: str | None = None,
@@ -124,7 +143,7 @@ class Table:
                     break
         return best
 
-    def _read_header(self, others: bool) -> None:
+    def _read_header(self, others: str) -> None:
         for position, heading in enumerate(self._header):
             matches = self._names.matches(heading)
             is_id = self._ids.matches(heading) and (self._id is not None or not matches)
@@ -137,9 +156,9 @@ class Table:
                 self.id_column, self._id_position = heading, position
             elif not heading and self.columns:
                 self._unnamed.append(position)
-            elif not matches and _PANDAS_INDEX.fullmatch(_squeezed(heading)):
+            elif not matches and (others == "skip" or _PANDAS_INDEX.fullmatch(_squeezed(heading))):
                 continue
-            elif len(matches) == 1 or (others and not matches):
+            elif len(matches) == 1 or (others == "read" and not matches):
                 self.columns.append(matches[0] if matches else heading)
                 self._positions.append(position)
             else:

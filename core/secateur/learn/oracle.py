@@ -1,9 +1,10 @@
 """The solver as training sees it: repeatable, and with a memory of each example."""
 
 import inspect
+import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from ..function import FunctionBackend
@@ -54,7 +55,6 @@ class Oracle:
         self.solver_arguments = solver_arguments
         self.unit = 1.0
         self._workers, self._budget = workers, budget
-        self._threads: ThreadPoolExecutor | None = None
         whole = (
             self.pruner._backend.has("solve_batch") or solver_arguments.get("client") is not None
         )
@@ -97,9 +97,8 @@ class Oracle:
             own = [memories[row] for row in rows] if memories else None
             return pruner.solve_instances(instances.take(rows), own)
 
-        if self._workers > 1:
-            self._threads = self._threads or ThreadPoolExecutor(self._workers)
-        parts = (self._threads.map if self._threads else map)(solve_lane, self._pruners, dealt)
+        each = map if self._workers == 1 else _threads(self._workers, os.getpid()).map
+        parts = list(each(solve_lane, self._pruners, dealt))
         solutions: list[Any] = [None] * len(instances)
         for rows, part in zip(dealt, parts, strict=True):
             for row, solution in zip(rows, part, strict=True):
@@ -109,6 +108,12 @@ class Oracle:
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = self.problem, self.target, self.backend, self._workers, self._budget
         return partial(Oracle, **self.solver_arguments), arguments, {"unit": self.unit}
+
+
+@cache
+def _threads(count: int, process: int) -> ThreadPoolExecutor:
+    """Return a pool of threads. Those of a parent process are gone after a fork."""
+    return ThreadPoolExecutor(count)
 
 
 def wants_memories(plugin: Plugin) -> bool:

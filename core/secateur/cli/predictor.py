@@ -1,0 +1,79 @@
+"""A trained predictor as plain arrays: it saves without pickle, and runs without torch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import archive
+from ..arrays import Floats
+from ..problems.base import Problem
+from ..problems.parameters import Values
+from .tables import Table
+
+_KIND = "predictor"
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Linear layers with ReLUs between them, from raw features to some variables' costs."""
+
+    features: list[str]
+    outcomes: list[str]
+    layers: list[tuple[Floats, Floats]]
+
+    def __call__(self, values: Floats) -> Floats:
+        for depth, (weight, bias) in enumerate(self.layers):
+            values = (np.maximum(values, 0.0) if depth else values) @ weight.T + bias
+        return values
+
+    def save(self, path: Path) -> None:
+        arrays = {}
+        for depth, (weight, bias) in enumerate(self.layers):
+            arrays |= {f"weight{depth}": weight, f"bias{depth}": bias}
+        archive.write(path, _KIND, {"features": self.features, "outcomes": self.outcomes}, arrays)
+
+    @classmethod
+    def load(cls, path: Path, problem: Problem) -> "Predictor":
+        """Read a predictor. The model may have changed, if it still has the variables predicted."""
+        header, arrays = archive.read(path, _KIND)
+        try:
+            depths = range(len(arrays) // 2)
+            layers = [(arrays[f"weight{depth}"], arrays[f"bias{depth}"]) for depth in depths]
+            predictor = cls(list(header["features"]), list(header["outcomes"]), layers)
+            if predictor(np.zeros(len(predictor.features))).shape != (len(predictor.outcomes),):
+                raise ValueError("its layers do not fit its columns")
+        except (KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"{path} is damaged: {error}") from None
+        if missing := sorted(set(predictor.outcomes) - set(problem.names)):
+            raise ValueError(f"{path} predicts the cost of {missing[0]!r}, which the model lacks")
+        return predictor
+
+
+def positions_of(variables: list[str], problem: Problem) -> list[int]:
+    position = {name: index for index, name in enumerate(problem.names)}
+    return [position[name] for name in variables]
+
+
+class PredictedScenarios:
+    """`Scenarios` whose costs a predictor makes from the table's features."""
+
+    def __init__(self, path: Path, problem: Problem, predictor: Predictor, **options: Any) -> None:
+        self.table = Table(path, predictor.features, others="skip", **options)
+        if missing := [name for name in predictor.features if name not in self.table.columns]:
+            raise ValueError(f"{path} lacks the feature {missing[0]!r}")
+        self._order = [self.table.columns.index(name) for name in predictor.features]
+        self._predictor, self._positions = predictor, positions_of(predictor.outcomes, problem)
+        self._default, self._clip = problem.parameter("cost").default, problem.clip
+        self.instance_size = self._default.size
+
+    def check(self) -> int:
+        """Read the whole table, and count its rows."""
+        return sum(len(chunk.rows) for chunk in self.table.chunks())
+
+    def values(self, numbers: Floats) -> Values:
+        """Return the costs for these rows."""
+        costs = np.tile(self._default, (len(numbers), 1))
+        costs[:, self._positions] = self._predictor(numbers[:, self._order])
+        return {"cost": self._clip("cost", costs)}

@@ -1,0 +1,133 @@
+"""Train a predictor of a model's costs from a table, and report it against least squares."""
+
+import argparse
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats
+from ..messages import choices
+from ..problems.base import Problem
+from . import model, tables
+from .predictor import Predictor, positions_of
+
+METHODS = {
+    "spo+": "SPOPlus",
+    "fenchel-young": "FenchelYoung",
+    "pg": "PerturbationGradient",
+    "map": "MAP",
+    "pairwise": "PairwiseRanking",
+    "listwise": "ListwiseRanking",
+    "cave": "CaVE",
+    "blackbox": "BlackboxLayer",
+    "qp": "QPLayer",
+    "mip": "MIPLayer",
+}
+BASELINE = "two-stage"
+#: The last rows are the test data, and the same share of the rest picks the best epoch.
+HELD_OUT = 0.2
+MIN_ROWS = 10
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    model.add_arguments(parser)
+    model.add_scheduler(parser)
+    parser.add_argument("table", type=Path, help="past costs, in columns named by variable, and features")
+    parser.add_argument("--out", type=Path, required=True, help="the predictor file to write")
+    parser.add_argument("--method", choices=METHODS, default="spo+")
+    parser.add_argument("--features", nargs="+", metavar="COLUMN", help="default: all other columns")
+    parser.add_argument("--hidden", type=int, default=0, help="units in a hidden layer; 0 is linear")
+    parser.add_argument("--epochs", type=int, default=40)
+    parser.add_argument("--lr", type=float, default=1e-2, help="the learning rate")
+    parser.add_argument("--seeds", type=int, default=3, help="runs of each method, for the report")
+    parser.add_argument("--plot", type=Path, help="also draw the report, as .png, .svg or .pdf")
+    tables.add_arguments(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    tables.check_outputs([options.out, options.plot], [Path(options.model).expanduser(), options.table])
+    if options.hidden < 0 or options.epochs < 1:
+        raise ValueError("--hidden must be 0 or more, and --epochs 1 or more")
+    from .. import learn
+
+    problem = model.problem_from(options)
+    features, outcomes, x, observed = _read(options, problem)
+    split = len(x) - round(HELD_OUT * len(x))
+    centre, spread = x[:split].mean(axis=0), x[:split].std(axis=0)
+    spread = np.where(spread > 1e-12 * np.abs(centre), spread, np.inf)  # Constants say nothing.
+    x = (x - centre) / spread
+
+    default = problem.parameter("cost").default
+    positions = positions_of(outcomes, problem)
+    costs = np.tile(default, (len(x), 1))
+    costs[:, positions] = observed
+
+    with model.connected(options) as client:
+        solving = model.solver_arguments(options) | {"client": client}
+        methods = {
+            options.method: getattr(learn, METHODS[options.method])(problem, **solving),
+            BASELINE: learn.TwoStage(problem, **solving),
+        }
+        results = learn.compare(
+            lambda: _network(len(features), options.hidden, default, positions),
+            methods,
+            (x[:split], costs[:split]),
+            (x[split:], costs[split:]),
+            options.seeds,
+            epochs=options.epochs,
+            lr=options.lr,
+            validation=HELD_OUT,
+            patience=10,
+        )
+    # The first seed's, since to choose one by the test rows would flatter the report.
+    weights = [w.detach().numpy() for w in results[options.method].models[0].parameters()]
+    weights[0] = weights[0] / spread
+    weights[1] = weights[1] - weights[0] @ centre
+    Predictor(features, outcomes, list(zip(weights[::2], weights[1::2], strict=True))).save(options.out)
+    print(f"{len(outcomes):,} costs from the features {', '.join(features)}")
+    print(f"Trained on the first {split:,} rows, and tested on the last {len(x) - split:,}:")
+    print(f"\n{results}\n\n{options.out}: the {options.method} predictor")
+    if options.plot:
+        results.plot(options.plot)
+
+
+def _read(options: argparse.Namespace, problem: Problem) -> tuple[list[str], list[str], Floats, Floats]:
+    """Return the names of the features and of the outcomes, and the numbers of each."""
+    variables, chosen = dict.fromkeys(problem.names), options.features or []
+    if clash := [name for name in chosen if name in variables]:
+        raise ValueError(f"{clash[0]!r} names a variable, so it cannot be a feature")
+    table = tables.Table(
+        options.table,
+        [*variables, *chosen],
+        others="skip" if chosen else "read",
+        **tables.options_from(options),
+    )
+    is_outcome = np.array([name in variables for name in table.columns])
+    outcomes, features = ([*compress(table.columns, flags)] for flags in (is_outcome, ~is_outcome))
+    if missing := [name for name in chosen if name not in features]:
+        raise ValueError(f"{options.table} has no column {missing[0]!r}")
+    if not outcomes:
+        raise ValueError(f"{options.table}: no column is named after a variable: {choices('', variables)}")
+    if not features:
+        raise ValueError(f"{options.table}: every column names a variable, so there are no features")
+    chunks = [chunk.numbers for chunk in table.chunks()]
+    if (count := sum(map(len, chunks))) < MIN_ROWS:
+        raise ValueError(f"{options.table} has {count} rows; training needs {MIN_ROWS} or more")
+    numbers = np.concatenate(chunks)
+    return features, outcomes, numbers[:, ~is_outcome], numbers[:, is_outcome]
+
+
+def _network(features: int, hidden: int, default: Floats, positions: list[int]) -> Any:
+    import torch
+
+    own, places = torch.tensor(default), torch.tensor(positions)
+
+    class AmongOwnCosts(torch.nn.Module):
+        def forward(self, predicted: torch.Tensor) -> torch.Tensor:
+            return own.expand(len(predicted), -1).index_copy(1, places, predicted)
+
+    first = [torch.nn.Linear(features, hidden), torch.nn.ReLU()] if hidden else []
+    last = torch.nn.Linear(hidden or features, len(positions))
+    return torch.nn.Sequential(*first, last, AmongOwnCosts()).double()
