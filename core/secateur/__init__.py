@@ -6,9 +6,11 @@ from .plugins import PluginError, Plugins, require
 from .problems.base import Problem
 from .problems.influence import Influence
 from .problems.linear import LinearProblem
+from .problems.objective import LinearObjective
 from .problems.parameters import Instances, Parameter
 from .problems.path import ShortestPath
 from .problems.selection import Coverage, FacilityLocation, Submodular
+from .problems.tour import Tour
 from .pruning.memory import Memory
 from .pruning.pruner import Pruner
 from .solution import Batch, NoSolutionError, Solution, Status
@@ -20,6 +22,7 @@ __all__ = [
     "FacilityLocation",
     "Influence",
     "Instances",
+    "LinearObjective",
     "LinearProblem",
     "Memory",
     "NoSolutionError",
@@ -35,6 +38,7 @@ __all__ = [
     "Solution",
     "Solver",
     "Status",
+    "Tour",
     "Submodular",
     "hookimpl",
     "load",

@@ -1,13 +1,16 @@
 """Choosing a plugin for a problem, once, and calling its hooks."""
 
+import inspect
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from functools import partial
 from math import inf
 from typing import Any
 
 from .arrays import NO_ELEMENTS, Indices
+from .function import FunctionBackend
 from .hookspecs import Offer, Settings
 from .plugins import Plugin, PluginError, Plugins, checked
 from .problems.base import Problem
@@ -155,6 +158,8 @@ def choose(
         if candidates[0].error:
             raise PluginError(candidates[0].complaint)
     else:
+        if inspect.isroutine(backend) or isinstance(backend, partial):
+            backend = FunctionBackend(backend)
         candidates = [checked(getattr(backend, "__name__", type(backend).__name__), backend)]
     candidates = [plugin for plugin in candidates if f"secateur_{job}" in plugin.hooks]
 

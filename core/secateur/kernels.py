@@ -46,7 +46,7 @@ def cost_unit(cost: Floats) -> float:
 
     The smallest cost becomes 1 if that leaves the largest at most 1e4. A wider spread, such as
     a penalty beside ordinary prices, first lowers the smallest to 1e-2 and then raises the
-    largest to 1e10. Dividing by the largest cost would drown the others in the tolerance.
+    largest to 1e18. Dividing by the largest cost would drown the others in the tolerance.
     """
     # Magnitudes order like their bit patterns, and integer loops vectorise.
     bits = cost.view(np.int64)
@@ -56,10 +56,11 @@ def cost_unit(cost: Floats) -> float:
         largest = max(largest, bits[i] & magnitude)
     if largest == 0:
         return 1.0
-    noise = max(largest - (np.int64(46) << 52), 0)  # 1e-14 of the largest is rounding error.
+    # Below both 1e-14 of the largest and 1e-13, a cost is taken for a rounding error.
+    noise = max(min(largest - (np.int64(46) << 52), np.float64(1e-13).view(np.int64)), 0)
     smallest = largest
     for i in range(len(bits)):
         size = bits[i] & magnitude
         smallest = min(smallest, size if size > noise else largest)
     high, low = np.int64(largest).view(np.float64), np.int64(smallest).view(np.float64)
-    return float(max(min(max(low, high * 1e-4), low * 1e2), high * 1e-10, 1e-300))
+    return float(max(min(max(low, high * 1e-4), low * 1e2), high * 1e-18, 1e-300))

@@ -74,6 +74,7 @@ class Solver:
         )
         self._lock = threading.Lock()
         self._rigid = problem.rigid
+        self._unfinished = False
         self._start()
         _SOLVERS.add(self)
 
@@ -82,6 +83,11 @@ class Solver:
         # A backend is opened anew when the structure changes, so its warm start lives out here.
         self._warm_start = None if self._rigid else Memory()
         self._relaxer: Relaxer | None = None
+        self._bind(self.problem)
+
+    def _recover(self) -> None:
+        """Open the backend anew after an exception, such as Ctrl-C, left it half way through."""
+        self._structure = None
         self._bind(self.problem)
 
     def _bind(self, problem: Problem) -> None:
@@ -116,7 +122,11 @@ class Solver:
         """
         instance = self.problem.instance(named if values is None else _merge(values, named))
         with self._lock:
+            if self._unfinished:
+                self._recover()
+            self._unfinished = True
             solution = self._solve(instance) if self._rigid else self._follow_and_solve(instance)
+            self._unfinished = False
         return self.problem.from_linear(solution) if self._restated else solution
 
     def solve_batch(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> Batch:
@@ -134,12 +144,16 @@ class Solver:
         with self._lock:
             if self._client is not None:
                 return self._solve_on_cluster(instances, memories)
+            if self._unfinished:
+                self._recover()
+            self._unfinished = True
             if self._rigid:
                 batch = self._solve_batch(instances, memories)
             else:
                 batch = Batch.of(
                     [self._follow_and_solve(values) for values in instances], self.problem.size
                 )
+            self._unfinished = False
         if self._restated:
             return Batch.of(list(map(self.problem.from_linear, batch)), self.problem.size)
         return batch
@@ -188,9 +202,7 @@ class Solver:
     def _after_fork(self) -> None:
         # Other threads do not survive a fork: neither the client's, nor one that was solving.
         self._client = None
-        if self._lock.locked():
-            self._lock = threading.Lock()
-            self._start()
+        self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Solver libraries and clients do not pickle, so a copy starts cold and solves by itself.

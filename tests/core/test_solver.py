@@ -8,6 +8,7 @@ import pytest
 
 import secateur as sc
 from secateur import generate
+from support import insistent
 
 
 @pytest.mark.parametrize("kind", [sc.Solver, sc.Pruner])
@@ -74,6 +75,7 @@ def test_core_imports_no_solver_no_plugin_and_no_torch():
 FORKING = """
 import os, signal, threading, numpy as np, secateur as sc
 from secateur import generate
+from support import insistent
 
 class Pause:
     @sc.hookimpl(wrapper=True)
@@ -101,3 +103,31 @@ raise SystemExit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no fork")
 def test_a_forked_child_solves_even_if_another_thread_was_solving():
     assert subprocess.run([sys.executable, "-c", FORKING]).returncode == 0
+
+
+@pytest.mark.parametrize("problem", [generate.dense_lp(40, 8), generate.grid(5, 5, two_way=True)])
+def test_an_interrupt_at_any_line_leaves_the_pruner_usable(problem):
+    random, truth = np.random.default_rng(0), sc.Solver(problem)
+    costs = problem.parameter("cost").default * random.uniform(0.3, 1.7, (400, problem.size))
+    interrupts = 0
+
+    def trace(frame, event, argument):
+        nonlocal lines_left
+        lines_left -= event == "line"
+        if lines_left < 0:
+            raise KeyboardInterrupt
+        return trace if "secateur" in frame.f_code.co_filename and frame.f_code.co_name != "solve" else None
+
+    for step, cost in enumerate(costs):
+        if step % 10 == 0:
+            pruner = insistent(problem)
+        lines_left = random.integers(500)
+        try:
+            sys.settrace(trace)
+            pruner.solve(cost=cost[::-1])
+        except KeyboardInterrupt:
+            interrupts += 1
+        finally:
+            sys.settrace(None)
+        assert pruner.solve(cost=cost).objective == pytest.approx(truth.solve(cost=cost).objective)
+    assert interrupts > 50

@@ -134,6 +134,7 @@ class Minibatch:
 
     def decide(self, values: Floats, what: str, rows: Indices | None = None) -> "Decided":
         """Solve with these values of the target, which may have overflowed on their way here."""
+        values = self.problem.clip(self.oracle.target, values)
         instances = self.at(self.oracle.parameter.check_batch(values), rows)
         batch = self.solve(instances, what, rows)
         return Decided(

@@ -1,13 +1,11 @@
 """The solver as training sees it: repeatable, and with a memory of each example."""
 
-import inspect
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import Any
 
-from ..function import FunctionBackend
 from ..plugins import Plugin
 from ..problems.base import Problem
 from ..problems.parameters import Instances
@@ -47,8 +45,7 @@ class Oracle:
     ) -> None:
         if workers < 1:
             raise ValueError(f"workers must be 1 or more, not {workers}")
-        plugin = FunctionBackend(backend) if inspect.isroutine(backend) else backend
-        self._new_pruner = partial(Pruner, problem, plugin, timed=False, **solver_arguments)
+        self._new_pruner = partial(Pruner, problem, backend, timed=False, **solver_arguments)
         self._pruners = [self._new_pruner()]
         self.problem, self.target, self.backend = problem, target, backend
         self.parameter = problem.parameter(target)

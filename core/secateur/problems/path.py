@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Indices, Mask, read_only
+from ..arrays import Floats, Indices, Mask, as_floats, read_only
 from ..solution import Solution
 from .affine import AffineMap
 from .linear import LinearProblem
@@ -60,13 +60,9 @@ class ShortestPath(LinearObjective):
         self.start, self.goal = position[source], position[target]
         self._ends = np.array([position[node] for node in ends], dtype=np.int64).reshape(-1, 2)
         self._zones = [position[node] for node in zones if node in position]
-        parameter = Parameter("cost", cost, labels=_EdgeNames(self.edges, directed))
-        if parameter.shape != (len(self.edges),):
-            raise ValueError(
-                f"cost must have shape ({len(self.edges)},), one entry per edge, "
-                f"not {parameter.shape}"
-            )
-        super().__init__(parameter)
+        if (shape := as_floats("cost", cost).shape) != (len(self.edges),):
+            raise ValueError(f"cost must have shape ({len(self.edges)},), one per edge, not {shape}")
+        super().__init__(Parameter("cost", cost, labels=_EdgeNames(self.edges, directed)))
 
     @property
     def names(self) -> Sequence[str]:

@@ -76,7 +76,7 @@ class Pruner(Solver):
         if not certify and solver_arguments.get("client") is not None:
             raise ValueError("certify=False runs its rounds one after another, so takes no client")
         self._certify, self._repeatable = certify, not timed
-        self._purpose = Settings(pruning=True, certify=certify)
+        self._purpose = Settings(pruning=True, certify=certify, timed=timed)
         self._schedule, self._timed = schedule, timed
         self._random = None if certify else np.random.default_rng(seed)
         self._stats = Stats()
@@ -86,6 +86,11 @@ class Pruner(Solver):
     def _start(self) -> None:
         self._learned_for: tuple[str, str] | None = None
         super()._start()
+
+    def _recover(self) -> None:
+        lesson, self._learned_for = self._lesson(), None
+        super()._recover()
+        self._study(lesson)
 
     def _bind(self, problem: Problem) -> None:
         super()._bind(problem)

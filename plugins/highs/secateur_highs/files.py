@@ -1,6 +1,7 @@
 """Reading and writing .mps and .lp files."""
 
 import gzip
+import io
 import re
 import shutil
 import tempfile
@@ -23,6 +24,16 @@ _LP_RESERVED = re.compile(
     r"[\d.]|inf|nan|(min|max)(imi[sz]e|imum)?$|(s\.?t\.?|subject|such|bounds?|free|end|sos)$"
     r"|(gen|generals?|integers?|bin|binary|binaries|semis?)$",
     re.IGNORECASE,
+)
+#: HiGHS only warns when it leaves out part of a file.
+_CHANGES_THE_MODEL = re.compile(r"(not defined|duplicate|constant|undefined).*ignored", re.IGNORECASE)
+_MPS_SECTION = re.compile(r"^(?:COLUMNS|RHS|RANGES|BOUNDS)\s*\n((?:(?:[ \t*].*)?\n)*)", re.MULTILINE)
+_NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[ed][+-]?\d+)?|inf(?:inity)?)"
+#: A line that should end in a number and does not, or whose middle number has a comma.
+_MPS_BAD_LINE = re.compile(
+    rf"^(?![ \t]*(?:\*|$|(?:FR|MI|PL|BV)\s)|.*'MARKER'|.*[ \t]{_NUMBER}[ \t]*(?:\$.*)?$).*"
+    r"|^[ \t].*[ \t][+-]?\d+,\d+[ \t]+\S+[ \t]+\S+[ \t]*$",
+    re.MULTILINE | re.IGNORECASE,
 )
 
 
@@ -66,14 +77,38 @@ def _parse(path: Path) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         # HiGHS wants a lower-case ending, and takes a truncated archive for a shorter file.
         copy = Path(folder, "model" + file_format(path))
-        with open_bytes(path) as source, copy.open("wb") as target:
-            shutil.copyfileobj(source, target)
+        with open_bytes(path) as source:
+            text = io.TextIOWrapper(source, "utf-8-sig", errors="replace").read()
+        copy.write_text(text, encoding="utf-8")
         status = highs.readModel(str(copy))
-    if status == highspy.HighsStatus.kError:
-        causes = [m for m in messages if m.startswith(("ERROR", "WARNING"))]
-        cause = "; ".join(causes[:3]).replace(str(copy), path.name) or "the parser gave no reason"
+    if file_format(path) == ".mps":
+        _check_numbers(path, text)
+        _check_bounded(path, text, highs.getLp())
+    causes = [m for m in messages if m.startswith(("ERROR", "WARNING"))]
+    if status != highspy.HighsStatus.kError:
+        causes = list(filter(_CHANGES_THE_MODEL.search, causes))
+    if causes or status == highspy.HighsStatus.kError:
+        # A message goes on with its place, and then with a picture of the line.
+        cause = " ".join(" ".join(causes[0].splitlines()[:2]).split()[1:]) if causes else "no reason given"
+        cause = cause.replace("--> ", "at ").replace(str(copy), path.name)
         raise ValueError(f"cannot read {path} as a {file_format(path)} file: {cause}")
     return highs.getModel()
+
+
+def _check_numbers(path: Path, text: str) -> None:
+    """HiGHS reads "4,5" as 4 and "four" as 0, without a word."""
+    for section in _MPS_SECTION.finditer(text):
+        if bad := _MPS_BAD_LINE.search(text, *section.span(1)):
+            line = text.count("\n", 0, bad.start()) + 1
+            raise ValueError(f"{path}, line {line}: expected a number in {bad[0].strip()!r}")
+
+
+def _check_bounded(path: Path, text: str, lp: Any) -> None:
+    """HiGHS takes a misspelt name under BOUNDS for a new variable, which it puts last."""
+    last = lp.col_names_[-1:]
+    before_bounds = text.partition("\nBOUNDS")[0]
+    if last and not re.search(rf"^\s+{re.escape(last[0])}\s", before_bounds, re.MULTILINE):
+        raise ValueError(f"{path}: BOUNDS names the variable {last[0]!r}, which COLUMNS lacks")
 
 
 def _if_distinct(names: list[str], count: int) -> list[str] | None:

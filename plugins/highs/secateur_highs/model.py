@@ -60,7 +60,8 @@ class Model:
     def __init__(self, options: Mapping[str, Any], strategy: Strategy | None = None) -> None:
         self.highs = highspy.Highs()
         self._run: Callable[[], Any] = self.highs.run
-        self.iterations = 0
+        self.iterations = self._unfinished = 0
+        self._only_simplex = options.get("presolve") == "off" and options.get("solver", "simplex") == "simplex"
         self.columns = self.rows = 0
         self.is_integer = False
         self._positions = np.empty(0, dtype=np.int32)
@@ -166,13 +167,16 @@ class Model:
         if self._run().value == _ERROR and highs.getModelStatus() == _Ended.kNotset:
             self._share_scheduler()
         self.iterations = max(highs.getInfoValue("simplex_iteration_count")[1], 0)
+        status = _STATUS.get(highs.getModelStatus().value, Status.FAILED)
+        stopped = status is Status.LIMIT
+        self._unfinished += self.iterations  # Stopped runs count towards the one that finishes.
         if strategy:
             if self.iterations:
-                strategy.record(self.iterations)
-        elif self._may_choose and self._strategy is None:
-            self._strategy = Strategy(self.iterations)
-        status = _STATUS.get(highs.getModelStatus().value, Status.FAILED)
-        self._limits_changed = status is Status.INFEASIBLE  # Only dual simplex leaves a proof.
+                strategy.record(10 * self.iterations if stopped else self.iterations)
+        elif self._may_choose and self._strategy is None and not stopped:
+            self._strategy = Strategy(self._unfinished)
+        # Dual simplex carries on from a stop, and only it leaves a proof of infeasibility.
+        self._limits_changed = stopped or status is Status.INFEASIBLE
         return status
 
     def shun_primal(self) -> None:
@@ -208,6 +212,10 @@ class Model:
             return -1 - np.arange(self.rows, dtype=np.int32)
         if self.highs.getInfoValue("basis_validity")[1] != 1:
             return None
+        if not self._only_simplex:  # The quick call crashes unless simplex has factorised.
+            basis = self.highs.getBasis()
+            columns, rows = (np.array(places, object) == _BASIS_STATUS[BASIC] for places in (basis.col_status, basis.row_status))
+            return np.concatenate((columns.nonzero()[0], -1 - rows.nonzero()[0])).astype(np.int32)
         status, basic = self.highs.getBasicVariables()
         return None if status.value == _ERROR else basic
 

@@ -23,7 +23,7 @@ from .centre import Centre
 from .full import FullSolver, dual_details
 from .model import AT_LOWER, AT_UPPER, BASIC, Model, floats
 from .optimality import TOLERANCE, Products, check
-from .small import OPTIONS, SmallLp, TooDense, take_basis
+from .small import OPTIONS, SIMPLEX_ONLY, SmallLp, TooDense, take_basis
 from .sparse import Lines, combine
 from .strategy import Strategy
 
@@ -61,7 +61,7 @@ class LpPruning:
         self._centre = Centre(n)
         self._round = -1
         self._dense_until = 0
-        self._new_model = partial(Model, OPTIONS | full.options, Strategy(4 * min(m, n)))
+        self._new_model = partial(Model, OPTIONS | full.options | SIMPLEX_ONLY, Strategy(4 * min(m, n)))
 
     def _limits(self, data: LinearData) -> Floats:
         """Return the lower and upper limits of all variables: the same array while unchanged."""

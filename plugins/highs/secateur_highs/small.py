@@ -22,13 +22,14 @@ from .sparse import Lines
 
 #: Safeguards that cost time and are not needed, since every answer is checked afterwards.
 OPTIONS = {
-    "presolve": "off",
     "primal_feasibility_tolerance": TOLERANCE / 2,
     "dual_feasibility_tolerance": TOLERANCE / 2,
     "simplex_scale_strategy": 0,
     "primal_simplex_bound_perturbation_multiplier": 0.0,
     "rebuild_refactor_solution_error_tolerance": -1.0,
 }
+#: Whatever the user asks of full solves, the small LP must keep its basis.
+SIMPLEX_ONLY = {"presolve": "off", "solver": "simplex"}
 #: A row or a column slows a simplex solve about as much as this many entries.
 LINE_WEIGHT = 12
 #: An entry of the tableau is this much cheaper than one that HiGHS has to factorise.

@@ -150,7 +150,11 @@ def _numbered_nodes(path: Path, edges: list[Any], node_count: int, edge_count: i
         raise ValueError(f"{path} declares {node_count:,} nodes; the limit is {MAX_NODES:,}")
     if len(edges) != edge_count:
         raise ValueError(f"{path} declares {edge_count:,} arcs but holds {len(edges):,}")
-    return range(1, node_count + 1)
+    nodes = range(1, node_count + 1)
+    for tail, head, _ in edges:
+        if tail not in nodes or head not in nodes:
+            raise ValueError(f"{path} declares {node_count:,} nodes but has an arc {tail} to {head}")
+    return nodes
 
 
 _FILE_READERS: dict[str, Callable[[Path], Network]] = {

@@ -42,8 +42,13 @@ class Labels(NamedTuple):
         )
 
 
-@kernel
 def group_by_tail(tail: Array, head: Array, edge: Array, nodes: int) -> Graph:
+    # Numba can crash if Ctrl-C arrives while it builds a named tuple.
+    return Graph(*_group_by_tail(tail, head, edge, nodes))
+
+
+@kernel
+def _group_by_tail(tail: Array, head: Array, edge: Array, nodes: int) -> tuple[Array, ...]:
     start = np.zeros(nodes + 2, np.uint32)
     for node in tail:
         start[node + 2] += 1
@@ -54,7 +59,7 @@ def group_by_tail(tail: Array, head: Array, edge: Array, nodes: int) -> Graph:
         place = start[tail[arc] + 1]
         start[tail[arc] + 1] += 1
         tails[place], heads[place], edges[place] = tail[arc], head[arc], edge[arc]
-    return Graph(start[:-1], tails.copy(), heads.copy(), edges.copy())
+    return start[:-1], tails.copy(), heads.copy(), edges.copy()
 
 
 @kernel

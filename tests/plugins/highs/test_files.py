@@ -17,6 +17,7 @@ General
  y
 End
 """
+MPS = b"NAME t\nROWS\n N obj\n G c\nCOLUMNS\n x obj 1 c 1\nRHS\n r c 4\nBOUNDS\n UP b x 9\nENDATA\n"
 OPTIMA = DATA / "lp" / "optima.csv"
 PUBLISHED = list(csv.DictReader(OPTIMA.read_text().splitlines())) if OPTIMA.exists() else []
 
@@ -24,7 +25,8 @@ PUBLISHED = list(csv.DictReader(OPTIMA.read_text().splitlines())) if OPTIMA.exis
 @pytest.mark.parametrize("name", ["m.lp", "M.LP", "m.lp.gz"])
 def test_sense_offset_names_and_integrality_are_read(tmp_path, name):
     path = tmp_path / name
-    path.write_bytes(gzip.compress(LP.encode()) if name.endswith("gz") else LP.encode())
+    saved = LP.replace("\n", "\r\n").encode("utf-8-sig")
+    path.write_bytes(gzip.compress(LP.encode()) if name.endswith("gz") else saved)
     problem = sc.load(path)
     assert (list(problem.names), list(problem.row_names)) == (["x", "y"], ["cap"])
     assert sc.Solver(problem).solve().objective == pytest.approx(12.5)
@@ -39,8 +41,13 @@ def test_sense_offset_names_and_integrality_are_read(tmp_path, name):
         ("m.lp.gz", gzip.compress(LP.encode())[:-20], "not a whole gzip file"),
         ("m.lp", b"Minimize\n obj: x + [ x^2 ] / 2\nSubject To\n c: x >= 1\nEnd\n", "quadratic"),
         ("m.lp", LP.replace("General\n y", "Semi-continuous\n x").encode(), "semi-continuous"),
+        ("m.lp", LP.replace("y <= 4.5", "y + 2 <= 4.5").encode(), "constant .* m.lp:4"),
+        ("m.mps", MPS.replace(b"r c", b"r cc"), '"cc" in RHS section is not defined'),
+        ("m.mps", MPS.replace(b"b x", b"b xx"), "'xx', which COLUMNS lacks"),
+        ("m.mps", MPS.replace(b"c 4", b"c 4,5"), "line 8: expected a number"),
+        ("m.mps", MPS.replace(b"obj 1 ", b"obj 1,5 "), "line 6: expected a number"),
     ],
-    ids=["junk", "empty", "truncated", "quadratic", "semi"],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_what_cannot_be_read_is_refused(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)

@@ -86,10 +86,11 @@ def test_the_scale_of_costs_changes_no_decision(make, scale):
 
 
 @pytest.mark.parametrize("make", [sc.Solver, insistent])
-def test_a_large_penalty_does_not_drown_small_costs(make):
+@pytest.mark.parametrize("penalty", [1e9, 1e15, 1e18])
+def test_a_large_penalty_does_not_drown_small_costs(make, penalty):
     solver = make(sc.LinearProblem([1, 1, 1e9], [[1, 1, 1]], row_lower=1))
     for step in range(8):
-        cost = [1, 1 + 1e-3 * (-1) ** step, 1e9]
+        cost = [1, 1 + 1e-3 * (-1) ** step, penalty]
         assert solver.solve(cost=cost).x.argmax() == step % 2
 
 
@@ -128,6 +129,22 @@ def test_the_time_limit_is_for_each_solve(make):
         solution = solver.solve(cost=random.random(100))
         assert solution.status == "optimal"
         total += solution.work
+
+
+@pytest.mark.parametrize("make", [sc.Solver, insistent])
+def test_stopped_solves_add_up_to_a_warm_start(make):
+    problem, random = generate.dense_lp(300, 100), np.random.default_rng(0)
+    solver = make(problem, options={"simplex_iteration_limit": 100})
+    statuses = solver.solve_batch(cost=problem.defaults.cost * random.normal(1, 0.02, (20, 100))).status
+    assert (statuses[0], set(statuses[10:])) == ("limit", {"optimal"})
+
+
+@pytest.mark.parametrize("options", [{"solver": "ipm"}, {"presolve": "on"}])
+@pytest.mark.parametrize("problem", [generate.auction(2, 2), generate.dense_lp(600, 3)])
+def test_pruning_survives_the_users_choice_of_algorithm(problem, options):
+    pruner, random = insistent(problem, "highs", options=options), np.random.default_rng(0)
+    for cost in random.random((10, problem.size)):
+        assert_right(problem, pruner.solve(cost=cost), cost=cost)
 
 
 def test_other_code_may_have_fixed_the_thread_count():
