@@ -4,8 +4,7 @@ import inspect
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
-from functools import partial
+from functools import cached_property, partial
 from math import inf
 from typing import Any
 

@@ -116,7 +116,11 @@ def test_an_interrupt_at_any_line_leaves_the_pruner_usable(problem):
         lines_left -= event == "line"
         if lines_left < 0:
             raise KeyboardInterrupt
-        return trace if "secateur" in frame.f_code.co_filename and frame.f_code.co_name != "solve" else None
+        return (
+            trace
+            if "secateur" in frame.f_code.co_filename and frame.f_code.co_name != "solve"
+            else None
+        )
 
     for step, cost in enumerate(costs):
         if step % 10 == 0:

@@ -29,7 +29,7 @@ class Predictor:
         return values
 
     def save(self, path: Path) -> None:
-        arrays = {}
+        arrays: dict[str, Floats] = {}
         for depth, (weight, bias) in enumerate(self.layers):
             arrays |= {f"weight{depth}": weight, f"bias{depth}": bias}
         archive.write(path, _KIND, {"features": self.features, "outcomes": self.outcomes}, arrays)

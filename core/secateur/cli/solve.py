@@ -40,7 +40,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "scenarios", type=Path, help=".csv, .parquet or .xlsx: a column per number that changes"
     )
     parser.add_argument("--out", type=Path, required=True, help=".csv, .parquet or .xlsx to write")
-    parser.add_argument("--predictor", type=Path, metavar="FILE", help="from `train`; the table then holds features")
+    parser.add_argument(
+        "--predictor", type=Path, metavar="FILE", help="from `train`; the table then holds features"
+    )
     tables.add_arguments(parser)
     unfinished = parser.add_mutually_exclusive_group()
     unfinished.add_argument("--resume", action="store_true", help="go on with a stopped run")

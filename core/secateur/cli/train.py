@@ -34,11 +34,17 @@ MIN_ROWS = 10
 def configure(parser: argparse.ArgumentParser) -> None:
     model.add_arguments(parser)
     model.add_scheduler(parser)
-    parser.add_argument("table", type=Path, help="past costs, in columns named by variable, and features")
+    parser.add_argument(
+        "table", type=Path, help="past costs, in columns named by variable, and features"
+    )
     parser.add_argument("--out", type=Path, required=True, help="the predictor file to write")
     parser.add_argument("--method", choices=METHODS, default="spo+")
-    parser.add_argument("--features", nargs="+", metavar="COLUMN", help="default: all other columns")
-    parser.add_argument("--hidden", type=int, default=0, help="units in a hidden layer; 0 is linear")
+    parser.add_argument(
+        "--features", nargs="+", metavar="COLUMN", help="default: all other columns"
+    )
+    parser.add_argument(
+        "--hidden", type=int, default=0, help="units in a hidden layer; 0 is linear"
+    )
     parser.add_argument("--epochs", type=int, default=40)
     parser.add_argument("--lr", type=float, default=1e-2, help="the learning rate")
     parser.add_argument("--seeds", type=int, default=3, help="runs of each method, for the report")
@@ -47,7 +53,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    tables.check_outputs([options.out, options.plot], [Path(options.model).expanduser(), options.table])
+    tables.check_outputs(
+        [options.out, options.plot], [Path(options.model).expanduser(), options.table]
+    )
     if options.hidden < 0 or options.epochs < 1:
         raise ValueError("--hidden must be 0 or more, and --epochs 1 or more")
     from .. import learn
@@ -85,7 +93,9 @@ def run(options: argparse.Namespace) -> None:
     weights = [w.detach().numpy() for w in results[options.method].models[0].parameters()]
     weights[0] = weights[0] / spread
     weights[1] = weights[1] - weights[0] @ centre
-    Predictor(features, outcomes, list(zip(weights[::2], weights[1::2], strict=True))).save(options.out)
+    Predictor(features, outcomes, list(zip(weights[::2], weights[1::2], strict=True))).save(
+        options.out
+    )
     print(f"{len(outcomes):,} costs from the features {', '.join(features)}")
     print(f"Trained on the first {split:,} rows, and tested on the last {len(x) - split:,}:")
     print(f"\n{results}\n\n{options.out}: the {options.method} predictor")
@@ -93,7 +103,9 @@ def run(options: argparse.Namespace) -> None:
         results.plot(options.plot)
 
 
-def _read(options: argparse.Namespace, problem: Problem) -> tuple[list[str], list[str], Floats, Floats]:
+def _read(
+    options: argparse.Namespace, problem: Problem
+) -> tuple[list[str], list[str], Floats, Floats]:
     """Return the names of the features and of the outcomes, and the numbers of each."""
     variables, chosen = dict.fromkeys(problem.names), options.features or []
     if clash := [name for name in chosen if name in variables]:
@@ -109,9 +121,13 @@ def _read(options: argparse.Namespace, problem: Problem) -> tuple[list[str], lis
     if missing := [name for name in chosen if name not in features]:
         raise ValueError(f"{options.table} has no column {missing[0]!r}")
     if not outcomes:
-        raise ValueError(f"{options.table}: no column is named after a variable: {choices('', variables)}")
+        raise ValueError(
+            f"{options.table}: no column is named after a variable: {choices('', variables)}"
+        )
     if not features:
-        raise ValueError(f"{options.table}: every column names a variable, so there are no features")
+        raise ValueError(
+            f"{options.table}: every column names a variable, so there are no features"
+        )
     chunks = [chunk.numbers for chunk in table.chunks()]
     if (count := sum(map(len, chunks))) < MIN_ROWS:
         raise ValueError(f"{options.table} has {count} rows; training needs {MIN_ROWS} or more")

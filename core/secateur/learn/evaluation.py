@@ -84,7 +84,9 @@ class Judge:
         # Predictions full of ties go first, so that they cannot borrow a better one's decision.
         ascending = np.sort(minibatch.predicted.reshape(len(minibatch), -1), axis=1)
         rows = np.argsort(np.count_nonzero(np.diff(ascending), axis=1), kind="stable")
-        batch = minibatch.solve(minibatch.at(minibatch.predicted[rows], rows), "the predicted values", rows)
+        batch = minibatch.solve(
+            minibatch.at(minibatch.predicted[rows], rows), "the predicted values", rows
+        )
         chosen = batch.x[np.argsort(rows)]
         achieved = minibatch.objectives(chosen, truth)
         if worst:

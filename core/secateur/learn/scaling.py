@@ -69,7 +69,9 @@ def _gain(
     if not torch.is_tensor(own[0]) or not 0 < _size(near) / 2 < _size(far) < 2 * _size(near):
         return 0.0, False
     moved = (own[2] - own[1]).double().flatten()
-    flipped = len(moved) == len(far) and float(moved @ far) < -0.9 * len(far) * _size(moved) * _size(far)
+    flipped = len(moved) == len(far) and float(moved @ far) < -0.9 * len(far) * _size(
+        moved
+    ) * _size(far)
     gain = float(far.abs().max() / moved.abs().max()) * (-1 if flipped else 1)
     return gain, _size(far - near) < 1e-3 * _size(far)
 

@@ -61,7 +61,9 @@ class ShortestPath(LinearObjective):
         self._ends = np.array([position[node] for node in ends], dtype=np.int64).reshape(-1, 2)
         self._zones = [position[node] for node in zones if node in position]
         if (shape := as_floats("cost", cost).shape) != (len(self.edges),):
-            raise ValueError(f"cost must have shape ({len(self.edges)},), one per edge, not {shape}")
+            raise ValueError(
+                f"cost must have shape ({len(self.edges)},), one per edge, not {shape}"
+            )
         super().__init__(Parameter("cost", cost, labels=_EdgeNames(self.edges, directed)))
 
     @property

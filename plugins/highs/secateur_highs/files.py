@@ -26,8 +26,12 @@ _LP_RESERVED = re.compile(
     re.IGNORECASE,
 )
 #: HiGHS only warns when it leaves out part of a file.
-_CHANGES_THE_MODEL = re.compile(r"(not defined|duplicate|constant|undefined).*ignored", re.IGNORECASE)
-_MPS_SECTION = re.compile(r"^(?:COLUMNS|RHS|RANGES|BOUNDS)\s*\n((?:(?:[ \t*].*)?\n)*)", re.MULTILINE)
+_CHANGES_THE_MODEL = re.compile(
+    r"(not defined|duplicate|constant|undefined).*ignored", re.IGNORECASE
+)
+_MPS_SECTION = re.compile(
+    r"^(?:COLUMNS|RHS|RANGES|BOUNDS)\s*\n((?:(?:[ \t*].*)?\n)*)", re.MULTILINE
+)
 _NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[ed][+-]?\d+)?|inf(?:inity)?)"
 #: A line that should end in a number and does not, or whose middle number has a comma.
 _MPS_BAD_LINE = re.compile(
@@ -89,7 +93,11 @@ def _parse(path: Path) -> Any:
         causes = list(filter(_CHANGES_THE_MODEL.search, causes))
     if causes or status == highspy.HighsStatus.kError:
         # A message goes on with its place, and then with a picture of the line.
-        cause = " ".join(" ".join(causes[0].splitlines()[:2]).split()[1:]) if causes else "no reason given"
+        cause = (
+            " ".join(" ".join(causes[0].splitlines()[:2]).split()[1:])
+            if causes
+            else "no reason given"
+        )
         cause = cause.replace("--> ", "at ").replace(str(copy), path.name)
         raise ValueError(f"cannot read {path} as a {file_format(path)} file: {cause}")
     return highs.getModel()

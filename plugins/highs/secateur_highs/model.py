@@ -61,7 +61,9 @@ class Model:
         self.highs = highspy.Highs()
         self._run: Callable[[], Any] = self.highs.run
         self.iterations = self._unfinished = 0
-        self._only_simplex = options.get("presolve") == "off" and options.get("solver", "simplex") == "simplex"
+        self._only_simplex = (
+            options.get("presolve") == "off" and options.get("solver", "simplex") == "simplex"
+        )
         self.columns = self.rows = 0
         self.is_integer = False
         self._positions = np.empty(0, dtype=np.int32)
@@ -214,7 +216,10 @@ class Model:
             return None
         if not self._only_simplex:  # The quick call crashes unless simplex has factorised.
             basis = self.highs.getBasis()
-            columns, rows = (np.array(places, object) == _BASIS_STATUS[BASIC] for places in (basis.col_status, basis.row_status))
+            columns, rows = (
+                np.array(places, object) == _BASIS_STATUS[BASIC]
+                for places in (basis.col_status, basis.row_status)
+            )
             return np.concatenate((columns.nonzero()[0], -1 - rows.nonzero()[0])).astype(np.int32)
         status, basic = self.highs.getBasicVariables()
         return None if status.value == _ERROR else basic

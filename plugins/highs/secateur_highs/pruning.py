@@ -61,7 +61,9 @@ class LpPruning:
         self._centre = Centre(n)
         self._round = -1
         self._dense_until = 0
-        self._new_model = partial(Model, OPTIONS | full.options | SIMPLEX_ONLY, Strategy(4 * min(m, n)))
+        self._new_model = partial(
+            Model, OPTIONS | full.options | SIMPLEX_ONLY, Strategy(4 * min(m, n))
+        )
 
     def _limits(self, data: LinearData) -> Floats:
         """Return the lower and upper limits of all variables: the same array while unchanged."""

@@ -153,7 +153,9 @@ def _numbered_nodes(path: Path, edges: list[Any], node_count: int, edge_count: i
     nodes = range(1, node_count + 1)
     for tail, head, _ in edges:
         if tail not in nodes or head not in nodes:
-            raise ValueError(f"{path} declares {node_count:,} nodes but has an arc {tail} to {head}")
+            raise ValueError(
+                f"{path} declares {node_count:,} nodes but has an arc {tail} to {head}"
+            )
     return nodes
 
 

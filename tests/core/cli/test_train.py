@@ -15,16 +15,23 @@ def history(tmp_path, monkeypatch):
     (tmp_path / "m.lp").write_text(MODEL)
     random = np.random.default_rng(0)
     kelvin, load = random.uniform(260, 300, 300), random.uniform(3e4, 6e4, 300)
-    rows = zip(range(300), kelvin, 500 + load / 1e3, load, 500 + load / 1e3 + 280 - kelvin, strict=True)
+    rows = zip(
+        range(300), kelvin, 500 + load / 1e3, load, 500 + load / 1e3 + 280 - kelvin, strict=True
+    )
     with (tmp_path / "past.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("id", "kelvin", "coal", "load", "Gas"), *rows])
-    (tmp_path / "new.csv").write_text("Load;note;id;Kelvin\n40000;cold;Mon;265\n50000;warm;Tue;295\n")
+    (tmp_path / "new.csv").write_text(
+        "Load;note;id;Kelvin\n40000;cold;Mon;265\n50000;warm;Tue;295\n"
+    )
     return tmp_path
 
 
 @pytest.mark.parametrize("extra", [[], ["--hidden", "8", "--method", "fenchel-young"]])
 def test_a_saved_predictor_makes_the_right_decisions_on_new_rows(history, capsys, extra):
-    assert main(["train", "m.lp", "past.csv", "--out", "p", "--seeds", "2", "--plot", "r.svg", *extra]) == 0
+    assert (
+        main(["train", "m.lp", "past.csv", "--out", "p", "--seeds", "2", "--plot", "r.svg", *extra])
+        == 0
+    )
     report = capsys.readouterr().out
     assert "2 costs from the features kelvin, load" in report and "two-stage" in report
     assert (history / "r.svg").exists()
@@ -42,7 +49,9 @@ def test_mistakes_are_named(history, capsys):
     train = "train", "m.lp", "past.csv", "--epochs", "1", "--seeds", "1"
     assert "overwrite an input" in message(*train, "--out", "past.csv")
     assert "no column 'wind'" in message(*train, "--out", "p", "--features", "wind")
-    assert "no column is named after a variable" in message("train", "m.lp", "new.csv", "--out", "p")
+    assert "no column is named after a variable" in message(
+        "train", "m.lp", "new.csv", "--out", "p"
+    )
     assert main([*train, "--out", "p"]) == 0
     (history / "short.csv").write_text("load\n1\n")
     solve = "solve", "m.lp", "short.csv", "--out", "o.csv", "--predictor"

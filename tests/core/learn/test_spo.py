@@ -50,7 +50,9 @@ def test_loss_gradient_and_regret_match_enumeration(case):
 def test_zero_predictions_do_not_learn_the_truth_through_a_tie(backend):
     true = np.random.default_rng(0).random((30, GRID.size))
     assert np.mean([learn.regret(GRID, 0 * row, row, backend=backend) > 0 for row in true]) > 0.6
-    after_perfect = [learn.regret(GRID, [row, 0 * row], [row, row], backend=backend) for row in true]
+    after_perfect = [
+        learn.regret(GRID, [row, 0 * row], [row, row], backend=backend) for row in true
+    ]
     assert (np.array(after_perfect)[:, 1] > 0).mean() > 0.6
     assert (learn.regret(GRID, 0 * true, true, backend=backend) > 0).mean() > 0.6
 

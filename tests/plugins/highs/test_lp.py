@@ -135,7 +135,9 @@ def test_the_time_limit_is_for_each_solve(make):
 def test_stopped_solves_add_up_to_a_warm_start(make):
     problem, random = generate.dense_lp(300, 100), np.random.default_rng(0)
     solver = make(problem, options={"simplex_iteration_limit": 100})
-    statuses = solver.solve_batch(cost=problem.defaults.cost * random.normal(1, 0.02, (20, 100))).status
+    statuses = solver.solve_batch(
+        cost=problem.defaults.cost * random.normal(1, 0.02, (20, 100))
+    ).status
     assert (statuses[0], set(statuses[10:])) == ("limit", {"optimal"})
 
 
