@@ -75,7 +75,6 @@ def test_core_imports_no_solver_no_plugin_and_no_torch():
 FORKING = """
 import os, signal, threading, numpy as np, secateur as sc
 from secateur import generate
-from support import insistent
 
 class Pause:
     @sc.hookimpl(wrapper=True)
