@@ -5,11 +5,12 @@ import os
 import sys
 from collections.abc import Sequence
 
-from . import check_plugin, demo, new_plugin, plugins, solve
+from . import check_plugin, demo, new_plugin, plugins, solve, train
 
 _COMMANDS = {
     "demo": demo,
     "solve": solve,
+    "train": train,
     "plugins": plugins,
     "new-plugin": new_plugin,
     "check-plugin": check_plugin,
