@@ -149,7 +149,9 @@ class Expander:
             return arguments[0]
         if isinstance(node, nodes.ProductExpression):
             # Freeze no variable unless both factors have one.
-            factor, terms = sorted(arguments, key=lambda t: (_varies(t), not self._is_fixed(t)))
+            factor, terms = arguments
+            if _varies(factor) and not (_varies(terms) and self._is_fixed(factor)):
+                factor, terms = terms, factor
             number = self._frozen(factor)
             return {key: _product(number, coefficient) for key, coefficient in terms.items()}
         if isinstance(node, nodes.DivisionExpression):

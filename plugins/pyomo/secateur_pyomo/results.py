@@ -24,14 +24,33 @@ _ENDINGS = {
 }
 
 
+_BLANK = SolverResults()
+_BLANK.solver.add()
+_BLANK.problem.add()
+
+
+def _copy(blank: Any) -> Any:
+    """Copy a part of the results. Declaring their entries anew takes as long as a small solve."""
+    copy = blank.__class__.__new__(blank.__class__)
+    state = copy.__dict__
+    state.update(blank.__dict__)
+    if isinstance(blank, dict):
+        dict.update(copy, zip(blank, map(_copy, dict.values(blank)), strict=True))
+        if "_sections" in state:
+            state.update(_sections=blank._sections[:], _descriptions=dict(blank._descriptions))
+    elif "_list" in state:
+        state["_list"] = list(map(_copy, blank._list))
+    return copy
+
+
 def results_of(session: Session, solution: sc.Solution, seconds: float, timed: bool) -> Any:
     """Describe a solve. `timed` says whether it had a time limit."""
-    problem, results = session.pruner.problem, SolverResults()
+    problem, results = session.pruner.problem, _copy(_BLANK)
     status, ended = _ENDINGS[solution.status]
     if ended is Ended.maxTimeLimit and not timed:
         ended = Ended.maxIterations
     _fill(
-        results["Solver"].add(),
+        dict.__getitem__(results, "Solver")[0],
         {
             "Name": "secateur",
             "Status": status,
@@ -43,7 +62,7 @@ def results_of(session: Session, solution: sc.Solution, seconds: float, timed: b
     bound, value = _bound_and_value(solution, problem.sign)
     lower, upper = (bound, value) if problem.sense == "min" else (value, bound)
     _fill(
-        results["Problem"].add(),
+        dict.__getitem__(results, "Problem")[0],
         {
             "Lower bound": lower,
             "Upper bound": upper,

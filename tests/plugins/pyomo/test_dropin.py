@@ -1,4 +1,5 @@
 import gc
+import pickle
 import weakref
 
 import numpy as np
@@ -178,6 +179,20 @@ def test_a_limit_gives_the_incumbent_and_a_gap_is_a_success():
     solver.options["mipgap"] = 0.2
     assert pyo.check_optimal_termination(solver.solve(model))
     assert solver.solution.status == "approximate"
+
+
+def test_results_are_separate_and_can_be_saved(tmp_path):
+    model = plant()
+    first = solve(model, load_solutions=False)
+    first.solver.statistics.black_box.number_of_iterations = 7
+    text = str(first)
+    model.hours[2] = -1
+    second = solve(model)
+    assert str(first) == text and not len(second.solution)
+    assert "Number of iterations" not in str(second) and "infeasible" in str(second)
+    second.write(filename=str(tmp_path / "results.json"), format="json")
+    assert "infeasible" in (tmp_path / "results.json").read_text()
+    assert pickle.loads(pickle.dumps(second)).solver.termination_condition == "infeasible"
 
 
 def test_unknown_options_and_arguments_are_named():

@@ -54,6 +54,28 @@ def test_what_was_learned_outlives_params_in_the_matrix():
     assert later.work < first.work and pruner.memory.round == 2
 
 
+def test_a_pruner_is_saved_for_a_loaded_model(tmp_path):
+    pruner = insistent(sc.load(plant()))
+    expected = pruner.solve(rent=3).objective
+    pruner.save(tmp_path / "plant")
+    again = sc.Pruner.load(tmp_path / "plant", sc.load(plant()))
+    assert again.solve(rent=3).objective == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("backend", [None, "highs", "scip"])
+def test_params_may_have_the_names_of_fields(backend):
+    m = pyo.ConcreteModel()
+    m.cost = pyo.Param(range(3), initialize=dict(enumerate([2, 3, 4])), mutable=True)
+    m.upper, m.lower = pyo.Param(mutable=True), pyo.Param(range(3), mutable=True)
+    m.x = pyo.Var(range(3), domain=pyo.Binary)
+    m.fit = pyo.Constraint(expr=pyo.summation(m.cost, m.x) <= m.upper)
+    m.total = pyo.Objective(expr=pyo.summation(m.lower, m.x), sense=pyo.maximize)
+    solver = sc.Pruner(sc.load(m), backend)
+    assert solver.solve(upper=5, lower=[3, 4, 6]).objective == 7
+    assert solver.solve(upper=5, lower=[3, 4, 6], cost=[1, 3, 4]).objective == 9
+    assert solver.solve_batch(upper=[4, 7], lower=[3, 4, 6]).objective.tolist() == [6, 10]
+
+
 def test_an_abstract_model_loads_once_instantiated():
     m = pyo.AbstractModel()
     m.kinds = pyo.Set()
