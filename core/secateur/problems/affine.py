@@ -37,6 +37,13 @@ class AffineMap:
         gradient = (self.terms[name].T @ weights.T).T
         return gradient[..., 0] if name in self.scalars else gradient
 
+    def is_identity(self) -> bool:
+        """Whether the result is always the one input, unchanged."""
+        if type(self) is not AffineMap or len(self.terms) != 1 or self.constant.any():
+            return False
+        (matrix,), size = self.terms.values(), len(self.constant)
+        return matrix.shape == (size, size) and matrix.nnz == size and all(matrix.diagonal() == 1)
+
     def is_affine_in(self, name: str) -> bool:
         """Whether the result is affine in this parameter while the others stay as they are."""
         return True

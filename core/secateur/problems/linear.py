@@ -82,6 +82,15 @@ class LinearProblem(Problem):
         self._fields = {parameter.name: parameter for parameter in parameters}
         self._maps: dict[str, AffineMap] | None = None
         self._varying_entries: tuple[Indices, Indices] | None = None
+        self._plan: list[tuple[int, str, AffineMap, bool]] = []
+        self._gather_defaults()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._gather_defaults()
+
+    def _gather_defaults(self) -> None:
+        self._default_data = LinearData(*(field.default for field in self._fields.values()))
 
     def with_parameters(
         self,
@@ -98,7 +107,21 @@ class LinearProblem(Problem):
         Problem.__init__(problem, self.size, parameters, self.sense)
         problem._maps = dict(maps)
         problem._varying_entries = varying_entries
+        problem._plan = [
+            (place, field, maps[field], problem._is_copy(field, maps[field]))
+            for place, field in enumerate(LinearData._fields)
+            if field in maps
+        ]
         return problem
+
+    def _is_copy(self, field: str, mapping: AffineMap) -> bool:
+        """Whether a field is just a parameter, whose own check will do for both."""
+        if not mapping.is_identity():
+            return False
+        source, target = self.parameter(*mapping.inputs), self._fields[field]
+        return (
+            source.shape == target.shape and target.low <= source.low <= source.high <= target.high
+        )
 
     @property
     def rigid(self) -> bool:  # type: ignore[override]
@@ -146,19 +169,19 @@ class LinearProblem(Problem):
     @property
     def defaults(self) -> LinearData:
         """The numbers at the problem's own parameter values."""
-        return LinearData(*(field.default for field in self._fields.values()))
+        return self._default_data
 
     def data(self, values: Values) -> LinearData:
         """Return the numbers of one instance; or of `Instances.merged()`, with leading axes."""
         if self._maps is None:
             return LinearData._make(_pick_fields(values))
-        changed = {
-            field: self._evaluate(field, mapping, values)
-            for field, mapping in self._maps.items()
-            if field != "entries"
-            and any(values[name] is not self._defaults[name] for name in mapping.inputs)
-        }
-        return self.defaults._replace(**changed)
+        data, defaults = list(self._default_data), self._defaults
+        for place, field, mapping, copies in self._plan:
+            for name in mapping.inputs:
+                if values[name] is not defaults[name]:
+                    data[place] = values[name] if copies else self._evaluate(field, mapping, values)
+                    break
+        return LinearData._make(data)
 
     def _evaluate(self, field: str, mapping: AffineMap, values: Values) -> Floats:
         result = mapping(values)

@@ -25,7 +25,7 @@ _ALIASES = {
 }
 #: Arguments of `solve` that concern files, which this solver does not write, or are automatic.
 _NO_EFFECT = frozenset(
-    {"keepfiles", "symbolic_solver_labels", "warmstart", "report_timing", "solver_io"}
+    {"keepfiles", "symbolic_solver_labels", "warmstart", "report_timing", "solver_io", "suffixes"}
 )
 
 

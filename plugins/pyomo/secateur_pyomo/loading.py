@@ -8,10 +8,10 @@ import numpy as np
 from pyomo.core import Param
 
 import secateur as sc
-from secateur.arrays import HUGE
+from secateur.arrays import HUGE, Floats
 from secateur.problems.formulas import ONE, Layout, compile_sums
 
-from .expressions import Expander, describe, number_of, numbers_of
+from .expressions import NUMBERS, Expander, describe, number_of, numbers_of
 from .parts import Bounds, Goal, Rows, Survey, assemble, columns_of, names_of
 
 #: A Param over a larger index set, or an infinite one, has only the entries that it stores.
@@ -77,7 +77,7 @@ def _lay_out(model: Any, leaves: list[Any]) -> tuple[Layout, dict[str, Any], dic
     for name, param in zip(names_of(list(params.values())), params.values(), strict=True):
         index = param.index_set()
         keys = list(index if index.isfinite() and len(index) <= MAX_INDEX else param._data)
-        values = np.array([number_of(param[key]) if key in param else np.nan for key in keys])
+        values = _values_of(param, keys)
         positions = {key: position for position, key in enumerate(keys)}
         gaps = np.isnan(values)
         for number in members[id(param)]:
@@ -88,3 +88,11 @@ def _lay_out(model: Any, leaves: list[Any]) -> tuple[Layout, dict[str, Any], dic
         defaults[name] = values if param.is_indexed() else values.reshape(())
     shapes = {name: default.shape for name, default in defaults.items()}
     return Layout(places, shapes), labels, defaults
+
+
+def _values_of(param: Any, keys: list[Any]) -> Floats:
+    """Read a Param, with NaN for gaps. Looking up a default would make a sparse one dense."""
+    default, stored = param.default(), param._data
+    if default.__class__ in NUMBERS:
+        return np.array([number_of(stored[k]) if k in stored else float(default) for k in keys])
+    return np.array([number_of(param[key]) if key in param else np.nan for key in keys])

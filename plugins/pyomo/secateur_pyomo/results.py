@@ -37,7 +37,7 @@ def _copy(blank: Any) -> Any:
     if isinstance(blank, dict):
         dict.update(copy, zip(blank, map(_copy, dict.values(blank)), strict=True))
         if "_sections" in state:
-            state.update(_sections=blank._sections[:], _descriptions=dict(blank._descriptions))
+            state.update({name: state[name].copy() for name in ("_sections", "_descriptions")})
     elif "_list" in state:
         state["_list"] = list(map(_copy, blank._list))
     return copy

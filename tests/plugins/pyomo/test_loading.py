@@ -167,6 +167,29 @@ def test_a_transformed_disjunction_loads():
     assert sc.Solver(sc.load(m)).solve().objective == pytest.approx(4)
 
 
+def test_sparse_params_keep_their_defaults_and_stay_sparse():
+    m = square()
+    m.flat = pyo.Param(range(4), mutable=True, default=2, initialize={3: 5})
+    m.ruled = pyo.Param(range(3), mutable=True, default=lambda _, i: i + 1)
+    m.open = pyo.Param(pyo.Any, mutable=True, default=0.5)
+    m.cap = pyo.Constraint(expr=m.flat[1] * m.x[0] + m.x[1] <= m.ruled[1] + m.open["z"])
+    problem = sc.load(m)
+    defaults = {name: p.default.tolist() for name, p in problem.parameters.items()}
+    assert defaults == {"p": 1, "flat": [2, 2, 2, 5], "ruled": [1, 2, 3], "open": [0.5]}
+    assert len(list(m.flat.sparse_keys())) == 2
+    assert sc.Solver(problem).solve(open={"z": 2}).objective == pytest.approx(3.5)
+
+
+def test_a_block_loads_with_the_variables_and_params_that_it_borrows():
+    m = square()
+    m.part = pyo.Block()
+    m.part.total = pyo.Objective(expr=-m.x[1])
+    m.part.cap = pyo.Constraint(expr=m.x[1] <= m.p)
+    problem = sc.load(m.part)
+    write_back(m.part, problem, sc.Solver(problem).solve(p=2))
+    assert m.x.extract_values() == {0: None, 1: 2}
+
+
 def test_functions_of_params_agree_with_pyomo():
     m = square()
     m.q = pyo.Param(initialize=0.5, mutable=True)

@@ -44,3 +44,13 @@ def test_the_fields_that_a_parameter_sets_are_listed():
     assert mapped().fields_set_by("p") == ["cost", "offset", "row_upper"]
     assert mapped().fields_set_by("q") == []
     assert PLAIN.fields_set_by("lower") == ["lower"]
+
+
+@pytest.mark.parametrize("matrix", [np.eye(3), np.eye(3)[::-1], 2 * np.eye(3), np.tri(3)])
+def test_maps_near_the_identity_are_applied_and_checked(matrix):
+    cost = AffineMap(np.zeros(3), {"p": sparse.csr_array(matrix)})
+    for high in (9, np.inf):
+        problem = PLAIN.with_parameters([sc.Parameter("p", np.ones(3), high=high)], {"cost": cost})
+        assert (problem.data(problem.instance({"p": [1, 2, 3]})).cost == matrix @ [1, 2, 3]).all()
+    with pytest.raises(ValueError, match=r"cost.* is inf"):
+        problem.data(problem.instance({"p": [1, 2, np.inf]}))
