@@ -123,8 +123,8 @@ class ClusterNet(torch.nn.Module):
         """Decide for a graph, after `fine_tune` steps on it. The model itself does not change."""
         if not check_count("fine_tune", fine_tune, 0) and not self.summary.learned:
             raise ValueError("the model is untrained: call fit first, or give fine_tune= steps")
-        model = copy.deepcopy(self)
-        with seeded(self.seed, self.gcn.first.device) as random:
+        with seeded(self.seed, self.gcn.first.device) as random, torch.inference_mode(False):
+            model = copy.deepcopy(self)
             [example] = model._prepare([graph], [features], [None], random)
             model._train([example], fine_tune, lr, random)
             return example.objective.decide(model._best_clusters(example), random)

@@ -115,7 +115,7 @@ def test_a_seed_fixes_the_answer_and_spares_the_callers_state(call):
     graph, state = nx.gnp_random_graph(60, 0.1, seed=0), torch.get_rng_state()
     first = call(graph, steps=3, seed=1)
     assert torch.equal(state, torch.get_rng_state())
-    with torch.no_grad(), torch.random.fork_rng(devices=[]):
+    with torch.inference_mode(), torch.random.fork_rng(devices=[]):
         torch.rand(1)
         assert call(graph, steps=3, seed=1) == first
 
