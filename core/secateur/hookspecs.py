@@ -22,11 +22,11 @@ time_limit
     The seconds left for this instance; `math.inf` without a limit.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pluggy
 
@@ -36,6 +36,9 @@ from .problems.linear import LinearProblem
 from .problems.parameters import Instances, Values
 from .pruning.memory import Memory
 from .solution import Batch, Solution
+
+if TYPE_CHECKING:
+    from .testing import Example
 
 hookimpl = pluggy.HookimplMarker("secateur")
 _hookspec = pluggy.HookspecMarker("secateur")(firstresult=True)
@@ -246,3 +249,15 @@ def secateur_smoothed_vjp(
     problem: Problem, state: Any, solution: Solution, cotangent: Floats, names: Sequence[str]
 ) -> Mapping[str, Floats] | None:
     """Differentiate `cotangent @ solution.x` by each named parameter: the backward pass."""
+
+
+# Testing
+
+
+@_hookspec
+def secateur_examples() -> "Iterable[Example] | None":
+    """Return a list of small instances with known answers, for the conformance kit.
+
+    They let it test a problem type, or a kind of file, that it has never seen. Give several
+    with different answers for each problem, and find those answers without this backend.
+    """

@@ -9,7 +9,7 @@ from typing import Any
 
 import pluggy
 
-from . import examplespec, hookspecs
+from . import hookspecs
 from .messages import choices
 from .validation import faults
 
@@ -157,7 +157,6 @@ def checked(name: str, implementation: object, version: str = "") -> Plugin:
 def _manager() -> pluggy.PluginManager:
     manager = pluggy.PluginManager("secateur")
     manager.add_hookspecs(hookspecs)
-    manager.add_hookspecs(examplespec)
     return manager
 
 

@@ -105,7 +105,7 @@ def _worst_ties(minibatch: Minibatch, chosen: Floats) -> Floats:
 
     A decision that is optimal both for the predictions and for them tilted is exactly that.
     """
-    if not getattr(minibatch.problem, "linear_in", lambda target: True)(minibatch.oracle.target):
+    if not minibatch.problem.linear_in(minibatch.oracle.target):
         raise ValueError("ties='worst' needs an objective that is linear in the target")
     predicted, true = minibatch.predicted, minibatch.true
     optimum = minibatch.objectives(chosen, minibatch.at(predicted))

@@ -98,7 +98,7 @@ class DecisionLoss(Loss):
         else:
             truth = minibatch.at(minibatch.true)
             values = minibatch.objectives(x, truth)
-            cotangent = minibatch.objective_gradient(x, truth)
+            cotangent = minibatch.problem.sign * minibatch.problem.objective_gradient(x, truth)
         if not torch.is_grad_enabled():
             gradient = 0 * minibatch.predicted
         else:

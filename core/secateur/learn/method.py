@@ -30,7 +30,7 @@ class Method(torch.nn.Module):
         self.oracle = Oracle(problem, target, backend, **oracle_arguments)
         if self.linear:
             problem.check_target(target)
-            if not getattr(problem, "linear_in", lambda target: True)(target):
+            if not problem.linear_in(target):
                 raise ValueError(
                     f"{type(self).__name__} needs an objective that is linear in {target!r}. "
                     "Use TwoStage, or DecisionLoss on a smoothed layer such as CoverageLayer"

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Indices, read_only
-from ..problems.linear import LinearProblem
 from ..problems.parameters import Instances, Parameter
 from ..solution import Batch, Status
 from .examples import Example
@@ -176,17 +175,6 @@ class Minibatch:
     def as_target(self, direction: Floats) -> Floats:
         """Return the change of the target that makes moving x in this direction dearer."""
         return self.slopes(direction) - self.slopes(np.zeros_like(direction))
-
-    def objective_gradient(self, x: Floats, instances: Instances) -> Floats:
-        """Differentiate `objectives` by x."""
-        problem = self.problem
-        if hasattr(problem, "objective_gradient"):
-            return problem.sign * problem.objective_gradient(x, instances)
-        if isinstance(problem, LinearProblem):
-            return problem.sign * np.broadcast_to(problem.data(instances.merged()).cost, x.shape)
-        here = self.objectives(x, instances)
-        steps = np.eye(problem.size)
-        return np.array([self.objectives(x + step, instances) - here for step in steps]).T
 
 
 class Decided(NamedTuple):

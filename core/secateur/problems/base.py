@@ -106,6 +106,17 @@ class Problem(ABC):
         """Evaluate each instance's objective at its row of `x`."""
         return np.array([self.objective(*pair) for pair in zip(x, instances, strict=True)])
 
+    def objective_gradient(self, x: Floats, instances: Instances) -> Floats:
+        """Differentiate each instance's objective by x. This default takes it to be linear in x."""
+        here = self.objectives(x, instances)
+        return np.array(
+            [self.objectives(x + step, instances) - here for step in np.eye(self.size)]
+        ).T
+
+    def linear_in(self, target: str) -> bool:
+        """Whether the objective may be affine in this parameter; `slopes` checks that it is."""
+        return True
+
     def check_target(self, target: str) -> None:
         """Raise ValueError unless `target` can be predicted: it must not affect feasibility."""
         self.parameter(target)

@@ -72,7 +72,7 @@ class LinearProblem(Problem):
 
         parameters = [
             per_column("cost", cost),
-            Parameter("offset", float(as_floats("offset", offset).item())),
+            Parameter("offset", _one_number("offset", offset)),
             per_row("row_lower", row_lower, low=-inf),
             per_row("row_upper", row_upper, high=inf),
             per_column("lower", lower, low=-inf, broadcast=True),
@@ -195,6 +195,9 @@ class LinearProblem(Problem):
         data = self.data(instances.merged())
         return np.einsum("...i,...i->...", data.cost, x) + data.offset
 
+    def objective_gradient(self, x: Floats, instances: Instances) -> Floats:
+        return np.broadcast_to(self.data(instances.merged()).cost, x.shape)
+
     def check_target(self, target: str) -> None:
         fields = self.fields_set_by(target)
         if not fields or any(field not in _OBJECTIVE_FIELDS for field in fields):
@@ -254,8 +257,9 @@ def _as_matrix(A: Any, row_names: Sequence[str] | None, names: Sequence[str] | N
         raise ValueError(f"A must have shape (rows, columns), not {A.shape}")
     if sum(A.shape) > MAX_SIZE or A.size > MAX_SIZE:
         raise ValueError(f"A is too large: the limit is {MAX_SIZE:,} entries, rows and columns")
-    matrix = sparse.csr_array(A, copy=True)
-    matrix.data = as_floats("A", matrix.data)
+    if A.dtype.kind == "c":
+        raise ValueError("A must hold real numbers")
+    matrix = sparse.csr_array(A.astype(np.float64, copy=False), copy=True)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     allowed = np.abs(matrix.data) < MAX_ENTRY
@@ -271,6 +275,12 @@ def _as_matrix(A: Any, row_names: Sequence[str] | None, names: Sequence[str] | N
         )
     matrix.data.setflags(write=False)
     return matrix
+
+
+def _one_number(name: str, value: Any) -> float:
+    if (array := as_floats(name, value)).size != 1:
+        raise ValueError(f"{name} must be one number, not an array of shape {array.shape}")
+    return array.item()
 
 
 def _spread(name: str, value: Any, count: int, each: str) -> Floats:

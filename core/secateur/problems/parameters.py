@@ -79,20 +79,26 @@ class Parameter:
         return {label: position for position, label in enumerate(self.labels or ())}
 
     def _as_array(self, value: Any) -> Floats:
-        if type(value) is np.ndarray or self.labels is None or not isinstance(value, Mapping):
+        if type(value) is np.ndarray or self.labels is None or not hasattr(value, "keys"):
+            return as_floats(self.name, value)
+        # A dict; or a pandas Series or DataFrame, whose labels count if any of them is ours.
+        is_dict, labels = isinstance(value, Mapping), list(value.keys())
+        if not is_dict and (
+            labels == list(range(len(labels))) or self._positions.keys().isdisjoint(labels)
+        ):
             return as_floats(self.name, value)
         try:
-            positions = list(map(self._positions.__getitem__, value))
+            positions = list(map(self._positions.__getitem__, labels))
         except KeyError as error:
             label = error.args[0]
             raise ValueError(
                 f"{self.name} has no entry {label!r}: {choices(label, self.labels)}"
             ) from None
-        entries = as_floats(self.name, list(value.values()))
-        if entries.ndim != 1:
-            raise ValueError(f"{self.name} as a dict must hold one number for each key")
-        array = self.default.copy()
-        array[positions] = entries
+        entries = as_floats(self.name, list(value.values()) if is_dict else value)
+        if (entries.ndim != 1 and is_dict) or len(set(positions)) < len(positions):
+            raise ValueError(f"{self.name} by name must hold one number for each name")
+        array = np.tile(self.default, (*entries.shape[:-1], 1))
+        array[..., positions] = entries
         return array
 
     def _in_range(self, array: Floats) -> Floats:

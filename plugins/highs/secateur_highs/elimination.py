@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csc_array
+from scipy.sparse.csgraph import structural_rank
 from scipy.sparse.linalg import splu
 
 from secateur.arrays import Array, Floats, Indices
@@ -50,8 +51,11 @@ def factorise(columns: Lines, places: Array) -> Factors | None:
     slot[tight] = np.arange(len(tight))
     start, position, value = _submatrix(columns, basic, slot)
     square = (value, position.view(np.int32), start.view(np.int32))
+    matrix = csc_array(square, shape=(len(basic),) * 2)
+    if structural_rank(matrix.T) < len(basic):  # SuperLU can crash on such a matrix.
+        return None
     try:
-        lu = splu(csc_array(square, shape=(len(basic),) * 2), relax=1)
+        lu = splu(matrix, relax=1)
     except RuntimeError:
         return None
     basic[lu.perm_c], tight[lu.perm_r] = basic.copy(), tight.copy()

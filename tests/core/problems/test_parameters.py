@@ -98,3 +98,14 @@ def test_problems_are_immutable_and_pickle():
 def test_a_bad_problem_is_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         sc.LinearProblem(**{"cost": [1, 1], "A": [[1, 1]], **arguments})
+
+
+def test_pandas_labels_count_if_they_are_the_problems(lp):
+    pandas = pytest.importorskip("pandas")
+    solver = sc.Solver(lp)
+    assert solver.solve(cost=pandas.Series({"c": 1, "b": 5, "a": 9})).x.tolist() == [0, 0, 1]
+    assert solver.solve(cost=pandas.Series([1, 5, 9])).x.tolist() == [1, 0, 0]
+    table = pandas.DataFrame({"c": [0.5, 9], "a": [7, 7]})
+    assert solver.solve_batch(cost=table).objective.tolist() == [0.5, 2]
+    with pytest.raises(ValueError, match="no entry 'd'"):
+        solver.solve(cost=pandas.Series({"a": 1, "d": 2, "c": 3}))

@@ -36,10 +36,7 @@ def test_installed_backends_pass(name):
     if plugin.error or (name == "pyomo" and not shutil.which("glpsol")):
         pytest.skip(plugin.error or "GLPK is not installed")
     checks = testing.checks("pyomo:glpk" if name == "pyomo" else name, foreign_objects(name))
-    crashing = [check for check in checks if name == "highs" and "distrusts" in str(check)]
-    assert not [str(check) for check in checks if check not in crashing and not check()]
-    if crashing:
-        pytest.xfail("SuperLU crashes on a remembered basis that is structurally singular")
+    assert not [str(check) for check in checks if not check()]
 
 
 def test_enumerated_answers_agree_with_scipy():
