@@ -16,6 +16,8 @@ from support import DATA
 
 #: The baseline's settings are chosen on this many instances, free of charge.
 AUDITION = 3
+#: A stream has 300 instances, or as many as the baseline solves in this time, but 30 at least.
+SECONDS = 5
 
 
 def highs_solver(problem, variant):
@@ -77,7 +79,8 @@ def warm_loop(backend, problem, costs):
         objectives = [solve(cost) for cost in costs[:AUDITION]]
         auditions.append((perf_counter() - started, variant, solve, objectives))
     seconds, variant, solve, objectives = min(auditions)
-    more, rest = timed(lambda: [solve(cost) for cost in costs[AUDITION:]])
+    count = max(int(SECONDS * AUDITION / seconds), 30)
+    more, rest = timed(lambda: [solve(cost) for cost in costs[AUDITION:count]])
     return seconds + more, np.array(objectives + rest), variant
 
 
@@ -99,21 +102,27 @@ def problems(quick):
 
 
 def run(options):
-    count, only = 8 if options.quick else 30, set(options.only)
+    count, only = 8 if options.quick else 300, set(options.only)
     loaded = {name: load() for name, load in problems(options.quick).items()}
     for backend in sorted(only & BASELINES.keys() or BASELINES):
         if backend == "scip" and not have("pyscipopt"):
             continue
         pruned_loop(backend, set_cover(5, 9), np.ones((6, 9)))  # Loads libraries and kernels.
-        title = f"MIPs on {backend}, costs moved 2%: time a solve over {count} instances"
-        table(title, "MIP", "kept warm", "Pruner", "speed-up", "answers that differ")
+        title = f"MIPs on {backend}, costs moved 2%: time a solve"
+        table(title, "MIP", "instances", "kept warm", "Pruner", "speed-up", "answers that differ")
         ratios = []
         for name in sorted(only & loaded.keys()) or loaded:
             problem, random = loaded[name], np.random.default_rng(2027)
             costs = problem.defaults.cost * random.normal(1, 0.02, (count, problem.size))
             warm, theirs, variant = warm_loop(backend, problem, costs)
-            pruned, ours = timed(pruned_loop, backend, problem, costs)
+            pruned, ours = timed(pruned_loop, backend, problem, costs[: len(theirs)])
             ratios.append(warm / pruned)
-            times = f"{duration(warm / count)} ({variant})", duration(pruned / count)
-            row(name, *times, ratio(ratios[-1]), (~np.isclose(ours, theirs, rtol=1e-6)).sum())
-        row(f"geometric mean of {len(ratios)}", "", "", ratio(geometric_mean(ratios)), "")
+            times = f"{duration(warm / len(ours))} ({variant})", duration(pruned / len(ours))
+            row(
+                name,
+                len(ours),
+                *times,
+                ratio(ratios[-1]),
+                (~np.isclose(ours, theirs, rtol=1e-6)).sum(),
+            )
+        row(f"geometric mean of {len(ratios)}", "", "", "", ratio(geometric_mean(ratios)), "")

@@ -5,6 +5,7 @@ fastest of Pyomo's two native interfaces, with dual or primal simplex, told that
 change. Loops that set Params do so in Pyomo's fastest way.
 """
 
+from contextlib import suppress
 from functools import partial
 from itertools import product
 
@@ -110,15 +111,27 @@ def loaded(model, stream):
     return [solution.objective for solution in solutions if len(solution.x)]
 
 
-def fastest_baseline(build, days):
-    """Return the interface and strategy that re-solve the first days fastest."""
+def baselines(build, days):
+    """Return the interfaces and strategies, those that re-solve the first days fastest first."""
     trials = {}
     for interface, strategy in product((appsi, contrib), (1, 4)):
         model = build()
         solve = interface(model, strategy, True)
         solve()
         trials[interface, strategy] = timed(each_day, solve, model, days)[0]
-    return min(trials, key=trials.get)
+    return sorted(trials, key=trials.get)
+
+
+def first_to_finish(ranked, load, build, days):
+    """Time the best baseline that answers every day. HiGHS's primal simplex sometimes does not."""
+    for interface, strategy in ranked:
+        baseline = partial(interface, strategy=strategy, load=load)
+        with suppress(RuntimeError):
+            seconds, objectives = timed(loop, baseline, build(), days)
+            if None not in objectives:
+                name = f"{interface.__name__}, {'dual' if strategy == 1 else 'primal'}"
+                return seconds, objectives, name
+    raise AssertionError("no baseline solved every day")
 
 
 def run(options):
@@ -140,14 +153,12 @@ def run(options):
         noise = np.random.default_rng(2027).standard_normal((count, len(usual)))
         stream = np.array(list(usual.values())) * (1 + 0.02 * noise)
         days = [dict(zip(usual, prices, strict=True)) for prices in stream.tolist()]
-        interface, strategy = fastest_baseline(build, days[: TRIAL if size > 100 else 10 * TRIAL])
-        name = f"{interface.__name__}, {'dual' if strategy == 1 else 'primal'}"
+        ranked = baselines(build, days[: TRIAL if size > 100 else 10 * TRIAL])
         for way, load, side in (
             ("sc.load", False, partial(loaded, stream=stream)),
             ("SolverFactory", True, partial(loop, drop_in, days=days)),
         ):
-            baseline = partial(interface, strategy=strategy, load=load)
-            slow, theirs = timed(loop, baseline, build(), days)
+            slow, theirs, name = first_to_finish(ranked, load, build, days)
             fast, ours = timed(side, build())
             times = f"{duration(slow / count)} ({name})", duration(fast / count), ratio(slow / fast)
             differ = (~np.isclose(ours, theirs, rtol=1e-6)).sum()

@@ -42,6 +42,47 @@ def passes(layer, batches, weights):
     return x.detach().numpy(), gradient.numpy()
 
 
+def train(layer, features, values, epochs):
+    """Train a linear model through the layer, and return the mean true value in the last epoch."""
+    import torch
+
+    torch.manual_seed(0)
+    model = torch.nn.Linear(features.shape[1], values.shape[1], dtype=torch.float64)
+    optimizer = torch.optim.Adam(model.parameters(), lr=1e-2)
+    for _ in range(epochs):
+        total = 0.0
+        for rows in torch.randperm(len(features)).split(BATCH):
+            value = (layer(model(features[rows]), rows) * values[rows]).sum()
+            optimizer.zero_grad()
+            (-value).backward()
+            optimizer.step()
+            total += value.item()
+    return total / len(features)
+
+
+def in_training(sizes, examples, epochs):
+    import torch
+
+    from secateur import learn
+
+    columns = "cvxpylayers", "Secateur", "speed-up", "value reached: cvxpylayers, Secateur"
+    table(f"The same in training, {examples} examples for {epochs} epochs", "Matching", *columns)
+    for size in sizes:
+        problem = generate.matching(size)
+        data = [torch.tensor(a) for a in generate.costs_from_features(examples, problem.size)]
+        peer, layer = with_cvxpylayers(problem), learn.QPLayer(problem, GAMMA)
+        sides = lambda v, rows, f=peer: f(v), lambda v, rows, f=layer: f(v, keys=rows)
+        train(sides[0], data[0][:2], data[1][:2], 1)  # cvxpylayers and torch set themselves up.
+        seconds, values = zip(*(timed(train, side, *data, epochs) for side in sides), strict=True)
+        times = (duration(s / examples / epochs) for s in seconds)
+        row(
+            f"{size}x{size}",
+            *times,
+            ratio(seconds[0] / seconds[1]),
+            "{:.2f}, {:.2f}".format(*values),
+        )
+
+
 def run(options):
     if not have("torch", "cvxpylayers", "qpth"):
         return
@@ -63,9 +104,8 @@ def run(options):
         "Matching",
         *columns,
     )
-    for size in [3] if options.quick else [10, 25, 50]:
-        if not wanted(options, str(size)):
-            continue
+    sizes = [3] if options.quick else [s for s in (10, 25, 50) if wanted(options, str(s))]
+    for size in sizes:
         problem, generator = generate.matching(size), torch.Generator().manual_seed(0)
         batches = list(torch.rand(6, BATCH, problem.size, generator=generator, dtype=torch.float64))
         weights = batches.pop()
@@ -99,3 +139,4 @@ def run(options):
             f"{np.abs(x - peer_x).max():.0e}",
             f"{cosine:.3f}",
         )
+    in_training(sizes, *((8, 1) if options.quick else (64, 20)))

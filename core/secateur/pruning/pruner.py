@@ -29,6 +29,8 @@ MAX_REPAIRS = 200
 FORGET_EVERY = 16
 #: With this share of the universe kept, pruning has to show that it pays.
 CROWDED = 0.25
+#: Counted work leaves out checking and rebuilding, so a pruned solve's is weighted by this.
+UNCOUNTED = 2
 
 _PRUNE, _LEARN = Mode.PRUNE, Mode.LEARN
 _UNCHECKED = (Status.LIMIT, Status.FAILED)
@@ -260,7 +262,9 @@ class Pruner(Solver):
         stats.work += work
         stats.seconds += seconds
         if self._certify:
-            self._governor.record(seconds if self._timed else work, count)
+            if not self._timed:
+                seconds = work * (UNCOUNTED if self._governor.mode is _PRUNE else 1)
+            self._governor.record(seconds, count)
 
     def _prune(
         self,

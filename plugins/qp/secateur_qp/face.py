@@ -20,18 +20,22 @@ class Face:
 
     Args:
         A: The matrix by columns, with rows of length 1 or 0.
+        damping: Shortens y in the directions that B hardly spans.
     """
 
-    def __init__(self, A: sparse.csc_array, tight: Mask, free: Mask) -> None:
+    def __init__(self, A: sparse.csc_array, tight: Mask, free: Mask, damping: float = 0.0) -> None:
+        ridge = RIDGE + damping
         self._rows = tight.nonzero()[0]
         self._dense = len(self._rows) <= DENSE_UP_TO
         if self._dense:
-            self._factor = _cholesky(A.indptr, A.indices, A.data, tight, free)
+            self._factor = _cholesky(A.indptr, A.indices, A.data, tight, free, ridge)
             return
         # With a dense column B @ B.T would be dense, and this larger system is not.
         B = A[:, free].tocsr()[self._rows]
-        ridge = -RIDGE * sparse.eye_array(B.shape[0])
-        system = sparse.block_array([[sparse.eye_array(B.shape[1]), B.T], [B, ridge]], format="csc")
+        corner = -ridge * sparse.eye_array(B.shape[0])
+        system = sparse.block_array(
+            [[sparse.eye_array(B.shape[1]), B.T], [B, corner]], format="csc"
+        )
         self._factor = splu(system, permc_spec="COLAMD", diag_pivot_thresh=0.01)
 
     def solve(self, side: Floats) -> Floats:
@@ -49,10 +53,12 @@ class Face:
 
 
 @kernel
-def _cholesky(start: Array, row: Array, value: Floats, tight: Mask, free: Mask) -> Floats:
+def _cholesky(
+    start: Array, row: Array, value: Floats, tight: Mask, free: Mask, ridge: float
+) -> Floats:
     slot = np.cumsum(tight) - 1
     size = tight.sum()
-    product = RIDGE * np.eye(size)
+    product = ridge * np.eye(size)
     slots, entries = np.empty(size, np.int64), np.empty(size)
     for column in free.nonzero()[0]:
         count = 0

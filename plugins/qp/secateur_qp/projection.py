@@ -13,16 +13,20 @@ from scipy import sparse
 
 from secateur import Status
 from secateur.arrays import HUGE, Array, Floats, Mask
-from secateur.kernels import kernel
+from secateur.kernels import inner, kernel
 
 from .face import Face
 
 #: How far a row of length 1 may be off, plus rounding in proportion to the numbers involved.
 TOLERANCE, ROUNDING = 1e-9, 1e-13
 #: Corrections tried on a guess of the optimal face.
-CORRECTIONS = 4
+CORRECTIONS = 16
+#: Keeps a row with few free columns from overshooting. It is scaled by the error, so it fades.
+DAMPING = 0.2
+#: PIQP first stops early, since that mostly shows the face, and polishing is exact.
+TOLERANCES = (1e-3, 1e-9)
 #: With fewer columns than this, dropping some saves less than building a smaller model costs.
-PRUNE_FROM = 300
+PRUNE_FROM = 1000
 
 
 class Limits(NamedTuple):
@@ -63,14 +67,18 @@ class Projector:
 
     def _polish(self, point: Floats, limits: Limits, y: Floats) -> Projection | None:
         """Return the exact projection, if it is on or next to the face that `y` points to."""
-        previous = np.inf
-        for attempt in range(CORRECTIONS + 1):
-            x, error, tight, free, y, shortfall = _judge(*self._arrays, point, *limits, y)
-            if error <= 1:
+        damping = np.inf
+        for _ in range(CORRECTIONS):
+            x, error, tight, free, y, lack = _judge(*self._arrays, point, *limits, y)
+            # An undamped step is exact, which finite differences need.
+            if error <= (1 if damping == 0 else 1e-4):
                 return Projection(x, y, tight, free)
-            if attempt == CORRECTIONS or not error < previous:
+            size = np.sqrt(inner(lack, lack) / max(np.count_nonzero(tight), 1))
+            damping = DAMPING * size / max(x[x.argmax()], -x[x.argmin()], size, 1e-300)
+            if not np.isfinite(damping):
                 break
-            previous, y = error, y + Face(self.A, tight, free).solve(shortfall)
+            damping *= damping > 1e-5
+            y = y + Face(self.A, tight, free, damping).solve(lack)
         return None
 
     def _solve(self, point: Floats, limits: Limits, guess: Floats | None) -> Projection | Status:
@@ -78,21 +86,27 @@ class Projector:
         if (limits.lower > limits.upper).any() or (limits.row_lower > limits.row_upper).any():
             return Status.INFEASIBLE
         kept, rest = self._likely_free(point, limits, guess)
+        tolerances = iter(TOLERANCES)
+        tolerance = next(tolerances)
         while True:
-            solved = self._run(point, limits, kept, rest)
+            solved = self._run(point, limits, kept, rest, tolerance)
             if isinstance(solved, Status):
-                if kept is None:
+                if kept is None and tolerance == TOLERANCES[-1]:
                     return solved
-                kept = None  # Columns that were left out may make it feasible.
+                # Columns that were left out may make it feasible.
+                kept, tolerance = None, TOLERANCES[-1]
                 continue
             x, y = solved
             if (found := self._polish(point, limits, y)) is not None:
                 return found
             pulled = point + self.A.T @ y
             missing = np.clip(pulled, limits.lower, limits.upper) != rest
-            if kept is None or not (missing & ~kept).any():
+            if kept is not None and (missing & ~kept).any():
+                kept |= missing
+            elif tolerance == TOLERANCES[-1]:
                 return self._as_found(x, y, pulled, limits)
-            kept |= missing
+            else:
+                tolerance = next(tolerances)
 
     def _likely_free(self, point: Floats, limits: Limits, guess: Floats | None) -> tuple[Any, Any]:
         """Return the columns to keep, or None for all; and the bound at which each other rests."""
@@ -102,13 +116,13 @@ class Projector:
         pulled = point + self.A.T @ (self._last.y if guess is None else guess)
         rest = np.clip(pulled, limits.lower, limits.upper)
         beyond = np.abs(pulled - rest)
-        count = 2 * (int(self._last.free.sum()) + rows)
+        count = 2 * int(self._last.free.sum()) + rows
         if count > columns // 2:
             return None, 0.0
         return beyond <= np.partition(beyond, count)[count], rest
 
     def _run(
-        self, point: Floats, limits: Limits, kept: Mask | None, rest: Floats
+        self, point: Floats, limits: Limits, kept: Mask | None, rest: Floats, tolerance: float
     ) -> tuple[Floats, Floats] | Status:
         equal = limits.row_lower == limits.row_upper
         if kept is None and self._whole is not None and self._whole[0] is limits:
@@ -122,6 +136,9 @@ class Projector:
             sides = limits.row_lower - taken, limits.row_upper - taken
             smaller = Limits(*sides, limits.lower[kept], limits.upper[kept])
             solver = _new_solver(self.A[:, kept], point[kept], smaller, equal)
+        settings = solver.settings
+        settings.eps_abs = settings.eps_duality_gap_abs = tolerance
+        settings.eps_rel = settings.eps_duality_gap_rel = tolerance / 100
         ended, result = solver.solve(), solver.result
         self.iterations += result.info.iter
         if ended != piqp.PIQP_SOLVED:
@@ -150,9 +167,7 @@ def _inequalities(limits: Limits, equal: Mask) -> Mask:
 
 def _new_solver(A: sparse.csc_array, point: Floats, limits: Limits, equal: Mask) -> Any:
     solver, other = piqp.SparseSolver(), _inequalities(limits, equal)
-    settings = solver.settings
-    settings.eps_abs = settings.eps_duality_gap_abs = 1e-9
-    settings.eps_rel = settings.eps_duality_gap_rel = 1e-11
+    solver.settings.preconditioner_iter = 0  # The rows and the objective are scaled already.
     diagonal = np.arange(len(point) + 1, dtype=np.int32)
     identity = sparse.csc_matrix((np.ones(len(point)), diagonal[:-1], diagonal), (len(point),) * 2)
 
