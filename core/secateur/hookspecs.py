@@ -6,20 +6,15 @@ an infeasible instance is a result, not None.
 
 Arguments that many hooks share:
 
-problem
-    The `Problem`, as it was passed to `secateur_open`.
-state
-    What `Offer.start` returned, or None. One solver owns it, and one thread uses it at a time.
-values
-    One checked instance: a read-only float64 array for every parameter. One that the user left
-    out is the problem's own default array. Any other may be overwritten by the user once the
-    solve returns, so copy what you keep.
-instances
-    A checked batch (`Instances`).
-memory
-    What has been learned (`Memory`). A wrong memory may cost time, never correctness.
-time_limit
-    The seconds left for this instance; `math.inf` without a limit.
+- `problem`: the `Problem`, as it was passed to `secateur_open`.
+- `state`: what `Offer.start` returned, or None. One solver owns it, and one thread uses it at a
+  time. After an exception it is thrown away, and `start` is called again.
+- `values`: one checked instance, a read-only float64 array for every parameter. One that the user
+  left out is the problem's own default array. Any other may be overwritten by the user once the
+  solve returns, so copy what you keep.
+- `instances`: a checked batch (`Instances`).
+- `memory`: what has been learned (`Memory`). A wrong one may cost time, never correctness.
+- `time_limit`: the seconds left for this instance; `math.inf` without a limit.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence

@@ -1,0 +1,45 @@
+site_name: Secateur
+strict: true
+theme: readthedocs
+use_directory_urls: false
+hooks: [docs/site_hooks.py]
+exclude_docs: |
+  site_hooks.py
+  __pycache__/
+validation: { omitted_files: warn, anchors: warn, unrecognized_links: warn }
+markdown_extensions: [pymdownx.superfences]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            force_inspection: true
+            show_source: false
+            show_bases: false
+            show_root_toc_entry: false
+            merge_init_into_class: true
+            show_signature_annotations: false
+            members_order: source
+            docstring_section_style: list
+            docstring_options: { warn_unknown_params: false, warn_missing_types: false }
+
+nav:
+  - Start: [index.md, installing.md]
+  - Solving: [solving.md, pruning.md, integer-programs.md, pyomo.md, selection.md]
+  - Training: [training.md, methods.md, from-pyepo.md, graphs.md]
+  - In production: [command-line.md, saving.md, clusters.md]
+  - Writing plugins: [plugins.md, plugin-tutorial.md]
+  - Backends:
+      - plugins/highs/README.md
+      - plugins/networkx/README.md
+      - plugins/exact/README.md
+      - plugins/tsp/README.md
+      - plugins/submodular/README.md
+      - plugins/scip/README.md
+      - plugins/pyomo/README.md
+      - plugins/qp/README.md
+      - plugins/strings/README.md
+  - Evidence: [benchmarks.md]
+  - Reference: [reference/core.md, reference/learn.md, reference/hooks.md]
+  - Project: [developing.md, CHANGELOG.md]
