@@ -16,6 +16,7 @@ from scipy import sparse
 import secateur as sc
 from secateur.loading import file_format, open_bytes
 
+from . import dialects
 from .model import model_for
 
 _PLAIN_TYPES = {highspy.HighsVarType.kContinuous, highspy.HighsVarType.kInteger}
@@ -25,25 +26,22 @@ _LP_RESERVED = re.compile(
     r"|(gen|generals?|integers?|bin|binary|binaries|semis?)$",
     re.IGNORECASE,
 )
-#: HiGHS only warns when it leaves out part of a file.
-_CHANGES_THE_MODEL = re.compile(
-    r"(not defined|duplicate|constant|undefined).*ignored", re.IGNORECASE
-)
-_MPS_SECTION = re.compile(
-    r"^(?:COLUMNS|RHS|RANGES|BOUNDS)\s*\n((?:(?:[ \t*].*)?\n)*)", re.MULTILINE
-)
-_NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[ed][+-]?\d+)?|inf(?:inity)?)"
-#: A line that should end in a number and does not, or whose middle number has a comma.
-_MPS_BAD_LINE = re.compile(
-    rf"^(?![ \t]*(?:\*|$|(?:FR|MI|PL|BV)\s)|.*'MARKER'|.*[ \t]{_NUMBER}[ \t]*(?:\$.*)?$).*"
-    r"|^[ \t].*[ \t][+-]?\d+,\d+[ \t]+\S+[ \t]+\S+[ \t]*$",
-    re.MULTILINE | re.IGNORECASE,
-)
+_LEFT_OUT = r"(not defined|duplicate|constant|undefined).*ignored"
+#: HiGHS only warns when it leaves out part of a file, or makes two variables or rows of one.
+_CHANGES_THE_MODEL = {
+    ".lp": re.compile(_LEFT_OUT, re.IGNORECASE),
+    ".mps": re.compile(f"{_LEFT_OUT}|have the same name", re.IGNORECASE),
+}
 
 
 def read(path: Any) -> sc.LinearProblem:
     """Read a linear or mixed-integer model, or raise a ValueError that says why not."""
-    model = _parse(path)
+    with open_bytes(path) as source:
+        text = io.TextIOWrapper(source, "utf-8-sig", errors="replace").read()
+    text, is_mps = dialects.legible(text, file_format(path)), file_format(path) == ".mps"
+    if is_mps and (fault := next(dialects.mps_faults(text), None)):
+        raise ValueError(f"{path}, {fault}")
+    model = _parse(path, text)
     lp = model.lp_
     if not lp.num_col_:
         raise ValueError(f"{path} holds no variables: is it a {file_format(path)} file?")
@@ -52,6 +50,13 @@ def read(path: Any) -> sc.LinearProblem:
     types = lp.integrality_
     if not set(types) <= _PLAIN_TYPES:
         raise ValueError(f"{path} has semi-continuous variables, which are not supported")
+    names, row_names = (list(map(dialects.as_written, n)) for n in (lp.col_names_, lp.row_names_))
+    if "\N{REPLACEMENT CHARACTER}" in "".join(names + row_names):
+        raise ValueError(f"{path} has names that are not in UTF-8: save it as UTF-8")
+    maximises = lp.sense_ == highspy.ObjSense.kMaximize
+    if is_mps:
+        _check_bounds(path, text, lp, names)
+        maximises = maximises or dialects.mps_maximises(text)
     matrix = lp.a_matrix_
     entries = (np.array(matrix.value_, dtype=float), matrix.index_, matrix.start_)
     try:
@@ -63,16 +68,16 @@ def read(path: Any) -> sc.LinearProblem:
             lp.col_lower_,
             lp.col_upper_,
             integer=[kind == highspy.HighsVarType.kInteger for kind in types] or False,
-            sense="max" if lp.sense_ == highspy.ObjSense.kMaximize else "min",
+            sense="max" if maximises else "min",
             offset=lp.offset_,
-            names=_if_distinct(lp.col_names_, lp.num_col_),
-            row_names=_if_distinct(lp.row_names_, lp.num_row_),
+            names=_if_distinct(names, lp.num_col_),
+            row_names=_if_distinct(row_names, lp.num_row_),
         )
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
 
-def _parse(path: Path) -> Any:
+def _parse(path: Path, text: str) -> Any:
     highs = highspy.Highs()
     messages: list[str] = []
     highs.setOptionValue("log_to_console", False)
@@ -81,16 +86,11 @@ def _parse(path: Path) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         # HiGHS wants a lower-case ending, and takes a truncated archive for a shorter file.
         copy = Path(folder, "model" + file_format(path))
-        with open_bytes(path) as source:
-            text = io.TextIOWrapper(source, "utf-8-sig", errors="replace").read()
         copy.write_text(text, encoding="utf-8")
         status = highs.readModel(str(copy))
-    if file_format(path) == ".mps":
-        _check_numbers(path, text)
-        _check_bounded(path, text, highs.getLp())
     causes = [m for m in messages if m.startswith(("ERROR", "WARNING"))]
     if status != highspy.HighsStatus.kError:
-        causes = list(filter(_CHANGES_THE_MODEL.search, causes))
+        causes = list(filter(_CHANGES_THE_MODEL[file_format(path)].search, causes))
     if causes or status == highspy.HighsStatus.kError:
         # A message goes on with its place, and then with a picture of the line.
         cause = (
@@ -98,25 +98,22 @@ def _parse(path: Path) -> Any:
             if causes
             else "no reason given"
         )
-        cause = cause.replace("--> ", "at ").replace(str(copy), path.name)
+        cause = dialects.as_written(cause).replace("--> ", "at ").replace(str(copy), path.name)
         raise ValueError(f"cannot read {path} as a {file_format(path)} file: {cause}")
     return highs.getModel()
 
 
-def _check_numbers(path: Path, text: str) -> None:
-    """HiGHS reads "4,5" as 4 and "four" as 0, without a word."""
-    for section in _MPS_SECTION.finditer(text):
-        if bad := _MPS_BAD_LINE.search(text, *section.span(1)):
-            line = text.count("\n", 0, bad.start()) + 1
-            raise ValueError(f"{path}, line {line}: expected a number in {bad[0].strip()!r}")
-
-
-def _check_bounded(path: Path, text: str, lp: Any) -> None:
-    """HiGHS takes a misspelt name under BOUNDS for a new variable, which it puts last."""
-    last = lp.col_names_[-1:]
-    before_bounds = text.partition("\nBOUNDS")[0]
-    if last and not re.search(rf"^\s+{re.escape(last[0])}\s", before_bounds, re.MULTILINE):
-        raise ValueError(f"{path}: BOUNDS names the variable {last[0]!r}, which COLUMNS lacks")
+def _check_bounds(path: Path, text: str, lp: Any, names: list[str]) -> None:
+    if names and not dialects.mps_has_column(text, names[-1]):
+        raise ValueError(f"{path}: BOUNDS names the variable {names[-1]!r}, which COLUMNS lacks")
+    crossed = np.flatnonzero((np.array(lp.col_lower_) == 0) & (np.array(lp.col_upper_) < 0))
+    stated = dialects.mps_lower_bounded(text) if len(crossed) else set()
+    for column in crossed:
+        if names[column] not in stated:
+            raise ValueError(
+                f"{path}: {names[column]!r} has a negative upper bound and no lower one, which "
+                "some solvers take for 0 and others for none: add an LO or MI line"
+            )
 
 
 def _if_distinct(names: list[str], count: int) -> list[str] | None:
@@ -150,6 +147,7 @@ def _writable(names: Sequence[str], ending: str) -> list[str]:
     """Replace what the format cannot hold in a name, and number the names if they then clash."""
     if ending == ".mps":
         safe = [re.sub(r"[^!-~]|^[$*]|^$", "_", str(name))[:240] for name in names]
+        safe = ["_" + name if name.upper() in dialects.MPS_KEYWORDS else name for name in safe]
     else:
         round_brackets = (str(name).replace("[", "(").replace("]", ")") for name in names)
         safe = [re.sub(r"[^A-Za-z0-9_(),.]|^$", "_", name)[:240] for name in round_brackets]

@@ -46,6 +46,12 @@ def test_sense_offset_names_and_integrality_are_read(tmp_path, name):
         ("m.mps", MPS.replace(b"b x", b"b xx"), "'xx', which COLUMNS lacks"),
         ("m.mps", MPS.replace(b"c 4", b"c 4,5"), "line 8: expected a number"),
         ("m.mps", MPS.replace(b"obj 1 ", b"obj 1,5 "), "line 6: expected a number"),
+        ("m.mps", MPS.replace(b" x", b" name"), "line 6: 'name' would be read as a keyword"),
+        ("m.mps", MPS.replace(b" c 1", b"\n y c 1\n x c 1"), 'the same name "x"'),
+        ("m.mps", MPS.replace(b" G c", b" G c\n L c"), 'the same name "c"'),
+        ("m.mps", MPS.replace(b"x 9", b"x -9"), "negative upper bound and no lower one"),
+        ("m.mps", MPS.replace(b"ROWS", b"OBJNAME\n obj\nROWS\n N other"), "'obj' first"),
+        ("m.lp", LP.replace("x ", "é ").replace("y", "è").encode("latin-1"), "not in UTF-8"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -53,6 +59,47 @@ def test_what_cannot_be_read_is_refused(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(ValueError, match=message):
         sc.load(tmp_path / name)
+
+
+GUROBI = "\\ LP format - for model browsing. Use MPS format to capture full model detail.\n"
+FIXED = """NAME          TEST
+ROWS
+ N  COST
+ G  LIM 1
+COLUMNS
+    X ONE     COST                1.   LIM 1               1.
+RHS
+              LIM 1             .4D1
+ENDATA
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "variable", "objective"),
+    [
+        ("m.lp", LP.replace(" x", " x[a-b,-1]"), "x[a-b,-1]", 12.5),
+        ("m.lp", GUROBI + LP.replace(" x", " in-out[0]"), "in-out[0]", 12.5),
+        ("m.lp", LP.replace("3 x + 2", "3\xa0x\xa0+\xa02"), "x", 12.5),
+        ("m.mps", "*SENSE:Maximize\n" + MPS.decode(), "x", 9),
+        ("m.mps", "*SENSE:Minimize\n" + MPS.decode(), "x", 4),
+        ("m.mps", MPS.decode().replace("ROWS", "OBJSENSE MAXIMIZE\nROWS"), "x", 9),
+        ("m.mps", MPS.decode().replace("RHS", " y c 0 $ empty column\nRHS"), "x", 4),
+        ("m.mps", MPS.decode().replace("\n x", "\nx"), "x", 4),
+        ("m.mps", FIXED, "X ONE", 4),
+    ],
+    ids=["subscript", "gurobi", "nbsp", "pulp", "pulp min", "sense", "glpk", "flush", "fixed"],
+)
+def test_other_programs_dialects_are_read(tmp_path, name, text, variable, objective):
+    (tmp_path / name).write_text(text, encoding="utf-8")
+    problem = sc.load(tmp_path / name)
+    assert problem.names[0] == variable
+    assert sc.Solver(problem).solve().objective == pytest.approx(objective)
+
+
+def test_a_variable_named_like_a_keyword_is_written_readably(tmp_path):
+    problem = sc.LinearProblem([1, 2], [[1, 1]], row_lower=3, names=["name", "y"])
+    sc.Solver(problem).relaxation().write(tmp_path / "m.mps")
+    assert sc.Solver(sc.load(tmp_path / "m.mps")).solve().objective == pytest.approx(3)
 
 
 @needs_data
