@@ -51,9 +51,13 @@ def is_blank(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
-def _csv_rows(path: Path, separator: str) -> Generator[Row, None, None]:
-    # Tried with the wrong separator, a whole row of a wide table is one cell.
+def allow_long_cells() -> None:
+    """A long route is one cell, and so is a wide row that is tried with the wrong separator."""
     csv.field_size_limit(max(csv.field_size_limit(), 2**27))
+
+
+def _csv_rows(path: Path, separator: str) -> Generator[Row, None, None]:
+    allow_long_cells()
     with open_bytes(path) as file, io.TextIOWrapper(file, "utf-8-sig", newline="") as text:
         line = ""
         lines = ((line := each) for each in text)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import archive
+from .cells import allow_long_cells
 from .tables import as_text, write_table
 
 
@@ -81,6 +82,7 @@ class Journal:
 
     def _rows(self) -> Iterator[tuple[list[str], int]]:
         """Yield each whole row and the offset of its end, up to where a kill tore one."""
+        allow_long_cells()
         self._file.seek(0)
         with suppress(csv.Error, UnicodeDecodeError):
             reader = csv.reader(_until_torn(self._file), strict=True)

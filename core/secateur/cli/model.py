@@ -45,7 +45,7 @@ def connected(options: argparse.Namespace) -> Iterator[Any]:
     try:
         from distributed import Client
     except ModuleNotFoundError:
-        raise ModuleNotFoundError('--scheduler needs: pip install "secateur[dask]"') from None
+        raise ModuleNotFoundError("--scheduler needs: pip install distributed") from None
     with Client(options.scheduler, set_as_default=False) as client:
         if not client.nthreads():
             print(f"secateur: waiting for a worker to join {options.scheduler}", file=sys.stderr)

@@ -145,6 +145,21 @@ def test_parquet_and_excel_in_and_out(solve, capsys, ending):
     assert "cannot be read as" in capsys.readouterr().err
 
 
+def test_a_very_long_cell_loses_no_row(solve):
+    arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    csv.field_size_limit(2**17)  # The default.
+    ids = ["a", "b" * 200_000, "c"]
+    parquet.write_table(arrow.table({"id": ids, "Coal": [1, 2, 3]}), "in.parquet")
+    assert main(["solve", "m.lp", "in.parquet", "--out", "out.parquet"]) == 0
+    assert parquet.read_table("out.parquet")["id"].to_pylist() == ids
+
+
+def test_a_missing_library_is_named_itself(solve, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    assert solve("Coal\n1\n", "--scheduler", "unused") == 1
+    assert capsys.readouterr().err.endswith("pip install distributed\n")
+
+
 def test_the_sheet_is_found_or_asked_for(solve, capsys):
     book = pytest.importorskip("openpyxl").Workbook()
     book.active.append(["Notes on these prices"])
