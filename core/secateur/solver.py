@@ -72,7 +72,7 @@ class Solver:
         self._open = partial(
             choose, backend=backend, settings=settings, plugins=plugins or installed()
         )
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # A signal handler or a wrapper may save in mid-solve.
         self._rigid = problem.rigid
         self._unfinished = False
         self._start()
@@ -202,7 +202,7 @@ class Solver:
     def _after_fork(self) -> None:
         # Other threads do not survive a fork: neither the client's, nor one that was solving.
         self._client = None
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Solver libraries and clients do not pickle, so a copy starts cold and solves by itself.

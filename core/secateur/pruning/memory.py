@@ -28,7 +28,8 @@ class Memory:
         epoch: Counts the times that elements were forgotten.
         round: Counts the instances that this memory has served.
         arrays: The backend's named NumPy arrays, such as a basis or potentials.
-        scratch: Whatever the backend compiled from the above. It can always be rebuilt.
+        scratch: Whatever the backend compiled from the above. It can always be rebuilt, so it
+            is neither saved nor sent, but for the `arrays` that its `to_arrays()` returns, if any.
     """
 
     def __init__(self, universe: int = 0) -> None:
@@ -74,8 +75,9 @@ class Memory:
             self.epoch += 1
 
     def to_arrays(self) -> dict[str, Array]:
-        """Return all but `scratch` as named arrays, to save or send. They are not copies."""
-        arrays = {_OWN + name: np.asarray(array) for name, array in self.arrays.items()}
+        """Return the memory as named arrays, to save or send. They are not copies."""
+        own = self.arrays | getattr(self.scratch, "to_arrays", dict)()
+        arrays = {_OWN + name: np.asarray(array) for name, array in own.items()}
         arrays["counters"] = np.array([self.round, self.epoch], dtype=np.int64)
         forgotten = np.repeat(np.arange(len(self.mask)), self._times_forgotten)
         if len(self.kept) or len(forgotten):

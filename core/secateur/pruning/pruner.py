@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from time import perf_counter
@@ -11,16 +11,17 @@ from typing import Any, Self
 import numpy as np
 
 from .. import archive
-from ..arrays import Array, Indices
+from ..arrays import Indices
 from ..hookspecs import Outlook, Settings
 from ..plugins import PluginError, installed
 from ..problems.base import Problem
 from ..problems.parameters import Instances, Values
 from ..solution import Batch, Solution, Status
 from ..solver import Solver, checked_problem
-from . import derived
+from . import derived, saving
 from .governor import Governor, Mode
 from .memory import Memory
+from .saving import Lesson, Saved
 from .stats import Stats
 
 #: Restricted solves of one instance, after which it is solved in full.
@@ -34,9 +35,6 @@ UNCOUNTED = 2
 
 _PRUNE, _LEARN = Mode.PRUNE, Mode.LEARN
 _UNCHECKED = (Status.LIMIT, Status.FAILED)
-
-#: What one pruner can teach another: the backend and elements, the memory, and whether it prunes.
-Lesson = tuple[tuple[str, str] | None, dict[str, Array], bool]
 
 
 def inverse_square_root(round_number: int) -> float:
@@ -123,22 +121,11 @@ class Pruner(Solver):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write what has been learned to a file, for `Pruner.load`. It appears only when whole."""
-        given = self._arguments
         with self._lock:
-            header = {
-                "problem": archive.fingerprint(self.problem),
-                "learned_for": self._learned_for,
-                "named": given["backend"] == self.backend,
-                "settings": {
-                    "certify": bool(self._certify),
-                    "timed": bool(self._timed),
-                    **{n: float(given[n]) for n in ("time_limit", "gap") if given[n] is not None},
-                },
-                "pruning": self._governor.mode is _PRUNE,
-                "totals": self._stats.totals(),
-                "random": self._random and self._random.bit_generator.state,
-            }
-            archive.write(path, "pruner", header, self.memory.to_arrays())
+            named = self._arguments["backend"] == self.backend
+            random = self._random and self._random.bit_generator.state
+            saved = Saved(self._lesson(), self._arguments, named, self._stats.totals(), random)
+            saving.write(path, self.problem, saved)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], problem: Problem, **arguments: Any) -> Self:
@@ -147,44 +134,30 @@ class Pruner(Solver):
         The file gives `backend`, `certify`, `timed`, `time_limit` and `gap`, unless `arguments`
         do. Anything else that the saved pruner was made with must be passed again.
         """
-        header, arrays = archive.read(path, "pruner")
-        if header.get("problem") != archive.fingerprint(checked_problem(problem)):
-            raise ValueError(f"{path} was saved for another problem, not for this {problem!r}")
-        with archive.blaming(path):
-            backend, elements = header["learned_for"]
-            saved = header["settings"]
-            settings: dict[str, Any] = {n: bool(saved[n]) for n in ("certify", "timed")}
-            settings |= {n: float(saved[n]) for n in ("time_limit", "gap") if n in saved}
-            if header["named"] and backend in (arguments.get("plugins") or installed()).names():
-                settings["backend"] = backend
+        saved = saving.read(path, checked_problem(problem))
+        settings, learned_for = saved.settings, saved.lesson.learned_for
+        assert learned_for is not None
+        if saved.named and learned_for[0] in (arguments.get("plugins") or installed()).names():
+            settings["backend"] = learned_for[0]
         pruner = cls(problem, **settings | arguments)
-        if pruner._learned_for != (backend, elements) or pruner._certify != settings["certify"]:
+        if pruner._learned_for != learned_for or pruner._certify != settings["certify"]:
             warnings.warn(
                 f"{path} was learned by another backend or method, so the pruner starts afresh",
                 stacklevel=2,
             )
             return pruner
         with archive.blaming(path):
-            pruner._stats.add(header["totals"])
+            pruner._stats.add(saved.totals)
             if pruner._random is not None and "seed" not in arguments:
-                pruner._random.bit_generator.state = header["random"]
-            pruner._remember(arrays, bool(header["pruning"]))
+                pruner._random.bit_generator.state = saved.random
+            pruner._study(saved.lesson)
         return pruner
-
-    def _remember(self, arrays: Mapping[str, Array], pruning: bool) -> None:
-        """Take over another pruner's memory; if that one was pruning, prune at once."""
-        universe = self._pruning.offer.universe
-        size = self._backend.problem.size if universe is None else universe
-        self.memory = Memory.from_arrays(arrays, size)
-        if pruning and self.memory.round and self._governor.mode is _LEARN:
-            self._governor = Governor(Outlook.PAYS)
-            self._governor.doubt()
 
     def _recipe(self) -> Callable[[], Solver]:
         return partial(_remembering, super()._recipe(), self._lesson())
 
     def _lesson(self) -> Lesson:
-        return self._learned_for, self.memory.to_arrays(), self._governor.mode is _PRUNE
+        return Lesson(self._learned_for, self.memory.to_arrays(), self._governor.mode is _PRUNE)
 
     def _report(self, with_memory: bool) -> tuple[dict[str, float], Lesson | None]:
         totals, self._stats = self._stats.totals(), Stats()
@@ -197,9 +170,15 @@ class Pruner(Solver):
             self._study(lesson)
 
     def _study(self, lesson: Lesson) -> None:
-        learned_for, arrays, pruning = lesson
-        if learned_for == self._learned_for:
-            self._remember(arrays, pruning)
+        """Take over another pruner's memory; if that one was pruning, prune at once."""
+        if lesson.learned_for != self._learned_for:
+            return
+        universe = self._pruning.offer.universe
+        size = self._backend.problem.size if universe is None else universe
+        self.memory = Memory.from_arrays(lesson.arrays, size)
+        if lesson.pruning and self.memory.round and self._governor.mode is _LEARN:
+            self._governor = Governor(Outlook.PAYS)
+            self._governor.doubt()
 
     def _solve(self, values: Values, own_memory: Memory | None = None) -> Solution:
         started = perf_counter()

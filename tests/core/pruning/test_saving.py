@@ -1,4 +1,6 @@
+import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import networkx as nx
 import numpy as np
@@ -61,6 +63,31 @@ def test_the_published_algorithm_goes_on_as_if_unbroken(tmp_path):
     first, second = (pruner.solve_batch(cost=costs[40:]) for pruner in (unbroken, resumed))
     assert list(first.status) == list(second.status) and len(set(first.status)) == 2
     np.testing.assert_array_equal(first.x, second.x)
+
+
+def test_a_hook_may_save_its_own_pruner_as_a_signal_handler_would(tmp_path):
+    class Saver:
+        @sc.hookimpl(wrapper=True)
+        def secateur_solve(self):
+            pruner.save(tmp_path / "p")
+            return (yield)
+
+    problem, plugins = PROBLEMS["tall"](), sc.Plugins()
+    plugins.wrap(Saver())
+    pruner = sc.Pruner(problem, plugins=plugins)
+    thread = threading.Thread(target=pruner.solve, daemon=True)
+    thread.start()
+    thread.join(60)
+    assert_right(problem, sc.Pruner.load(tmp_path / "p", problem).solve())
+
+
+def test_scratch_travels_only_as_the_arrays_that_it_offers():
+    memory = sc.Memory()
+    memory.arrays["basis"], memory.scratch = np.array([1]), object()
+    assert sc.Memory.from_arrays(memory.to_arrays()).arrays == {"basis": [1]}
+    memory.scratch = SimpleNamespace(to_arrays=lambda: {"basis": np.array([2])})
+    copy = sc.Memory.from_arrays(memory.to_arrays())
+    assert copy.arrays == {"basis": [2]} and copy.scratch is None
 
 
 def test_forgetting_goes_on_as_if_unbroken():
