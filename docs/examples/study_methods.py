@@ -1,0 +1,205 @@
+"""Every loss and layer with a linear model: grids, ICON knapsack and ICON scheduling.
+
+The parts are target, knapsack, grids and scheduling.
+"""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import battery
+import icon
+import numpy as np
+import pyomo.environ as pyo
+import study
+import torch
+from scipy.optimize import differential_evolution
+from scipy.stats import zscore
+
+import secateur as sc
+from secateur import generate, learn
+
+NAMES = """TwoStage SPOPlus FenchelYoung PerturbationGradient NCE MAP PointwiseRanking
+PairwiseRanking ListwiseRanking CaVE FrankWolfeFenchelYoung FrankWolfeLayer PerturbedLayer
+BlackboxLayer NegativeIdentityLayer ImplicitMLELayer AdaptiveImplicitMLELayer QPLayer MIPLayer"""
+METHODS = {name: getattr(learn, name) for name in NAMES.split()} | {
+    f"{layer.__name__}(step=0.1)": partial(layer, step=0.1)
+    for layer in (learn.BlackboxLayer, learn.ImplicitMLELayer)
+}
+FRANK_WOLFE = ("FrankWolfeFenchelYoung", "FrankWolfeLayer")
+#: The settings of `fit` that every method may try.
+TRIES = {"cold": {}, "warm": {"warm_start": 10}, "slow": {"warm_start": 10, "lr": 0.003}}
+#: By capacity, the test regret in percent of PyEPO's SPO+ and of least squares.
+REFERENCE = {60: (14.5, 19.1), 120: (6.5, 12.3), 180: (2.4, 3.7)}
+
+
+@dataclass
+class Task:
+    problem: sc.Problem
+    train: icon.Examples
+    test: icon.Examples
+    target: str = "cost"
+    skip: tuple[str, ...] = ()
+    settings: dict = field(default_factory=dict)
+    #: What `MIPLayer` trains on, where `problem` is a relaxation.
+    integer_problem: sc.Problem | None = None
+
+    def run(self, name, seed, **settings):
+        """Train a new linear model. Return its validation scores, and test regret in percent."""
+        torch.manual_seed(seed)
+        features, targets = self.train
+        # With features for each item, the items share one linear model.
+        outputs = 1 if features.ndim == 3 else targets.shape[1]
+        model = torch.nn.Sequential(
+            torch.nn.Linear(features.shape[-1], outputs), torch.nn.Flatten()
+        )
+        problem = (name == "MIPLayer" and self.integer_problem) or self.problem
+        method, settings = METHODS[name](problem, target=self.target), self.settings | settings
+        history = learn.fit(model, method, features, targets, seed=seed, **settings)
+        predicted = model(torch.tensor(self.test[0], dtype=torch.float32)).detach()
+        regret = learn.regret(self.problem, predicted, self.test[1], self.target, normalize=True)
+        return history.validation, 100 * regret.mean()
+
+
+@dataclass
+class Tuned:
+    choice: str
+    validation: float
+    regrets: list[float]
+
+    def __str__(self):
+        return f"{study.interval(self.regrets)} {self.choice}"
+
+
+def tune(task, name, tries, seeds):
+    """Choose among the tries by the first seed's validation regret, then run the other seeds."""
+    run = partial(task.run, name, validation=0.2)
+    first = {choice: run(0, **TRIES[choice]) for choice in tries}
+    choice = min(first, key=lambda choice: min(first[choice][0]))
+    runs = [first[choice], *(run(seed, **TRIES[choice]) for seed in range(1, seeds))]
+    return Tuned(choice, np.mean([min(scores) for scores, _ in runs]), [r for _, r in runs])
+
+
+def grids(options):
+    problem, count = generate.grid(5, 5), 40 if options.quick else 500
+    for degree in (1, 6):
+        x, cost = generate.costs_from_features(3 * count, problem.size, degree=degree)
+        parts = (x[:count], cost[:count]), (x[count:], cost[count:])
+        yield f"degree {degree}", Task(problem, *parts, skip=("MIPLayer",))
+
+
+def knapsack(options):
+    for capacity in REFERENCE:
+        skip = ("MIPLayer", *(() if capacity == 120 else FRANK_WOLFE))
+        yield f"capacity {capacity}", Task(*icon.knapsack(options.data, capacity), skip=skip)
+
+
+def read_schedule(path):
+    """Start each job once, within its window and the machines' capacities, at least energy cost."""
+    numbers = np.array(path.read_text(encoding="utf-8").split(), dtype=float)
+    end = 3 + 5 * int(numbers[2])
+    hours, capacities = numbers[0] / 60, numbers[3:end].reshape(-1, 5)[:, 4]
+    _, duration, earliest, latest, power, use = numbers[end + 1 :].reshape(-1, 6).T
+    running = {
+        (job, machine, start): range(start, start + int(duration[job]))
+        for job in range(len(duration))
+        for machine in range(len(capacities))
+        for start in range(int(earliest[job]), int(latest[job] - duration[job]) + 1)
+    }
+    m = pyo.ConcreteModel()
+    m.price = pyo.Param(range(battery.PERIODS), initialize=50.0, mutable=True)
+    m.x, m.rules = pyo.Var(list(running), domain=pyo.Binary), pyo.ConstraintList()
+    for job in range(len(duration)):
+        m.rules.add(sum(m.x[job, :, :]) == 1)
+    for machine, capacity in enumerate(capacities):
+        for t in m.price:
+            if active := [key for key in running if key[1] == machine and t in running[key]]:
+                m.rules.add(sum(use[key[0]] * m.x[key] for key in active) <= capacity)
+    bills = (power[key[0]] * sum(m.price[t] for t in running[key]) * m.x[key] for key in running)
+    m.cost = pyo.Objective(expr=hours * sum(bills))
+    return sc.load(m)
+
+
+def scheduling(options):
+    problem = read_schedule(options.data / "energy" / "scheduling_load1_day01.txt")
+    x, price = battery.irish_days(options.data)
+    past, future = slice(0, 552, 6), slice(552, 562 if options.quick else None)
+    x = (x - x[past].mean(axis=(0, 1))) / x[past].std(axis=(0, 1))
+    relaxed = problem.relax()
+    optima = [sc.Pruner(p).solve_batch(price=price[future]).objective for p in (problem, relaxed)]
+    gap = np.max(1 - optima[1] / optima[0])
+    print(f"\nOn the test days the LP's optimum is at most {gap:.4%} below the integer one.")
+    parts = (x[past], price[past]), (x[future], price[future])
+    settings = {"epochs": 5, "batch_size": 4}
+    yield "load 1", Task(relaxed, *parts, "price", FRANK_WOLFE, settings, problem)
+
+
+def searched(task, generations):
+    """Return the least regret found by fitting a linear model to the test days themselves."""
+    (features, values), solver = task.test, sc.Solver(task.problem)
+    best = solver.solve_batch(cost=values).objective.sum()
+
+    def regret(weights):
+        x = solver.solve_batch(cost=features @ weights[1:] + weights[0]).x
+        return 100 * (1 - (x * values).sum() / best)
+
+    bounds = [(-1, 1)] * (features.shape[-1] + 1)
+    return differential_evolution(regret, bounds, maxiter=generations, tol=0, seed=0).fun
+
+
+def weighted(task):
+    """Return the task with each item's weight as a feature, and as a factor of the others."""
+    weights = task.problem.A.toarray()[0]
+    relative = weights / weights.mean()
+    parts = (
+        (np.dstack([x * relative[:, None], np.ones_like(values) * zscore(weights)]), values)
+        for x, values in (task.train, task.test)
+    )
+    return Task(task.problem, *parts)
+
+
+def target(options):
+    """Train on all the training days with every default, and compare with PyEPO."""
+    tasks = dict(knapsack(options))
+    names = ["TwoStage", "SPOPlus", "PerturbationGradient"]
+    seeds, settings = (range(2), {"epochs": 1}) if options.quick else (range(5), {})
+    rows = [
+        ("PyEPO's SPO+", *(spo for spo, _ in REFERENCE.values())),
+        ("Least squares", *(squares for _, squares in REFERENCE.values())),
+    ]
+    for note, forms in (("", tasks.values()), (", with weights", [*map(weighted, tasks.values())])):
+        for name in names:
+            regrets = ([task.run(name, seed, **settings)[1] for seed in seeds] for task in forms)
+            rows.append((f"`{name}`{note}", *map(study.interval, regrets)))
+    floors = (searched(task, 0 if options.quick else 60) for task in tasks.values())
+    rows.append(("Search on the test days", *(f"{floor:.2f}" for floor in floors)))
+    study.table("Knapsack with default settings: test regret in percent", ["", *tasks], rows)
+
+
+def main():
+    options = study.arguments(__doc__)
+    names = ["TwoStage", "SPOPlus"] if options.quick else METHODS
+    tries, seeds = (["cold"], 2) if options.quick else (TRIES, 3)
+    if not options.only or "target" in options.only:
+        target(options)
+    panels = {}
+    for part in (knapsack, grids, scheduling):
+        if options.only and part.__name__ not in options.only:
+            continue
+        columns = {}
+        for title, task in part(options):
+            if options.quick:
+                task.settings["epochs"] = 1
+            tuned = {n: tune(task, n, tries, seeds) for n in names if n not in task.skip}
+            columns[title] = tuned
+        rows = [(f"`{n}`", *(c.get(n, "not run") for c in columns.values())) for n in names]
+        winners = (min(c, key=lambda name, c=c: c[name].validation) for c in columns.values())
+        rows.append(("Best on validation data", *(f"`{name}`" for name in winners)))
+        study.table(f"{part.__name__.title()}: test regret in percent", ["", *columns], rows)
+        title = list(columns)[len(columns) // 2]
+        panels[f"{part.__name__}, {title}"] = {n: t.regrets for n, t in columns[title].items()}
+    if panels:
+        study.bars(options.out / "methods.png", panels, "test regret (%)")
+
+
+if __name__ == "__main__":
+    main()
