@@ -1,10 +1,15 @@
 """Batches of the ICON knapsack: the exact backend against gurobipy with a kept model."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 from report import duration, have, ratio, row, table, timed
 
 import secateur as sc
 from support import DATA
+
+load_icon = runpy.run_path(str(Path(__file__).parents[2] / "docs/examples/icon.py"))["knapsack"]
 
 
 def gurobi_loop(environment, weights, capacity, values):
@@ -35,9 +40,8 @@ def run(options):
         return
     import gurobipy
 
-    icon = np.load(DATA / "energy/icon_knapsack.npz")
-    weights = icon["weights"].astype(float)
-    values = np.r_[icon["y_train"], icon["y_test"]].reshape(-1, 48)[: 20 if options.quick else None]
+    problem, (_, earlier), (_, later) = load_icon(DATA, 60)
+    weights, values = problem.A.toarray()[0], np.r_[earlier, later][: 20 if options.quick else None]
     title = f"ICON knapsack: time an instance over {len(values)} days, building the model included"
     with gurobipy.Env(params={"OutputFlag": 0, "Threads": 1, "MIPGap": 0}) as environment:
         batch(weights, 60, values[:2])  # Loads the plugins and the compiled kernel.

@@ -8,9 +8,9 @@ import gurobipy
 import numpy as np
 import pyepo
 import torch
+from bench_knapsack import load_icon
 from report import duration, ratio, timed
 
-import secateur as sc
 from secateur import generate, learn
 from support import DATA
 
@@ -53,14 +53,8 @@ def generated(problem, examples):
 
 def icon_knapsack(examples):
     """Return the ICON knapsack at capacity 120, and its standardised features and values."""
-    icon = np.load(DATA / "energy" / "icon_knapsack.npz")
-    features = icon["X_1gtrain"][:, 1:]
-    features = ((features - features.mean(axis=0)) / features.std(axis=0)).reshape(-1, 48, 8)
-    values = icon["y_train"].reshape(-1, 48) / icon["y_train"].mean()
-    problem = sc.LinearProblem(
-        1, [icon["weights"]], row_upper=120, upper=1, integer=True, sense="max"
-    )
-    return problem, (features[: examples + 200], values[: examples + 200])
+    problem, (features, values), _ = load_icon(DATA, 120)
+    return problem, (features[: examples + 200], values[: examples + 200] / values.mean())
 
 
 def train(step_loss, features, size, epochs):
