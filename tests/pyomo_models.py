@@ -55,6 +55,14 @@ def plant(sense=pyo.maximize, integer=False):
     return m
 
 
+def square():
+    m = pyo.ConcreteModel()
+    m.x, m.flag = pyo.Var([0, 1], bounds=(0, 3)), pyo.BooleanVar()
+    m.p = pyo.Param(initialize=1, mutable=True)
+    m.total = pyo.Objective(expr=m.x[0] + m.x[1], sense=pyo.maximize)
+    return m
+
+
 def knapsack(items, rows, seed=0):
     """A multi-row knapsack, which is hard to prove optimal from about 60 x 10."""
     m, weights = pyo.ConcreteModel(), np.random.default_rng(seed).integers(1, 1000, (rows, items))

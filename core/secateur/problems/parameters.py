@@ -83,10 +83,11 @@ class Parameter:
             return as_floats(self.name, value)
         # A dict; or a pandas Series or DataFrame, whose labels count if any of them is ours.
         is_dict, labels = isinstance(value, Mapping), list(value.keys())
-        if not is_dict and (
-            labels == list(range(len(labels))) or self._positions.keys().isdisjoint(labels)
-        ):
-            return as_floats(self.name, value)
+        if not is_dict:
+            ours = sum(label in self._positions for label in labels)
+            # Unlabelled data is numbered from 0, which may overlap with labels that start at 1.
+            if not ours or (ours < len(labels) and labels == list(range(len(labels)))):
+                return as_floats(self.name, value)
         try:
             positions = list(map(self._positions.__getitem__, labels))
         except KeyError as error:

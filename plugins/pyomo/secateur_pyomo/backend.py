@@ -1,5 +1,8 @@
 """`backend="pyomo:glpk"`: any solver that Pyomo knows, on one kept model."""
 
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from math import ceil, inf, isfinite
 from time import perf_counter
 from typing import Any
@@ -12,6 +15,7 @@ from pyomo.opt import TerminationCondition as Ended
 import secateur as sc
 from secateur import Status
 from secateur.arrays import HUGE, Floats
+from secateur.interrupts import may_catch_interrupt
 from secateur.problems.parameters import Values
 
 #: Each solver's option for the relative gap, by a word in its name. Most stop early by default.
@@ -128,7 +132,10 @@ class PyomoBackend:
             best = np.where(cost > 0, *self._bounds.T)[cost != 0]
             return Ended.optimal if np.isfinite(best).all() else Ended.unbounded, None
         limit = {"timelimit": ceil(left)} if left < 2**31 else {}  # GLPK takes whole seconds.
-        results = self._solver.solve(model, load_solutions=False, options=self._options, **limit)
+        with _passing_on_interrupts():
+            results = self._solver.solve(
+                model, load_solutions=False, options=self._options, **limit
+            )
         ended = results.solver.termination_condition
         if ended not in _OPTIMAL and perf_counter() >= deadline:
             ended = Ended.maxTimeLimit
@@ -186,6 +193,31 @@ class PyomoBackend:
         for row, constraint in model.rows.items():
             duals[row] = model.dual.get(constraint, 0.0) * unit + 0.0
         return {"duals": duals, "reduced_costs": cost - self._problem.A.T @ duals}
+
+
+@contextmanager
+def _passing_on_interrupts() -> Iterator[None]:
+    """Raise Ctrl-C's exception again if the solver swallows it, as Pyomo's HiGHS interfaces do."""
+    if not may_catch_interrupt():
+        yield
+        return
+    raised: list[BaseException] = []
+
+    def note(number: int, frame: Any) -> None:
+        try:
+            handler(number, frame)
+        except BaseException as error:
+            raised.append(error)
+            raise
+
+    handler: Any = signal.getsignal(signal.SIGINT)
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if raised:
+        raise raised[0]
 
 
 def _limits(lower: Floats, upper: Floats) -> Floats:

@@ -6,7 +6,7 @@ from time import perf_counter
 from typing import Any, Self
 
 from pyomo.common.collections import Bunch
-from pyomo.opt import SolverFactory
+from pyomo.opt import OptSolver, SolverFactory, assert_optimal_termination
 
 import secateur as sc
 
@@ -17,7 +17,9 @@ from .writing import imports, write
 #: Other solvers' names for the arguments of `Pruner`, which existing loops have as options.
 _ALIASES = {
     "backend": "backend",
-    **dict.fromkeys(["gap", "mipgap", "MIPGap", "mip_rel_gap", "ratio", "limits/gap"], "gap"),
+    **dict.fromkeys(
+        ["gap", "mipgap", "MIPGap", "mip_rel_gap", "ratio", "ratioGap", "limits/gap"], "gap"
+    ),
     **dict.fromkeys(
         ["time_limit", "timelimit", "TimeLimit", "tmlim", "seconds", "sec", "limits/time"],
         "time_limit",
@@ -26,6 +28,7 @@ _ALIASES = {
 #: Arguments of `solve` that concern files, which this solver does not write, or are automatic.
 _NO_EFFECT = frozenset(
     {"keepfiles", "symbolic_solver_labels", "warmstart", "report_timing", "solver_io", "suffixes"}
+    | {"io_options", "file_determinism", "skip_trivial_constraints"}
 )
 
 
@@ -51,7 +54,7 @@ class SecateurSolver:
         self.solution: sc.Solution | None = None
         self.pruner: sc.Pruner | None = None
         self._backend = backend
-        self._places: tuple[Any, list[Any], list[Any]] = None, [], []
+        self._places: tuple[Any, Any, list[Any], list[Any]] = None, None, [], []
 
     def solve(
         self,
@@ -61,6 +64,9 @@ class SecateurSolver:
         load_solutions: bool = True,
         timelimit: float | None = None,
         options: Mapping[str, Any] | None = None,
+        options_string: str = "",
+        solver_options: Mapping[str, Any] | None = None,
+        raise_exception_on_nonoptimal_result: bool = False,
         **others: Any,
     ) -> Any:
         """Solve, and return Pyomo's `SolverResults`. With no solution, the model is untouched."""
@@ -69,9 +75,10 @@ class SecateurSolver:
         if unknown := others.keys() - _NO_EFFECT:
             raise ValueError(f"the secateur solver takes no {', '.join(sorted(unknown))}")
         arguments: dict[str, Any] = {"backend": self._backend, "options": {}}
-        for name, value in (*self.options.items(), *(options or {}).items()):
+        given = {**self.options, **(options or {}), **(solver_options or {})}
+        for name, value in (given | _parse(options_string)).items():
             if name in _ALIASES:
-                arguments[_ALIASES[name]] = value
+                arguments[_ALIASES[name]] = value if name == "backend" else _number(value)
             else:
                 arguments["options"][name] = value
         if timelimit is not None:
@@ -80,9 +87,11 @@ class SecateurSolver:
         session = Session.on(model)
         solution = session.solve(model, arguments, duals=bool(imports(model)), log=tee)
         self.solution, self.pruner = solution, session.pruner
-        self._places = model, session.variables, session.rows.constraints
+        self._places = model, session.pruner.problem, session.variables, session.rows.constraints
         seconds = perf_counter() - started
         results = results_of(session, solution, seconds, arguments.get("time_limit") is not None)
+        if raise_exception_on_nonoptimal_result:
+            assert_optimal_termination(results)
         if solution.has_x and load_solutions:
             self.load_vars()
         elif solution.has_x:
@@ -98,8 +107,8 @@ class SecateurSolver:
             raise sc.NoSolutionError("there is no solution to load")
         write(*self._places, self.solution)
 
-    def set_options(self, options: Mapping[str, Any]) -> None:
-        self.options.update(options)
+    def set_options(self, options: Mapping[str, Any] | str) -> None:
+        self.options.update(_parse(options) if isinstance(options, str) else options)
 
     def available(self, exception_flag: bool = True) -> bool:
         return True
@@ -118,3 +127,16 @@ class SecateurSolver:
 
     def __exit__(self, *exception: object) -> None:
         pass
+
+
+def _parse(text: str) -> dict[str, Any]:
+    """Read options written as "mipgap=0.1 presolve=off"."""
+    return OptSolver._options_string_to_dict(text) if text else {}
+
+
+def _number(value: Any) -> Any:
+    """Read a limit given as text, which command-line solvers accept. `Pruner` refuses the rest."""
+    try:
+        return float(value) if isinstance(value, str) else value
+    except ValueError:
+        return value

@@ -122,6 +122,8 @@ class Expander:
                 raise _Unrepresentable(f"holds {node!r} where a number or an expression must be")
             elif isinstance(node, bool) or not node.is_expression_type():
                 scale *= self._constant(node)
+            elif not scale:  # As in `0 * x**2`, which is linear to Pyomo's own solvers.
+                continue
             else:
                 if id(node) not in self._known:
                     self._known[id(node)] = node, (yield from self._apply(node))
@@ -150,7 +152,7 @@ class Expander:
         if isinstance(node, nodes.ProductExpression):
             # Freeze no variable unless both factors have one.
             factor, terms = arguments
-            if _varies(factor) and not (_varies(terms) and self._is_fixed(factor)):
+            if _variables_in(factor) and not (_variables_in(terms) and self._is_fixed(factor)):
                 factor, terms = terms, factor
             number = self._frozen(factor)
             return {key: _product(number, coefficient) for key, coefficient in terms.items()}
@@ -169,21 +171,20 @@ class Expander:
         return number
 
     def _is_fixed(self, terms: Terms) -> bool:
-        return all(key == CONSTANT or self.variables[key].fixed for key in terms)
+        return all(self.variables[key].fixed for key in _variables_in(terms))
 
     def _frozen(self, terms: Terms) -> Sum:
         """Read terms as one number, which needs their variables to be fixed."""
         total = dict(terms.get(CONSTANT, {}))
-        for key, coefficient in terms.items():
-            if key != CONSTANT:
-                variable = self.variables[key]
-                if not variable.fixed:
-                    raise _Unrepresentable(f"is not linear in {variable.name!r}")
-                self.frozen.append(variable)
-                number: Sum = (
-                    {self._leaf(variable): 1.0} if self._live else {ONE: numbers_of([variable])[0]}
-                )
-                add(total, _product(number, coefficient), 1.0)
+        for key in _variables_in(terms):
+            variable = self.variables[key]
+            if not variable.fixed:
+                raise _Unrepresentable(f"is not linear in {variable.name!r}")
+            self.frozen.append(variable)
+            number: Sum = (
+                {self._leaf(variable): 1.0} if self._live else {ONE: numbers_of([variable])[0]}
+            )
+            add(total, _product(number, terms[key]), 1.0)
         return total
 
 
@@ -226,8 +227,9 @@ def is_constant(number: Sum) -> bool:
     return len(number) == (ONE in number)
 
 
-def _varies(terms: Terms) -> bool:
-    return len(terms) > (CONSTANT in terms)
+def _variables_in(terms: Terms) -> list[int]:
+    """List the variables whose coefficients are not plain zeros."""
+    return [key for key, number in terms.items() if key != CONSTANT and any(number.values())]
 
 
 def _product(left: Sum, right: Sum) -> Sum:

@@ -67,8 +67,8 @@ def _lay_out(model: Any, leaves: list[Any]) -> tuple[Layout, dict[str, Any], dic
     members: dict[int, list[int]] = defaultdict(list)
     for number, leaf in enumerate(leaves):
         param = leaf.parent_component()
-        if param is None or param._data.get(leaf.index()) is not leaf:
-            raise ValueError(f"{describe(leaf)} is in use, but has been deleted from the model")
+        if leaf.parent_block() is None or param._data.get(leaf.index()) is not leaf:
+            raise ValueError(f"{describe(leaf)} is in use, but was deleted or replaced")
         params[id(param)] = param
         members[id(param)].append(number)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from pyomo.core import Constraint, Objective, Var, maximize
 from pyomo.core.base.block import BlockData
+from pyomo.core.base.global_set import GlobalSetBase
 from scipy import sparse
 
 import secateur as sc
@@ -124,6 +125,7 @@ class Bounds:
         self.lower: list[Sum] = []
         self.upper: list[Sum] = []
         domains: dict[int, tuple[float, float, bool]] = {}
+        self._own_domains: list[tuple[Any, Any]] = []
         flags = []
 
         def tighter(rule: str, own: Any, limit: float, variable: Any) -> Sum:
@@ -137,12 +139,18 @@ class Bounds:
         for variable in variables:
             if id(variable.domain) not in domains:
                 domains[id(variable.domain)] = _domain_of(variable)
+                if not isinstance(variable.domain, GlobalSetBase):
+                    self._own_domains.append((variable.domain, variable.domain.get_interval()))
             lower, upper, integer = domains[id(variable.domain)]
             self.lower.append(tighter("max", variable._lb, lower, variable))
             self.upper.append(tighter("min", variable._ub, upper, variable))
             flags.append(integer)
         self.integer: Mask = np.array(flags, dtype=bool)
         expander.finish()
+
+    def domains_unchanged(self) -> bool:
+        """Whether the user's own Sets that serve as domains still span what they did."""
+        return all(domain.get_interval() == seen for domain, seen in self._own_domains)
 
 
 def _domain_of(variable: Any) -> tuple[float, float, bool]:

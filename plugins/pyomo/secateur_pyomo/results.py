@@ -25,7 +25,7 @@ _ENDINGS = {
 
 
 _BLANK = SolverResults()
-_BLANK.solver.add()
+_BLANK.solver.add().declare("time")  # As for the solvers that Pyomo starts as programs.
 _BLANK.problem.add()
 
 
@@ -57,6 +57,7 @@ def results_of(session: Session, solution: sc.Solution, seconds: float, timed: b
             "Termination condition": ended,
             "Termination message": f"{solution.status} on {session.pruner.backend}",
             "Wallclock time": seconds,
+            "Time": seconds,
         },
     )
     bound, value = _bound_and_value(solution, problem.sign)

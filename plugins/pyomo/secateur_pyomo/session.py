@@ -106,7 +106,7 @@ class Session(Attachment):
         if new_goal or new_columns:
             cost = self.goal.cost(self.variables)
             self._costs = Numbers(self._goal_expander, cost=cost, offset=self.goal.offset)
-        if new_columns or not self._bound_watch.unchanged():
+        if new_columns or not (self._bound_watch.unchanged() and self._bounds.domains_unchanged()):
             self._read_bounds()
         return outline
 
@@ -125,23 +125,22 @@ class Session(Attachment):
 
     def _read_bounds(self) -> None:
         expander = Expander(live=True)
-        bounds = Bounds(self.variables, expander)
+        self._bounds: Bounds = Bounds(self.variables, expander)
         probes = [(self.variables, attribute) for attribute in ("_lb", "_ub", "_domain")]
         self._bound_watch: Watch = watch_expansion(expander, *probes)
-        self._limits = Numbers(expander, lower=bounds.lower, upper=bounds.upper)
-        self._integer = bounds.integer
+        self._limits = Numbers(expander, lower=self._bounds.lower, upper=self._bounds.upper)
 
     def _pin_fixed(self, numbers: dict[str, Floats]) -> Mask:
         """Close the bounds of fixed variables. Return which of the others are integer."""
         flags = bytes(map(_FIXED, self.variables))
         if 1 not in flags:
-            return self._integer
+            return self._bounds.integer
         fixed = np.frombuffer(flags, dtype=bool)
         values = read_values(list(compress(self.variables, flags)))
         for field in ("lower", "upper"):
             numbers[field] = numbers[field].copy()
             numbers[field][fixed] = values
-        return self._integer & ~fixed
+        return self._bounds.integer & ~fixed
 
     def _open(
         self,

@@ -50,6 +50,19 @@ def watch_constraints(constraints: list[Any]) -> tuple[list[Any], str | Callable
     return constraints, "_expr"
 
 
+def watch_membership(members: list[Any]) -> Watch:
+    """Watch for the deletion of these variables or constraints, or of a block around them."""
+    data, containers, pending = {}, {}, list(members)
+    while pending:
+        member = pending.pop()
+        if member is not None and id(member) not in data:
+            data[id(member)] = member
+            containers[id(member.parent_component())] = member.parent_component()
+            pending.append(member.parent_block())
+    holders = list(containers.values())
+    return Watch((list(data.values()), "_component"), (holders, "_parent"), (holders, "_data"))
+
+
 class Outline:
     """Watches which components a model has, and which of them are active."""
 

@@ -1,22 +1,26 @@
 """Putting a solution into a Pyomo model."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from pyomo.core import Constraint, Suffix, Var
+from pyomo.core import Block, Constraint, Suffix, Var
+from pyomo.core.base.block import SubclassOf
+from pyomo.core.base.var import VarData
 from pyomo.core.staleflag import StaleFlagManager
 
 import secateur as sc
 
 from .attachment import Attachment
+from .watching import Watch, watch_membership
 
 
 class _Places(Attachment):
     """For each problem, the variables and constraints of one model that its names refer to."""
 
     def __init__(self) -> None:
-        self.of: WeakKeyDictionary[sc.LinearProblem, tuple[Any, Any]] = WeakKeyDictionary()
+        self.of: WeakKeyDictionary[sc.LinearProblem, tuple[Any, Any, Watch]] = WeakKeyDictionary()
 
 
 def write_back(model: Any, problem: sc.LinearProblem, solution: sc.Solution) -> None:
@@ -28,32 +32,45 @@ def write_back(model: Any, problem: sc.LinearProblem, solution: sc.Solution) -> 
     if solution.x.shape != (problem.size,):
         raise ValueError(f"the solution has shape {solution.x.shape}, so is not one of {problem!r}")
     places = _Places.on(model).of
-    if problem not in places:
-        places[problem] = (
-            _find(model, Var, problem.names),
-            _find(model, Constraint, problem.row_names),
-        )
-    write(model, *places[problem], solution)
+    if problem not in places or not places[problem][2].unchanged():
+        variables = _find(model, Var, problem.names)
+        constraints = _find(model, Constraint, problem.row_names)
+        places[problem] = variables, constraints, watch_membership([*variables, *constraints])
+    write(model, problem, *places[problem][:2], solution)
 
 
 def _find(model: Any, kind: Any, names: Sequence[str]) -> list[Any]:
-    known = {member.name: member for member in model.model().component_data_objects(kind)}
+    members = model.model().component_data_objects(kind, descend_into=SubclassOf(Block))
+    known = {member.name: member for member in members}
     try:
         return [known[name] for name in names]
     except KeyError as error:
         raise ValueError(f"the model has no {kind.__name__} {error.args[0]!r}") from None
 
 
-def write(model: Any, variables: list[Any], constraints: list[Any], solution: sc.Solution) -> None:
+def write(
+    model: Any,
+    problem: sc.LinearProblem,
+    variables: list[Any],
+    constraints: list[Any],
+    solution: sc.Solution,
+) -> None:
     """Set the free variables, and the suffixes that the model asks for."""
     x = solution.x.tolist()
     StaleFlagManager.mark_all_as_stale()
     fresh = StaleFlagManager.get_flag(0)
-    for variable, value in zip(variables, x, strict=True):  # What set_value does, ten times faster.
-        if not variable._fixed:
+    for variable, value in zip(variables, x, strict=True):
+        if variable._fixed:
+            continue
+        if variable.__class__ is VarData:  # What set_value does, ten times faster.
             variable._value, variable._stale = value, fresh
+        else:  # A subclass may do more: a Disjunct's binary also sets its `indicator_var`.
+            variable.set_value(value, skip_validation=True)
     StaleFlagManager.mark_all_as_stale(delayed=True)
     for name, suffix in imports(model).items():
+        if "duals" not in solution.details and not problem.integer.any():
+            message = f"model.{name} is left empty: this backend gave no duals, but 'highs' does"
+            warnings.warn(message, stacklevel=3)
         suffix.clear_all_values()
         suffix.update(suffix_values(name, variables, constraints, solution))
 

@@ -1,15 +1,28 @@
 import gc
 import pickle
+import signal
+import subprocess
+import sys
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pyomo.environ as pyo
 import pytest
+from pyomo.gdp import Disjunction
 from pyomo.opt import SolverResults, TerminationCondition
 from pyomo.repn.beta.matrix import compile_block_linear_constraints
 
 import secateur_pyomo  # noqa: F401
-from pyomo_models import assert_solved, is_continuous, knapsack, objective_of, plant, reference
+from pyomo_models import (
+    assert_solved,
+    is_continuous,
+    knapsack,
+    objective_of,
+    plant,
+    reference,
+    square,
+)
 
 
 def solve(model, **arguments):
@@ -247,3 +260,80 @@ def test_models_without_objective_or_variables():
     assert m.x.value == 1.5
     m.never = pyo.Constraint(expr=pyo.Constraint.Infeasible)
     assert solve(m).solver.termination_condition == TerminationCondition.infeasible
+
+
+def test_a_disjunct_s_indicator_follows_its_binary():
+    m = square()
+    m.either = Disjunction(expr=[[m.x[0] <= m.p], [m.x[1] <= 1.5]])
+    pyo.TransformationFactory("gdp.bigm").apply_to(m, bigM=3)
+    for m.p, chosen in [(1, [False, True]), (2, [True, False])]:
+        solve(m)
+        assert [disjunct.indicator_var.value for disjunct in m.either.disjuncts] == chosen
+
+
+def test_an_edit_to_a_domain_s_set_is_honoured():
+    m = square()
+    m.sizes = pyo.Set(initialize=[0, 1])
+    m.x[0].domain = m.sizes
+    assert solve(m).problem.upper_bound == 4
+    m.sizes.add(2)
+    assert solve(m).problem.upper_bound == 5
+    m.sizes.remove(1)
+    with pytest.raises(ValueError, match="gaps"):
+        solve(m)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"options": {"mipgap": "0.2"}},
+        {"options_string": "ratioGap=0.2"},
+        {"solver_options": {"mip_rel_gap": 0.2}, "raise_exception_on_nonoptimal_result": True},
+    ],
+)
+def test_options_are_read_as_other_solvers_take_them(arguments):
+    solver = pyo.SolverFactory("secateur")
+    solver.set_options("time_limit=60")
+    results = solver.solve(knapsack(60, 10), **arguments)
+    assert solver.solution.status == "approximate" and solver.options.time_limit == 60
+    assert results.solver.time == results.solver.wallclock_time
+
+
+def test_a_failure_raises_on_request():
+    m = square()
+    m.p = -1
+    m.cap = pyo.Constraint(expr=m.x[0] <= m.p)
+    with pytest.raises(RuntimeError, match="infeasible"):
+        solve(m, raise_exception_on_nonoptimal_result=True)
+
+
+def test_a_backend_without_duals_says_so():
+    with pytest.warns(UserWarning, match="left empty"):
+        solve(plant(), options={"backend": "scip"})
+
+
+INTERRUPTED = """
+import os, signal, sys, threading
+import pyomo.environ as pyo, secateur_pyomo
+from pyomo_models import knapsack
+signal.signal(signal.SIGINT, signal.default_int_handler)
+m, solver = knapsack(200, 30), pyo.SolverFactory("secateur", backend=sys.argv[1])
+m.most = pyo.Param(initialize=0, mutable=True)
+m.few = pyo.Constraint(expr=sum(m.x.values()) <= m.most)
+solver.solve(m)
+m.most = 200
+threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    solver.solve(m)
+except KeyboardInterrupt:
+    m.most = 0
+    print("stopped at", m.value(), "then", solver.solve(m).solver.termination_condition)
+"""
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs POSIX signals")
+@pytest.mark.parametrize("backend", ["highs", "pyomo:appsi_highs"])
+def test_ctrl_c_stops_a_solve_and_leaves_the_model_alone(backend):
+    command = [sys.executable, "-c", INTERRUPTED, backend]
+    output = subprocess.check_output(command, text=True, timeout=90, cwd=Path(__file__).parents[2])
+    assert "stopped at 0.0 then optimal" in output

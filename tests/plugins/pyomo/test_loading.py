@@ -8,7 +8,7 @@ import pytest
 from pyomo.gdp import Disjunction
 
 import secateur as sc
-from pyomo_models import assert_solved, plant, reference
+from pyomo_models import assert_solved, plant, reference, square
 from secateur_pyomo import write_back
 from support import insistent
 
@@ -130,14 +130,6 @@ UNREPRESENTABLE = {
     "logic": lambda m: pyo.LogicalConstraint(expr=m.flag),
     "second objective": lambda m: pyo.Objective(expr=m.x[0]),
 }
-
-
-def square():
-    m = pyo.ConcreteModel()
-    m.x, m.flag = pyo.Var([0, 1], bounds=(0, 3)), pyo.BooleanVar()
-    m.p = pyo.Param(initialize=1, mutable=True)
-    m.total = pyo.Objective(expr=m.x[0] + m.x[1], sense=pyo.maximize)
-    return m
 
 
 @pytest.mark.parametrize("read", [sc.load, lambda m: pyo.SolverFactory("secateur").solve(m)])
@@ -272,3 +264,53 @@ def test_other_work_does_not_import_pyomo():
         "assert not sc.Plugins().get('pyomo').error and 'pyomo' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_term_with_a_plain_zero_factor_need_not_be_linear():
+    m = square()
+    m.curvature = pyo.Param([0, 1], initialize=0)
+    m.total.expr += m.curvature[0] * m.x[0] ** 2 + m.curvature[1] * m.x[0] * m.x[1]
+    m.cap = pyo.Constraint(expr=m.x[0] * (0 * m.x[1] + 2) <= m.p)
+    assert sc.Solver(sc.load(m)).solve().objective == 3.5
+
+
+def test_a_replaced_param_is_refused():
+    m = square()
+    m.cap = pyo.Constraint(expr=m.x[0] <= m.p)
+    m.del_component(m.p)
+    m.p = pyo.Param(initialize=2, mutable=True)
+    with pytest.raises(ValueError, match="'p' is in use, but was deleted or replaced"):
+        sc.load(m)
+
+
+@pytest.mark.parametrize("replaced", ["member", "members", "constraint", "block"])
+def test_a_solution_goes_to_components_that_were_built_anew(replaced):
+    def build(block):
+        block.cap = pyo.Constraint([0], rule=lambda _, i: m.x[i] <= m.p)
+
+    m = square()
+    m.dual, m.part = pyo.Suffix(direction=pyo.Suffix.IMPORT), pyo.Block(rule=build)
+    problem = sc.load(m)
+    solution = sc.Solver(problem).solve()
+    write_back(m, problem, solution)
+    if replaced == "block":
+        m.del_component(m.part)
+        m.part = pyo.Block(rule=build)
+    elif replaced == "constraint":
+        m.part.del_component("cap")
+        build(m.part)
+    else:
+        m.part.cap.clear() if replaced == "members" else m.part.cap.__delitem__(0)
+        m.part.cap[0] = m.x[0] <= m.p
+    write_back(m, problem, solution)
+    assert m.dual[m.part.cap[0]] == 1
+
+
+def test_a_series_goes_by_its_labels_where_they_are_all_the_param_s():
+    pandas = pytest.importorskip("pandas")
+    m = square()
+    m.reversed = pyo.Param([1, 0], initialize=0, mutable=True)
+    m.from_one = pyo.Param([1, 2], initialize=0, mutable=True)
+    series = pandas.Series([5, 7])
+    values = sc.load(m).instance({"reversed": series, "from_one": series})
+    assert values["reversed"].tolist() == [7, 5] and values["from_one"].tolist() == [5, 7]
