@@ -1,5 +1,6 @@
 """The network's input: a summary of the user's features, filled up from the graph's structure."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ def read_features(features: Any, graph: Graph) -> Table:
     """Check features against the graph. None is a table with no columns."""
     if features is None:
         return np.empty((len(graph), 0))
+    features = _in_node_order(features, graph)
     if isinstance(features, torch.Tensor) and features.layout != torch.strided:
         entries = features.detach().cpu().to_sparse_coo().coalesce()
         values = to_array("features", entries.values())
@@ -45,6 +47,26 @@ def read_features(features: Any, graph: Graph) -> Table:
             f"{entries.data[first]}, not a finite number"
         )
     return features
+
+
+def _in_node_order(features: Any, graph: Graph) -> Any:
+    """Sort the rows of a dict, or of a pandas table that is indexed by nodes."""
+    if isinstance(features, Mapping):
+        labels, rows = list(features), list(features.values())
+    elif hasattr(features, "iloc"):
+        labels, rows = list(features.index), features
+        if labels == list(range(len(labels))) or set(labels).isdisjoint(graph.nodes):
+            return features
+    else:
+        return features
+    position = {label: number for number, label in enumerate(labels)}
+    if len(position) < len(labels):
+        raise ValueError("features has more than one row with the same label")
+    try:
+        order = [position[node] for node in graph.nodes]
+    except KeyError as error:
+        raise ValueError(f"features has no row for node {error.args[0]!r}") from None
+    return to_array("features", rows)[order]
 
 
 class Summary(torch.nn.Module):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch.nn.functional import normalize
 
+from ..tensors import float_tensor
 from .graph import check_count
 
 
@@ -38,9 +39,10 @@ class SoftKMeans(torch.nn.Module):
 
     def forward(self, points: torch.Tensor, start: torch.Tensor | None = None) -> Clusters:
         """Cluster the rows of `points`, from the centres `start` or else from far-apart points."""
+        points = float_tensor("points", points)
         if points.ndim != 2 or not points.numel():
             raise ValueError(f"points must have one row per point, not shape {tuple(points.shape)}")
-        if not points.detach().sum().isfinite():
+        if not points.detach().abs().max().isfinite():
             raise ValueError("points holds NaN or infinity")
         if start is not None and start.shape != (self.k, points.shape[1]):
             raise ValueError(

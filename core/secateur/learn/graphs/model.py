@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from ...messages import choices
+from ..method import positive
 from ..tensors import like
 from ..training import History
 from .facilities import FacilityLocation
@@ -108,6 +109,7 @@ class ClusterNet(torch.nn.Module):
             steps, lr: Steps of Adam, each on one graph, and its rate.
         """
         check_count("steps", steps, 0)
+        positive("lr", lr)
         if not isinstance(graphs, list | tuple):
             graphs, features, targets = [graphs], [features], [targets]
         if not graphs:

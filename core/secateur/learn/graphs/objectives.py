@@ -70,6 +70,10 @@ class _EdgeShare(Objective):
         return (shares * self.neighbour_sum(shares)).sum() / self.total
 
     def labels(self, partition: Mapping[Hashable, Hashable]) -> Indices:
+        if not hasattr(partition, "keys"):
+            raise ValueError(
+                f"a partition must be a dict {{node: part}}, not a {type(partition).__name__}"
+            )
         numbers: dict[Hashable, int] = {}
         try:
             parts = [partition[node] for node in self.graph.nodes]

@@ -63,3 +63,10 @@ def test_degenerate_points_give_shares_and_finite_gradients(points):
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("form", [np.array, torch.tensor, lambda p: torch.tensor(p).half()])
+def test_points_may_be_whole_numbers_or_overflow_in_their_sum(form):
+    points = np.tile([[100, 0], [0, 100]], (500, 1))
+    labels = learn.SoftKMeans(2)(form(points)).assignments.argmax(dim=1)
+    assert labels.tolist() == [0, 1] * 500
