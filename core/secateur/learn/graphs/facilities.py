@@ -21,9 +21,6 @@ SHARPNESS = 30.0
 #: Nodes for each facility whose chances are followed. The others have next to none.
 CANDIDATES = 16
 DRAWS = 20
-#: In a fragmented graph, distances are cut off at this share of the longest. Edges are probably
-#: missing from it, so a node that looks far or out of reach is not worth a facility of its own.
-HORIZON = 0.4
 
 
 class FacilityLocation(Objective):
@@ -78,9 +75,6 @@ class FacilityLocation(Objective):
         k = clusters.similarity.shape[1]
         if k not in self._measured:
             distances = Distances(self.graph, k)
-            if distances.fragmented:
-                two_edges = 2 * self.graph.weights.sum() / max(len(self.graph.weights), 1)
-                distances.cap = distances.span = max(distances.span * HORIZON, two_edges)
             clients = distances.sample_clients()
             self._measured = {k: (distances, clients, distances.table(clients))}
         return self._measured[k]

@@ -174,6 +174,12 @@ def test_in_a_fragmented_graph_the_large_parts_are_served():
     assert locate_facilities(graph, k=2, steps=3) == [3, 16]
 
 
+def test_in_a_fragmented_graph_far_nodes_count_in_full():
+    graph = nx.lollipop_graph(8, 30)
+    graph.add_nodes_from(range(100, 110))
+    assert locate_facilities(graph, k=1, steps=3)[0] in nx.barycenter(nx.lollipop_graph(8, 30))
+
+
 def test_paths_lead_from_facilities_to_nodes():
     assert locate_facilities(nx.path_graph(9, nx.DiGraph), k=1, steps=3) == [0]
 
@@ -200,6 +206,7 @@ def test_extreme_budgets_and_sizes():
         ({"features": [[0, 1], [2, np.nan], [3, 4]]}, "feature 1 of node 'b' is nan"),
         ({"features": sparse.csr_array([[0], [0], [np.inf]])}, "feature 0 of node 'c' is inf"),
         ({"features": list("xyz")}, "features must be an array of real numbers"),
+        ({"features": {"a": [0], "c": [1]}}, "no row for node 'b'"),
         ({"weight": "length"}, "edge 'a' to 'b' has no weight 'length'"),
         ({"graph": nx.Graph([(1, 2, {"weight": -1})])}, "edge 1 to 2 is -1"),
         ({"graph": nx.Graph([(1, 2, {"weight": np.nan})])}, "edge 1 to 2 is nan"),
@@ -214,11 +221,27 @@ def test_bad_input_is_named(call, arguments, message):
         call(**{"graph": nx.path_graph("abc")} | arguments)
 
 
+def test_labelled_features_follow_their_nodes():
+    pandas = pytest.importorskip("pandas")
+    rows = np.random.default_rng(0).random((4, 3))
+
+    def inputs(nodes, features):
+        return learn.ClusterNet(2).prepare(nx.path_graph(nodes), features).features
+
+    frame, expected = pandas.DataFrame(rows, index=list("abcd")), inputs("abcd", rows)
+    assert inputs("abcd", frame[::-1]).equal(expected)
+    assert inputs("abcd", dict(zip("dcba", rows[::-1], strict=True))).equal(expected)
+    assert inputs([3, 1, 0, 2], pandas.DataFrame(rows)).equal(expected)
+    with pytest.raises(ValueError, match="same label"):
+        inputs("abcd", frame.rename({"d": "a"}))
+
+
 def test_misuse_of_a_model_is_named():
     model, path = learn.ClusterNet(2), nx.path_graph(3)
     for message, call in {
         "did you mean 'max-cut'": lambda: learn.ClusterNet(2, "maxcut"),
         "subclass of Objective": lambda: learn.ClusterNet(2, len),
+        "lr must be a positive": lambda: model.fit(path, lr=-1),
         "untrained": lambda: model.solve(path),
         "needs an edge": lambda: model.fit(nx.empty_graph(3)),
         "each of the 3 graphs": lambda: model.fit([path] * 3, np.eye(3)),
@@ -226,6 +249,7 @@ def test_misuse_of_a_model_is_named():
         "node 3 is in only one": lambda: model.fit(path, targets=nx.path_graph(4)),
         "has 0 features a node": lambda: model.fit([path] * 2, [np.eye(3), None]),
         "leaves out node 1": lambda: graphs.Modularity(path).value({0: 0}),
+        "not a list": lambda: graphs.Modularity(path).value([{0, 1}, {2}]),
         "facility 9 is not": lambda: graphs.FacilityLocation(path).value([9]),
     }.items():
         with pytest.raises(ValueError, match=message):
