@@ -50,6 +50,8 @@ class Selection(Problem):
 
     def clip(self, target: str, predicted: Floats) -> Floats:
         parameter = self.parameter(target)
+        if predicted.size and parameter.low <= predicted.min() <= predicted.max() <= parameter.high:
+            return predicted  # Looking costs less than copying a batch of matrices.
         return np.clip(predicted, parameter.low, parameter.high)
 
     def __repr__(self) -> str:

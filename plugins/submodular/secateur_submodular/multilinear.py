@@ -91,7 +91,8 @@ def _adjoint(point: Point, cotangent: Floats) -> Floats:
             f"x has {count:,} fractional entries, and the backward pass takes at most "
             f"{MAX_FRACTIONAL:,}: lower gamma"
         )
-    half = point.odds[free] * np.sqrt(point.uncovered / (2 * point.gamma))
+    odds = point.odds if count == len(adjoint) else point.odds[free]
+    half = odds * np.sqrt(point.uncovered / (2 * point.gamma))
     size = count + point.budget_binds
     system, side = np.ones((size, size)), np.zeros(size)
     system[:count, :count] = _dense(half @ half.T)

@@ -83,3 +83,10 @@ def test_the_objective_at_a_fractional_x_is_an_expectation(form):
     assert problem.slopes("weights", x[None], instances) @ weights == pytest.approx(expectation(x))
     slopes = [expectation(x + unit) - expectation(x) for unit in np.eye(5)]  # Linear in each.
     assert problem.objective_gradient(x[None], instances)[0] == pytest.approx(slopes)
+
+
+def test_predictions_are_copied_only_to_clip_them():
+    problem, inside = sc.Coverage(np.eye(2), 1), np.full((3, 2, 2), 0.5)
+    assert problem.clip("probabilities", inside) is inside
+    assert (problem.clip("probabilities", inside + 1) == 1).all()
+    assert (problem.clip("probabilities", inside - 1) == 0).all()
