@@ -1,8 +1,10 @@
-"""ClusterNet against its published recipe and the baselines, and its memory on a large graph."""
+"""ClusterNet against its published recipe, and its memory on a large graph."""
 
 import multiprocessing
 import resource
+import sys
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -10,25 +12,8 @@ from report import duration, have, ratio, row, table, timed, wanted
 
 from support import DATA
 
+EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 K = 5
-
-
-def load(name, split, seed):
-    """Return the whole graph, 40% of it, and the features. A fresh split shares no edge."""
-    arrays = np.load(DATA / "graphs" / name / f"{name}.npz")
-
-    def graph(edges):
-        made = nx.empty_graph(arrays["node_ids"].tolist())
-        made.add_edges_from((tail, head) for tail, head in edges.tolist() if tail != head)
-        return made
-
-    def read(ending):
-        return graph(np.loadtxt(DATA / "graphs" / name / f"{name}{ending}.cites", dtype=int))
-
-    whole = read("")
-    edges = np.random.default_rng(seed).permutation(np.array(whole.edges))
-    seen = read("_train_0.40") if split == "published" else graph(edges[: len(edges) * 2 // 5])
-    return whole, seen, arrays.get("features")  # The others' embeddings come from edges.
 
 
 def published_recipe(graph, features, seed, steps):
@@ -67,9 +52,12 @@ def published_recipe(graph, features, seed, steps):
 
 
 def against_the_recipe(seeds, quick):
+    sys.path.append(str(EXAMPLES))
+    from study_clusternet import load
+
     from secateur.learn import graphs
 
-    whole, seen, features = load("cora", "published", 0)
+    whole, seen, features = load(DATA, "cora", "published", 0)
     published_recipe(seen, features, 0, 1)  # Both sides warm up.
     graphs.detect_communities(seen, features, K, steps=1)
     slow, theirs = timed(published_recipe, seen, features, 0, 2 if quick else 1001)
@@ -81,48 +69,6 @@ def against_the_recipe(seeds, quick):
     row("published recipe, 1 seed", duration(slow), "", f"{score(theirs):.3f}")
     mean = np.mean([score(partition) for _, partition in ours])
     row(f"Secateur, mean of {len(seeds)}", duration(fast), ratio(slow / fast), f"{mean:.3f}")
-
-
-def communities(seen, features, seed):
-    from secateur.learn.graphs import baselines, detect_communities
-
-    yield "ClusterNet", detect_communities(seen, features, K, seed=seed)
-    yield "end-to-end GCN", baselines.end_to_end(seen, features, K, seed=seed)
-    for stage, graph in stages(seen, features, seed):
-        yield f"CNM{stage}", baselines.cnm(graph, K)
-        for method in (baselines.newman, baselines.spectral, baselines.louvain):
-            yield method.__name__.title() + stage, method(graph, K, seed=seed)
-
-
-def facilities(seen, features, seed):
-    from secateur.learn.graphs import baselines, locate_facilities
-
-    yield "ClusterNet", locate_facilities(seen, features, K, seed=seed)
-    yield "end-to-end GCN", baselines.end_to_end(seen, features, K, "facility-location", seed=seed)
-    yield "highest degrees", sorted(seen, key=seen.degree)[-K:]
-    for stage, graph in stages(seen, features, seed):
-        yield f"greedy{stage}", baselines.greedy(graph, K)
-        yield f"Gonzalez{stage}", baselines.gonzalez(graph, K, seed=seed)
-
-
-def stages(seen, features, seed):
-    from secateur.learn.graphs import baselines
-
-    return ("", seen), (", two-stage", baselines.predict_links(seen, features, seed=seed))
-
-
-def quality(title, methods, objective, cases, seeds, digits):
-    scores = {}
-    for name, split in cases:
-        for seed in seeds:
-            whole, seen, features = load(name, split, seed)
-            score = objective(whole).value
-            for method, answer in methods(seen, features, seed):
-                scores.setdefault(method, {}).setdefault((name, split), []).append(score(answer))
-    title += f" on the whole graph, 40% of edges observed, mean of {len(seeds)} seeds"
-    table(title, "Method", *map(", ".join, cases))
-    for method, columns in scores.items():
-        row(method, *(f"{np.mean(values):.{digits}f}" for values in columns.values()))
 
 
 def peak_megabytes(function, nodes):
@@ -151,22 +97,12 @@ def memory(nodes):
 
 
 def run(options):
-    """By default the recipe and memory. `--only communities facilities` takes several minutes."""
-    if not have("torch"):
+    if not have("torch", "matplotlib"):
         return
-    from secateur.learn import graphs
-
     if wanted(options, "memory"):
         memory(200 if options.quick else 100_000)
     if not DATA.is_dir():
         print(f"\nSkipped: needs the public data sets at {DATA}.")
         return
-    seeds, splits = range(1 if options.quick else 5), ("published", "fresh")
     if wanted(options, "recipe"):
-        against_the_recipe(seeds, options.quick)
-    if "communities" in options.only:
-        cases = [*(("cora", split) for split in splits), ("moreno", "fresh"), ("fb_small", "fresh")]
-        quality("Modularity", communities, graphs.Modularity, cases, seeds, 3)
-    if "facilities" in options.only:
-        cases = [("cora_connected", split) for split in splits]
-        quality("Largest distance", facilities, graphs.FacilityLocation, cases, seeds, 1)
+        against_the_recipe(range(1 if options.quick else 5), options.quick)

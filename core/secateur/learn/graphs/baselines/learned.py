@@ -25,7 +25,7 @@ MAX_LINK_NODES = 200_000
 
 
 class EndToEnd(ClusterNet):
-    """The GCN, and a linear layer that outputs the decision itself."""
+    """The GCN, and a linear layer that outputs the decision itself. Use it as a `ClusterNet`."""
 
     def __init__(self, *arguments: Any, **named: Any) -> None:
         super().__init__(*arguments, **named)
