@@ -174,10 +174,9 @@ def test_in_a_fragmented_graph_the_large_parts_are_served():
     assert locate_facilities(graph, k=2, steps=3) == [3, 16]
 
 
-def test_in_a_fragmented_graph_far_nodes_count_in_full():
-    graph = nx.lollipop_graph(8, 30)
-    graph.add_nodes_from(range(100, 110))
-    assert locate_facilities(graph, k=1, steps=3)[0] in nx.barycenter(nx.lollipop_graph(8, 30))
+def test_in_a_fragmented_graph_reaching_more_nodes_outweighs_a_few_hops():
+    graph = nx.disjoint_union(nx.path_graph(21), nx.star_graph(14))
+    assert locate_facilities(graph, k=1, steps=3) == [10]
 
 
 def test_paths_lead_from_facilities_to_nodes():
