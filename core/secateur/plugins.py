@@ -25,10 +25,14 @@ class PluginWarning(UserWarning):
     """An installed plugin is broken, and is left out."""
 
 
+class MissingLibrary(ModuleNotFoundError):
+    """Raised by `require`. Its `name` is the package to install."""
+
+
 def require(module: str, package: str | None = None) -> None:
     """Mark the calling plugin unavailable unless `module` is installed, without importing it."""
     if importlib.util.find_spec(module) is None:
-        raise ModuleNotFoundError(f"No module named {module!r}", name=package or module)
+        raise MissingLibrary(f"No module named {module!r}", name=package or module.split(".")[0])
 
 
 @dataclass(frozen=True)
@@ -194,12 +198,9 @@ def _load(claims: list[EntryPoint]) -> Plugin:
     try:
         return checked(name, _extensions(claims[0].group, [name]).extensions[0].plugin, version)
     except ModuleNotFoundError as error:
-        # If the plugin's own module is missing, an index may hold a stranger's of that name.
-        library = (error.name or "").partition(".")[0]
-        own = library in ("", "secateur", claims[0].module.partition(".")[0])
-        return Plugin(
-            name, version, error=str(error), remedy="" if own else f"pip install {library}"
-        )
+        # Unless the plugin names the package, an index may hold a stranger's of the module's name.
+        remedy = f"pip install {error.name}" if isinstance(error, MissingLibrary) else ""
+        return Plugin(name, version, error=str(error), remedy=remedy)
     except PluginError as error:
         reason = str(error).removeprefix(f"plugin {name!r}: ")
         return Plugin(name, version, error=reason, broken=True)

@@ -132,11 +132,13 @@ def test_installed_faults_are_reported_once_and_stop_nothing_else(tmp_path, monk
 
 
 def test_no_remedy_sends_pip_to_an_index_for_a_local_plugin(tmp_path, monkeypatch):
-    info = install(tmp_path, "local", {"crashes": "1 / 0", "moved": ""})
+    info = install(
+        tmp_path, "local", {"crashes": "1 / 0", "moved": "", "lacks": "import my_helper"}
+    )
     (info / "direct_url.json").write_text('{"url": "file:///somewhere", "dir_info": {}}')
     (tmp_path / "local_moved.py").unlink()
     monkeypatch.syspath_prepend(tmp_path)
-    for plugin in map(sc.Plugins().get, ("crashes", "moved")):
+    for plugin in map(sc.Plugins().get, ("crashes", "moved", "lacks")):
         assert plugin.error and not plugin.remedy
 
 
