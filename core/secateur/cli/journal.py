@@ -18,7 +18,7 @@ from .tables import as_text, write_table
 
 def side_files(out: Path) -> tuple[Path, Path]:
     """Return where an unfinished run keeps its rows, and its note of which job they belong to."""
-    return out.with_name(out.name + ".partial"), out.with_name(out.name + ".job")
+    return Path(f"{out}.partial"), Path(f"{out}.job")
 
 
 class Journal:

@@ -3,6 +3,7 @@
 import argparse
 import csv
 import gzip
+import io
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,7 +20,17 @@ from ..archive import replacing
 from ..arrays import HUGE, Floats
 from ..loading import file_format
 from ..messages import choices
-from .cells import CHUNK_CELLS, EXCEL, PARQUET, Reading, Row, is_blank, library, readings
+from .cells import (
+    CHUNK_CELLS,
+    EXCEL,
+    PARQUET,
+    Reading,
+    Row,
+    StrayQuote,
+    is_blank,
+    library,
+    readings,
+)
 from .numbers import decimal_mark, number
 
 #: How many filled rows are searched for the header.
@@ -114,7 +125,7 @@ class Table:
             ways = {sheet: ways[sheet]}
         found = {way: best for way in ways if (best := self._likeliest_header(ways[way]))}
         if not found:
-            raise ValueError(f"{self.path} is empty")
+            raise ValueError(f"{self.path} is empty, or begins with a stray quote")
         if is_workbook and len(fitting := [way for way in found if found[way][0][0]]) > 1:
             raise ValueError(
                 f"{self.path}: the sheets {' and '.join(map(repr, fitting))} could each be meant: "
@@ -129,7 +140,8 @@ class Table:
     def _likeliest_header(self, reading: Reading) -> tuple[tuple[int, ...], int, list[str]] | None:
         """Return the first row that is mostly known names, or else the one with most of them."""
         best = None
-        with closing(reading()) as rows:
+        # Under the wrong separator, a sound quote can look stray.
+        with closing(reading()) as rows, suppress(StrayQuote):
             for row, cells in islice(rows, TITLE_ROWS):
                 header = [_text(cell) for cell in cells]
                 filled = [cell for cell in header if cell]
@@ -303,7 +315,8 @@ def as_text(text: str) -> str:
 def check_writable(path: Path, columns: int, rows: int) -> None:
     """Raise ValueError now if `write_table` could not write a table of this size later."""
     ending = file_format(path)
-    if ending in (".xls", ".xlsm", ".xlsb", ".ods", ".json"):
+    gzipped = path.suffix.lower() == ".gz" and ending in PARQUET + EXCEL
+    if gzipped or ending in (".xls", ".xlsm", ".xlsb", ".ods", ".json"):
         raise ValueError(f"{path}: results are written as .csv, .parquet or .xlsx")
     if ending in PARQUET:
         library("pyarrow.parquet")
@@ -328,11 +341,19 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]
         elif file_format(path) in EXCEL:
             _write_workbook(draft, header, rows)
         else:
-            opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-            with opener(draft, "wt", newline="", encoding="utf-8") as file:
-                writer = csv.writer(file, delimiter="\t" if file_format(path) == ".tsv" else ",")
-                writer.writerow(map(as_text, header))
-                writer.writerows([as_text(c) if isinstance(c, str) else c for c in r] for r in rows)
+            _write_csv(draft, path, header, rows)
+
+
+def _write_csv(
+    draft: Path, path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]
+) -> None:
+    with draft.open("wb") as raw:
+        # A gzip file holds a name, which must not be the draft's.
+        sink = gzip.GzipFile(path.stem, "wb", fileobj=raw) if path.suffix.lower() == ".gz" else raw
+        with io.TextIOWrapper(sink, "utf-8", newline="") as file:
+            writer = csv.writer(file, delimiter="\t" if file_format(path) == ".tsv" else ",")
+            writer.writerow(map(as_text, header))
+            writer.writerows([as_text(c) if isinstance(c, str) else c for c in r] for r in rows)
 
 
 def _write_parquet(path: Path, header: Sequence[str], rows: Iterator[Sequence[Any]]) -> None:

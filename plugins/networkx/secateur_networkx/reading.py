@@ -84,7 +84,7 @@ def _read_graphml(path: Path) -> Network:
     try:
         with open_bytes(path) as file:
             graph = nx.read_graphml(file)
-    except (ParseError, nx.NetworkXError, KeyError, ValueError) as error:
+    except (ParseError, nx.NetworkXError, LookupError, ValueError) as error:
         raise ValueError(f"cannot read {path} as GraphML: {error}") from None
     defaults = graph.graph.get("edge_default", {})
     edges = [(tail, head, defaults | own) for tail, head, own in graph.edges(data=True)]

@@ -64,6 +64,8 @@ def test_scenarios_in_and_results_out(solve, table):
         ('Coal,Gas\n"1,500",2\n', "could mark decimals or thousands"),
         ("Coal;Gas\n1,5;2\n2.5;2\n", "row 3, column 'Coal': '2.5' is not a number with"),
         ("id,Coal\na,1\nb,2\nTotal,3\n", "row 4: 'Total' adds up the rows above"),
+        ('id,Coal\n"a,1\n"b,2\nc,3\n', "row 2: a quote is not closed"),
+        ('Coal,id\n1,a\n2,"b\n3,c\n', "row 3: a quote is not closed"),
         ("", "is empty"),
     ],
 )
@@ -158,6 +160,30 @@ def test_a_missing_library_is_named_itself(solve, capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert solve("Coal\n1\n", "--scheduler", "unused") == 1
     assert capsys.readouterr().err.endswith("pip install distributed\n")
+
+
+def test_a_quoted_line_break_between_semicolons(solve):
+    assert solve('id;Coal\n"a\nb";1\nc;2\n')[2][:3] == ["c", "optimal", "8.0"]
+
+
+def test_a_row_of_formulas_without_values_is_not_taken_for_empty(solve, capsys):
+    book = pytest.importorskip("openpyxl").Workbook()
+    for row in (["Coal"], [1], [None], ["=A2*2"], [3]):
+        book.active.append(row)
+    book.active["A3"].number_format = "0.0"
+    book.save("in.xlsx")
+    assert main(["solve", "m.lp", "in.xlsx", "--out", "out.csv"]) == 1
+    assert "row 4, column 'Coal': '=A2*2' is not a number" in capsys.readouterr().err
+
+
+def test_ids_in_a_pandas_range_index_reach_gzipped_results(solve):
+    pandas, _ = pytest.importorskip("pandas"), pytest.importorskip("pyarrow")
+    index = pandas.RangeIndex(5, 9, 2, name="id")
+    pandas.DataFrame({"Coal": [1, 2]}, index=index).to_parquet("in.parquet")
+    assert main(["solve", "m.lp", "in.parquet", "--out", "out.csv.gz"]) == 0
+    assert pandas.read_csv("out.csv.gz")[["id", "objective"]].values.tolist() == [[5, 4], [7, 8]]
+    assert b"out.csv\0" in Path("out.csv.gz").read_bytes()
+    assert main(["solve", "m.lp", "in.parquet", "--out", "out.parquet.gz"]) == 1
 
 
 def test_the_sheet_is_found_or_asked_for(solve, capsys):

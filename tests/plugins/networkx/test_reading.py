@@ -78,6 +78,7 @@ def test_tntp_routes_do_not_pass_through_zones(tmp_path):
         ("a.gr", "p sp 9999999999 0", "the limit is"),
         ("a.tntp", "node X Y\n1 0 0\n", "use the _net file"),
         ("a.graphml", "<graphml", "as GraphML"),
+        ("a.graphml", "<?xml version='1.0' encoding='nope'?><graphml/>", "unknown encoding"),
     ],
 )
 def test_broken_files_are_refused(tmp_path, name, text, message):
