@@ -45,7 +45,8 @@ def load(model: Any) -> sc.LinearProblem:
     for field, mapping in maps.items():
         if mapping.inputs & missing:  # Each instance computes this field anew.
             numbers[field] = np.where(np.isnan(numbers[field]), 0.0, numbers[field])
-    problem, places = assemble(rows, variables, goal.sense, bounds.integer, numbers)
+    names = names_of(variables)
+    problem, places = assemble(rows, variables, names, goal.sense, bounds.integer, numbers)
 
     finite = frozenset[str]().union(*(maps[field].inputs for field in _FINITE_FIELDS))
     parameters = []

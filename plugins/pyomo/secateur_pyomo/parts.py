@@ -74,13 +74,18 @@ class Rows:
     """The constraints. Entries of the matrix are (row, variable's id, number or sum)."""
 
     def __init__(self, constraints: list[Any], expander: Expander) -> None:
-        self.constraints = constraints
+        self.constraints: list[Any] = []
+        self.names: list[str] = []
         self.fixed_entries: list[tuple[int, int, float]] = []
         self.varying_entries: list[tuple[int, int, Sum]] = []
         self.lower: list[Sum] = []
         self.upper: list[Sum] = []
         self.used: dict[int, Any] = {}
-        for row, constraint in enumerate(constraints):
+        self.extend(constraints, expander)
+
+    def extend(self, constraints: list[Any], expander: Expander) -> None:
+        """Add rows, with the expander that read the others."""
+        for row, constraint in enumerate(constraints, len(self.constraints)):
             lower, body, upper = constraint.to_bounded_expression()
             terms = expander.terms(body, constraint)
             constant = terms.pop(CONSTANT, {})
@@ -95,6 +100,8 @@ class Rows:
                     self.fixed_entries.append((row, key, number.get(ONE, 0.0)))
                 else:
                     self.varying_entries.append((row, key, number))
+        self.constraints = [*self.constraints, *constraints]  # Earlier solves hold the old list.
+        self.names += [constraint.name for constraint in constraints]
         expander.finish()
 
     @property
@@ -171,7 +178,12 @@ def columns_of(model: Any, rows: Rows, goal: Goal) -> list[Any]:
 
 
 def assemble(
-    rows: Rows, variables: Sequence[Any], sense: str, integer: Mask, numbers: dict[str, Floats]
+    rows: Rows,
+    variables: Sequence[Any],
+    names: list[str],
+    sense: str,
+    integer: Mask,
+    numbers: dict[str, Floats],
 ) -> tuple[sc.LinearProblem, tuple[Indices, Indices]]:
     """Return the problem with these numbers, and the places in it of `numbers["entries"]`."""
     column = {id(variable): index for index, variable in enumerate(variables)}
@@ -184,8 +196,8 @@ def assemble(
         integer=integer,
         sense=sense,
         offset=numbers["offset"].item(),
-        names=names_of(variables),
-        row_names=names_of(rows.constraints),
+        names=names,
+        row_names=_distinct(rows.names),
         **{name: numbers[name] for name in ("cost", "row_lower", "row_upper", "lower", "upper")},
     )
     count = len(rows.varying_entries)
@@ -194,9 +206,12 @@ def assemble(
 
 def names_of(components: Sequence[Any]) -> list[str]:
     """Return Pyomo's names. Components of different models may share one, and get a number."""
-    names, seen = [], Counter[str]()
-    for component in components:
-        name = component.name
+    return _distinct([component.name for component in components])
+
+
+def _distinct(names: list[str]) -> list[str]:
+    numbered, seen = [], Counter[str]()
+    for name in names:
         seen[name] += 1
-        names.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
-    return names
+        numbered.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
+    return numbered

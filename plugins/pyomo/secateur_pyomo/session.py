@@ -15,7 +15,7 @@ from secateur.problems.formulas import Layout, Sum, compile_sums
 
 from .attachment import Attachment
 from .expressions import Expander
-from .parts import Bounds, Goal, Rows, Survey, assemble, columns_of
+from .parts import Bounds, Goal, Rows, Survey, assemble, columns_of, names_of
 from .watching import Outline, Watch, read_values, same, watch_constraints, watch_expansion
 
 _FIXED = attrgetter("_fixed")
@@ -82,18 +82,17 @@ class Session(Attachment):
 
     def _follow(self, model: Any, outline: Outline | None) -> Outline:
         first = outline is None
+        constraints = [] if outline is None else outline.survey.constraints
         if outline is None or not outline.unchanged():
             outline = Outline(Survey(model))
         survey = outline.survey
-        new_rows = first or not (
-            same(survey.constraints, self.rows.constraints) and self._row_watch.unchanged()
-        )
+        rows_hold = not first and self._row_watch.unchanged()
+        new_rows = not (rows_hold and same(survey.constraints, constraints))
         new_goal = first or not (
             survey.objective is self.goal.objective and self._goal_watch.unchanged()
         )
         if new_rows:
-            self._read_rows(survey.constraints)
-        self.rows.constraints = survey.constraints
+            self._read_rows(survey.constraints, self.rows.constraints if rows_hold else [])
         if new_goal:
             self._read_goal(survey.objective)
         new_columns = first
@@ -101,6 +100,8 @@ class Session(Attachment):
             variables = columns_of(model, self.rows, self.goal)
             new_columns |= not same(variables, self.variables)
             self.variables = variables
+        if new_columns:
+            self._names = names_of(self.variables)
         if new_rows or new_columns:
             self._opened_for = ()
         if new_goal or new_columns:
@@ -110,9 +111,16 @@ class Session(Attachment):
             self._read_bounds()
         return outline
 
-    def _read_rows(self, constraints: list[Any]) -> None:
-        expander = Expander(live=True)
-        self.rows: Rows = Rows(constraints, expander)
+    def _read_rows(self, constraints: list[Any], unedited: list[Any]) -> None:
+        """Read the constraints: only the new ones if all others remain, as in a loop of cuts."""
+        known = set(map(id, unedited))
+        added = [constraint for constraint in constraints if id(constraint) not in known]
+        if not known or len(known) + len(added) != len(constraints):
+            self._row_expander = Expander(live=True)
+            self.rows: Rows = Rows(constraints, self._row_expander)
+        else:
+            self.rows.extend(added, self._row_expander)
+        expander = self._row_expander
         self._row_watch: Watch = watch_expansion(expander, watch_constraints(constraints))
         sums = {"row_lower": self.rows.lower, "row_upper": self.rows.upper}
         self._row_numbers = Numbers(expander, entries=self.rows.entries, **sums)
@@ -150,7 +158,9 @@ class Session(Attachment):
         duals: bool,
         log: bool,
     ) -> None:
-        problem, places = assemble(self.rows, self.variables, self.goal.sense, integer, numbers)
+        problem, places = assemble(
+            self.rows, self.variables, self._names, self.goal.sense, integer, numbers
+        )
         if self.rows.varying_entries:
             parameters = [*problem.parameters.values(), sc.Parameter("entries", numbers["entries"])]
             maps = {

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyomo.environ as pyo
 import pytest
+from pyomo.core.base.constraint import ConstraintData
 from pyomo.gdp import Disjunction
 from pyomo.opt import SolverResults, TerminationCondition
 from pyomo.repn.beta.matrix import compile_block_linear_constraints
@@ -337,3 +338,21 @@ def test_ctrl_c_stops_a_solve_and_leaves_the_model_alone(backend):
     command = [sys.executable, "-c", INTERRUPTED, backend]
     output = subprocess.check_output(command, text=True, timeout=90, cwd=Path(__file__).parents[2])
     assert "stopped at 0.0 then optimal" in output
+
+
+def test_a_loop_of_cuts_reads_each_constraint_once(monkeypatch):
+    model, read = edited_plant(), []
+    solve(model)
+    original = ConstraintData.to_bounded_expression
+    for day in (1, 3):
+        cut = model.cuts.add(model.rent * model.total[day] <= 2 * model.hours[day])
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                ConstraintData, "to_bounded_expression", lambda c: read.append(c) or original(c)
+            )
+            solve(model)
+        assert read.pop() is cut and not read
+        assert_solved(model, duals=True)
+    model.rent, model.total[1] = 6, 3 * model.make["tea", 1]
+    solve(model)
+    assert_solved(model, duals=True)
