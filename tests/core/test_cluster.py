@@ -141,6 +141,20 @@ def test_a_pruner_counts_and_saves_what_its_workers_learn(client, tmp_path):
     assert loaded.solve_batch(cost=costs).objective == pytest.approx(batch.objective)
 
 
+def test_an_examples_basis_travels_with_it(client):
+    problem = generate.transport(8, 8)
+    costs, memories = np.random.default_rng(0).random((20, 64)), [sc.Memory() for _ in range(20)]
+    solver = sc.Solver(problem, "highs", client=client)
+    first = solver.solve_instances(problem.instances({"cost": costs}), memories)
+    again = solver.solve_instances(problem.instances({"cost": costs[::-1]}), memories[::-1])
+    assert again.objective[::-1] == pytest.approx(first.objective)
+    assert first.work > 0 == again.work
+    for memory in memories:
+        memory.arrays["start"] = np.random.default_rng(0).permutation(memory.arrays["start"])
+    spoilt = solver.solve_instances(problem.instances({"cost": costs}), memories)
+    assert spoilt.objective == pytest.approx(first.objective)
+
+
 def test_the_problem_travels_once_and_solvers_stay_warm(client, tmp_path):
     solver = sc.Solver(*witness(tmp_path), client=client)
     for seed in range(4):

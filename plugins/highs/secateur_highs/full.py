@@ -14,7 +14,7 @@ from secateur.kernels import cost_unit, inner
 from secateur.problems.linear import LinearData
 from secateur.problems.parameters import Values
 
-from . import rays
+from . import rays, starts
 from .conflict import conflict_details
 from .model import Model, floats, model_for
 
@@ -46,8 +46,8 @@ class FullSolver:
         started = perf_counter()
         data, model = self.problem.data(values), self.model
         self._update(data)
-        if memory is not None and memory.scratch is not None:
-            model.start_from(memory.scratch)
+        if memory is not None and (basis := starts.remembered(memory, self.problem.A.shape)):
+            model.start_from(basis)
         status = model.run(time_limit)
         work = model.iterations
         if status is not Status.OPTIMAL:
@@ -57,7 +57,7 @@ class FullSolver:
         if status is not Status.OPTIMAL:
             return sc.Solution(status, work=work)
         if memory is not None and model.columns:
-            memory.scratch = model.highs.getBasis()
+            memory.scratch = starts.Start(model.highs.getBasis())
         found = model.highs.getSolution()
         x = floats(found.col_value)
         objective = inner(self._cost, x) * self._unit + float(data.offset)
