@@ -121,7 +121,8 @@ class SmoothedLayer(Layer):
                 self._smooth(values, gamma, examples[index].smoothed if examples else None)
             )
             if solves[-1].status not in USABLE:
-                raise SolveError(index, solves[-1].status, "the smoothed predictions")
+                what = f"the predictions, smoothed with gamma={gamma:g}"
+                raise SolveError(index, solves[-1].status, what)
 
         def backward(cotangent: Floats, names: Sequence[str]) -> list[Floats]:
             found = [

@@ -7,10 +7,16 @@ from scipy.sparse.linalg import splu
 from secateur.arrays import Array, Floats, Mask
 from secateur.kernels import kernel
 
-#: Added to the diagonal, so that redundant and empty rows need no special care.
+#: This share of the diagonal is added to it, so that redundant and empty rows need no special care.
 RIDGE = 1e-9
-#: Each round removes all but a share RIDGE / eigenvalue of the error that the ridge made.
+#: The same for rows that are nearly parallel, as columns of very different scales make them.
+FINE_RIDGE = 1e-20
+#: Each round removes all but a share ridge / eigenvalue of the error that the ridge made.
 REFINEMENTS = 3
+#: The ridge has left its mark if the last round still changes y by this share.
+SETTLED = 1e-5
+#: A row that is shorter than this on the free columns counts as empty.
+SHORT = 1e-10
 #: Up to this many tight rows, a dense factorisation is faster than setting up a sparse one.
 DENSE_UP_TO = 200
 
@@ -21,44 +27,67 @@ class Face:
     Args:
         A: The matrix by columns, with rows of length 1 or 0.
         damping: Shortens y in the directions that B hardly spans.
+        fine: Whether to tell nearly parallel rows from redundant ones, which takes longer.
+
+    Attributes:
+        settled: Whether the last `solve` was free of the ridge. If not, rows are nearly parallel,
+            or the sides contradict each other.
     """
 
-    def __init__(self, A: sparse.csc_array, tight: Mask, free: Mask, damping: float = 0.0) -> None:
-        ridge = RIDGE + damping
-        self._rows = tight.nonzero()[0]
-        self._dense = len(self._rows) <= DENSE_UP_TO
+    def __init__(
+        self, A: sparse.csc_array, tight: Mask, free: Mask, damping: float = 0.0, fine: bool = False
+    ) -> None:
+        self._rows, self.settled = tight.nonzero()[0], True
+        self._dense = len(self._rows) <= DENSE_UP_TO and not fine
         if self._dense:
-            self._factor = _cholesky(A.indptr, A.indices, A.data, tight, free, ridge)
+            self._factor, self._ridge = _cholesky(A.indptr, A.indices, A.data, tight, free, damping)
             return
-        # With a dense column B @ B.T would be dense, and this larger system is not.
+        # With a dense column B @ B.T would be dense, and this larger system is not. Its diagonal
+        # blocks multiply to the ridge, so a fine one need not be lost in rounding.
         B = A[:, free].tocsr()[self._rows]
-        corner = -ridge * sparse.eye_array(B.shape[0])
+        lengths = np.sqrt((B * B).sum(axis=1))
+        lengths[lengths <= SHORT] = 1.0
+        B.data /= lengths.repeat(np.diff(B.indptr))
+        self._ridge, weight = (FINE_RIDGE, FINE_RIDGE**0.5) if fine else (RIDGE, 1.0)
+        self._lengths, self._weight = lengths, weight
+        corner = sparse.diags_array(-(self._ridge + damping / lengths**2) / weight)
         system = sparse.block_array(
-            [[sparse.eye_array(B.shape[1]), B.T], [B, corner]], format="csc"
+            [[weight * sparse.eye_array(B.shape[1]), B.T], [B, corner]], format="csc"
         )
-        self._factor = splu(system, permc_spec="COLAMD", diag_pivot_thresh=0.01)
+        self._factor = splu(system, permc_spec="COLAMD", diag_pivot_thresh=1.0 if fine else 0.01)
 
     def solve(self, side: Floats) -> Floats:
         """Return y, which is zero outside the tight rows. Both have an entry for every row."""
         y = np.zeros(len(side))
         if self._dense:
-            _solve_refined(self._factor, self._rows, side, y)
+            self.settled = _solve_refined(self._factor, self._ridge, self._rows, side, y)
             return y
-        padded = np.zeros(self._factor.shape[0])
-        tail = slice(len(padded) - len(self._rows), None)
+        return self._solve_sparse(0.0, side[self._rows] / self._lengths, y)
+
+    def nearest(self, vector: Floats, rows: int) -> Floats:
+        """Return the y whose `B.T @ y` is nearest to a vector on the free columns. Needs `fine`."""
+        return self._solve_sparse(vector, 0.0, np.zeros(rows))
+
+    def _solve_sparse(self, vector: Floats | float, side: Floats | float, y: Floats) -> Floats:
+        padded, found = np.empty(self._factor.shape[0]), np.zeros(len(self._rows))
+        columns = len(padded) - len(found)
+        padded[:columns] = vector
         for _ in range(REFINEMENTS):
-            padded[tail] = -side[self._rows] - RIDGE * y[self._rows]
-            y[self._rows] = self._factor.solve(padded)[tail]
+            padded[columns:] = -(side + self._ridge * found) / self._weight
+            before, found = found, self._factor.solve(padded)[columns:]
+        self.settled = bool(abs(found - before).sum() <= SETTLED * abs(found).sum())
+        y[self._rows] = found / self._lengths
         return y
 
 
 @kernel
 def _cholesky(
-    start: Array, row: Array, value: Floats, tight: Mask, free: Mask, ridge: float
-) -> Floats:
+    start: Array, row: Array, value: Floats, tight: Mask, free: Mask, damping: float
+) -> tuple[Floats, Floats]:
+    """Return the upper factor, and each row's ridge."""
     slot = np.cumsum(tight) - 1
     size = tight.sum()
-    product = ridge * np.eye(size)
+    product, ridge = np.zeros((size, size)), np.empty(size)
     slots, entries = np.empty(size, np.int64), np.empty(size)
     for column in free.nonzero()[0]:
         count = 0
@@ -69,15 +98,20 @@ def _cholesky(
         for a in range(count):
             for b in range(count):
                 product[slots[a], slots[b]] += entries[a] * entries[b]
-    return np.linalg.cholesky(product).T.copy() if size else product  # type: ignore[return-value]
+    for i in range(size):
+        ridge[i] = RIDGE * (product[i, i] if product[i, i] > SHORT**2 else 1.0)
+        product[i, i] += ridge[i] + damping
+    return np.linalg.cholesky(product).T.copy() if size else product, ridge
 
 
 @kernel
-def _solve_refined(upper: Floats, rows: Array, side: Floats, y: Floats) -> None:
+def _solve_refined(upper: Floats, ridge: Floats, rows: Array, side: Floats, y: Floats) -> bool:
+    """Fill in y, and say whether it has settled."""
     work = np.zeros(len(rows))
     for _ in range(REFINEMENTS):
         for i in range(len(rows)):
-            work[i] = side[rows[i]] + RIDGE * work[i]
+            y[rows[i]] = work[i]
+            work[i] = side[rows[i]] + ridge[i] * work[i]
         for i in range(len(rows)):
             own = work[i] = work[i] / upper[i, i]
             line, rest = upper[i, i + 1 :], work[i + 1 :]
@@ -88,5 +122,9 @@ def _solve_refined(upper: Floats, rows: Array, side: Floats, y: Floats) -> None:
             for j in range(len(rest)):
                 total -= line[j] * rest[j]
             work[i] = total / upper[i, i]
+    change = size = 0.0
     for i in range(len(rows)):
+        change += ridge[i] * (work[i] - y[rows[i]]) ** 2
+        size += ridge[i] * work[i] ** 2
         y[rows[i]] = work[i]
+    return change <= SETTLED**2 * size

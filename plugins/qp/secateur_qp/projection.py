@@ -19,14 +19,19 @@ from .face import Face
 
 #: How far a row of length 1 may be off, plus rounding in proportion to the numbers involved.
 TOLERANCE, ROUNDING = 1e-9, 1e-13
+#: However large the point, rounding excuses no more than this share of x.
+COARSEST = 1e-6
 #: Corrections tried on a guess of the optimal face.
 CORRECTIONS = 16
 #: Keeps a row with few free columns from overshooting. It is scaled by the error, so it fades.
 DAMPING = 0.2
-#: PIQP first stops early, since that mostly shows the face, and polishing is exact.
-TOLERANCES = (1e-3, 1e-9)
+#: PIQP first stops early, since that mostly shows the face, and polishing is exact. It goes on to
+#: the next tolerance only where polishing fails.
+TOLERANCES = (1e-3, 1e-9, 1e-11, 1e-13)
 #: With fewer columns than this, dropping some saves less than building a smaller model costs.
 PRUNE_FROM = 1000
+#: Where x is smaller than this, it is measured in a smaller unit, so that tolerances stay relative.
+SMALL = 1e-2
 
 
 class Limits(NamedTuple):
@@ -57,15 +62,22 @@ class Projector:
 
     def project(self, point: Floats, limits: Limits, guess: Floats | None) -> Projection | Status:
         """Return the projection, or why there is none. `guess` holds multipliers to try first."""
-        self.iterations = 0
+        self.iterations, unit = 0, _unit(point, *limits)
+        if unit != 1:
+            point, limits = point / unit, Limits(*(limit / unit for limit in limits))
+            guess = None if guess is None else guess / unit
         found: Any = None if guess is None else self._polish(point, limits, guess)
         if found is None:
             found = self._solve(point, limits, guess)
         if isinstance(found, Projection):
             self._last = found
+            if unit != 1:
+                return found._replace(x=found.x * unit, y=found.y * unit)
         return found
 
-    def _polish(self, point: Floats, limits: Limits, y: Floats) -> Projection | None:
+    def _polish(
+        self, point: Floats, limits: Limits, y: Floats, fine: bool = False
+    ) -> Projection | None:
         """Return the exact projection, if it is on or next to the face that `y` points to."""
         damping = np.inf
         for _ in range(CORRECTIONS):
@@ -78,7 +90,7 @@ class Projector:
             if not np.isfinite(damping):
                 break
             damping *= damping > 1e-5
-            y = y + Face(self.A, tight, free, damping).solve(lack)
+            y = y + Face(self.A, tight, free, damping, fine).solve(lack)
         return None
 
     def _solve(self, point: Floats, limits: Limits, guess: Floats | None) -> Projection | Status:
@@ -86,15 +98,14 @@ class Projector:
         if (limits.lower > limits.upper).any() or (limits.row_lower > limits.row_upper).any():
             return Status.INFEASIBLE
         kept, rest = self._likely_free(point, limits, guess)
-        tolerances = iter(TOLERANCES)
-        tolerance = next(tolerances)
-        while True:
-            solved = self._run(point, limits, kept, rest, tolerance)
-            if isinstance(solved, Status):
-                if kept is None and tolerance == TOLERANCES[-1]:
-                    return solved
+        stage, unpolished = 0, None
+        while stage < len(TOLERANCES):
+            solved = self._run(point, limits, kept, rest, TOLERANCES[stage])
+            if solved is None:
+                if unpolished or (kept is None and stage):
+                    break
                 # Columns that were left out may make it feasible.
-                kept, tolerance = None, TOLERANCES[-1]
+                kept, stage = None, max(stage, 1)
                 continue
             x, y = solved
             if (found := self._polish(point, limits, y)) is not None:
@@ -103,10 +114,21 @@ class Projector:
             missing = np.clip(pulled, limits.lower, limits.upper) != rest
             if kept is not None and (missing & ~kept).any():
                 kept |= missing
-            elif tolerance == TOLERANCES[-1]:
-                return self._as_found(x, y, pulled, limits)
-            else:
-                tolerance = next(tolerances)
+                continue
+            if stage:
+                if (found := self._polish(point, limits, y, fine=True)) is not None:
+                    return found
+                unpolished = x, y, pulled
+            stage += 1
+        return self._as_found(*unpolished, limits) if unpolished else self._why_not(limits)
+
+    def _why_not(self, limits: Limits) -> Status:
+        """Ask an LP solver, since PIQP often runs out of iterations on an empty polyhedron."""
+        from scipy.optimize import Bounds, LinearConstraint, milp
+
+        rows = LinearConstraint(self.A, limits.row_lower, limits.row_upper)
+        ended = milp(np.zeros(self.A.shape[1]), constraints=rows, bounds=Bounds(*limits[2:]))
+        return Status.INFEASIBLE if ended.status == 2 else Status.FAILED
 
     def _likely_free(self, point: Floats, limits: Limits, guess: Floats | None) -> tuple[Any, Any]:
         """Return the columns to keep, or None for all; and the bound at which each other rests."""
@@ -123,7 +145,7 @@ class Projector:
 
     def _run(
         self, point: Floats, limits: Limits, kept: Mask | None, rest: Floats, tolerance: float
-    ) -> tuple[Floats, Floats] | Status:
+    ) -> tuple[Floats, Floats] | None:
         equal = limits.row_lower == limits.row_upper
         if kept is None and self._whole is not None and self._whole[0] is limits:
             solver = self._whole[1]
@@ -142,7 +164,7 @@ class Projector:
         ended, result = solver.solve(), solver.result
         self.iterations += result.info.iter
         if ended != piqp.PIQP_SOLVED:
-            return Status.INFEASIBLE if ended == piqp.PIQP_PRIMAL_INFEASIBLE else Status.FAILED
+            return None
         y = np.zeros(len(equal))
         y[equal], y[_inequalities(limits, equal)] = -result.y, result.z_l - result.z_u
         x = np.array(result.x if kept is None else rest)
@@ -182,6 +204,27 @@ def _new_solver(A: sparse.csc_array, point: Floats, limits: Limits, equal: Mask)
 
 
 @kernel
+def _unit(
+    point: Floats, row_lower: Floats, row_upper: Floats, lower: Floats, upper: Floats
+) -> float:
+    """Return 1, or a power of two near the size of x if the point or all the limits are small."""
+    pushed = widest = 0.0  # How far x is pushed from zero, and the largest finite limit.
+    for value in point:
+        pushed = max(pushed, abs(value))
+        if pushed >= SMALL:
+            break
+    for side, limits in enumerate((upper, lower, row_upper, row_lower)):
+        for limit in limits:
+            if np.isfinite(limit):
+                widest = max(widest, abs(limit))
+                pushed = max(pushed, limit if side % 2 else -limit)
+                if min(pushed, widest) >= SMALL:
+                    return 1.0
+    size = min(pushed, widest) or pushed
+    return 2.0 ** np.ceil(np.log2(size)) if 1e-100 < size < SMALL else 1.0
+
+
+@kernel
 def _judge(
     start: Array,
     row: Array,
@@ -200,6 +243,7 @@ def _judge(
     """
     x, free = np.empty(len(point)), np.empty(len(point), np.bool_)
     activity, largest = np.zeros(len(y)), 0.0
+    size = 1.0
     for j in range(len(x)):
         pulled = point[j]
         for entry in range(start[j], start[j + 1]):
@@ -209,11 +253,12 @@ def _judge(
         free[j] = lower[j] + slack < pulled < upper[j] - slack
         if free[j]:
             largest = max(largest, abs(point[j]) + abs(pulled))
+            size = max(size, abs(pulled))
         if x[j] != 0.0:
             for entry in range(start[j], start[j + 1]):
                 activity[row[entry]] += value[entry] * x[j]
     tight, kept, lack = np.empty(len(y), np.bool_), np.zeros(len(y)), np.empty(len(y))
-    error, dropped = 0.0, False
+    error, dropped, largest = 0.0, False, min(largest, size * COARSEST / ROUNDING)
     for i in range(len(y)):
         slack = TOLERANCE + ROUNDING * (largest + abs(activity[i]))
         pushed = activity[i] - y[i]

@@ -78,7 +78,11 @@ class Smoothing:
     ) -> Mapping[str, Floats]:
         """Split the cotangent into a part along the optimal face, and parts across its sides."""
         (x, y, tight, free), point, factor, values = solution.evidence
-        across = Face(self._projector.A, tight, free).solve(self._by_row @ (cotangent * free))
+        face = Face(self._projector.A, tight, free)
+        across = face.solve(self._by_row @ (cotangent * free))
+        if not face.settled:
+            face = Face(self._projector.A, tight, free, fine=True)
+            across = face.nearest(cotangent[free], len(y))
         rest = cotangent - self._transposed @ across
         along = rest * free
         if inner(along, along) <= FLAT**2 * inner(rest - cotangent, rest - cotangent):
