@@ -11,6 +11,7 @@ import numpy as np
 import pyomo.environ as pyo
 from pyomo.core.expr import LinearExpression, MonomialTermExpression
 from pyomo.opt import TerminationCondition as Ended
+from pyomo.solvers.plugins.solvers.persistent_solver import PersistentSolver
 
 import secateur as sc
 from secateur import Status
@@ -61,8 +62,7 @@ class PyomoBackend:
         terms = list(map(MonomialTermExpression, zip(model.cost.values(), self._x, strict=True)))
         model.objective = pyo.Objective(expr=LinearExpression([*terms, model.offset]))
         model.rows = pyo.Constraint(range(A.shape[0]))
-        if not self._integer:
-            model.dual = pyo.Suffix(direction=pyo.Suffix.IMPORT)
+        model.dual = pyo.Suffix(direction=pyo.Suffix.LOCAL if self._integer else pyo.Suffix.IMPORT)
         self._model = model
         self._empty = np.diff(A.indptr) == 0
         self._bounds = np.full((problem.size, 2), np.nan)
@@ -133,13 +133,22 @@ class PyomoBackend:
             return Ended.optimal if np.isfinite(best).all() else Ended.unbounded, None
         limit = {"timelimit": ceil(left)} if left < 2**31 else {}  # GLPK takes whole seconds.
         with _passing_on_interrupts():
-            results = self._solver.solve(
-                model, load_solutions=False, options=self._options, **limit
-            )
+            results = self._call(load_solutions=False, options=self._options, **limit)
         ended = results.solver.termination_condition
         if ended not in _OPTIMAL and perf_counter() >= deadline:
             ended = Ended.maxTimeLimit
         return ended, results
+
+    def _call(self, **arguments: Any) -> Any:
+        if isinstance(self._solver, PersistentSolver):  # These look for no edits.
+            self._solver.set_instance(self._model)
+        try:
+            return self._solver.solve(self._model, **arguments)
+        except NotImplementedError:  # Some interfaces fail if they are asked for duals.
+            if not self._model.dual.import_enabled():
+                raise
+            self._model.dual.direction = pyo.Suffix.LOCAL
+            return self._solver.solve(self._model, **arguments)
 
     def _diagnose(self, cost: Floats, deadline: float) -> Status:
         """Tell infeasible from unbounded, which solvers confuse, by a solve without costs."""
@@ -166,8 +175,7 @@ class PyomoBackend:
         """Return x. Variables that the solver never saw go to their best bound, or nearest zero."""
         for variable in self._x:
             variable.set_value(None)
-        if not self._integer:
-            self._model.dual.clear_all_values()
+        self._model.dual.clear_all_values()
         if results is not None:
             results.solver.status = pyo.SolverStatus.ok  # Or Pyomo logs a warning, or refuses.
             self._model.solutions.load_from(results)

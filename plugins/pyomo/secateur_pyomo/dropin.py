@@ -10,7 +10,7 @@ from pyomo.opt import OptSolver, SolverFactory, assert_optimal_termination
 
 import secateur as sc
 
-from .results import attach_solution, results_of
+from .results import attach_solution, note_loaded, results_of
 from .session import Session
 from .writing import imports, write
 
@@ -106,6 +106,7 @@ class SecateurSolver:
         if self.solution is None:
             raise sc.NoSolutionError("there is no solution to load")
         write(*self._places, self.solution)
+        note_loaded(self._places[0], self.solution)
 
     def set_options(self, options: Mapping[str, Any] | str) -> None:
         self.options.update(_parse(options) if isinstance(options, str) else options)

@@ -4,6 +4,7 @@ from math import inf
 from typing import Any
 
 from pyomo.core import SymbolMap, maximize, minimize
+from pyomo.core.base.PyomoModel import Model, ModelSolution
 from pyomo.opt import SolutionStatus, SolverResults, SolverStatus
 from pyomo.opt import TerminationCondition as Ended
 
@@ -91,6 +92,18 @@ def _bound_and_value(solution: sc.Solution, sign: float) -> tuple[float, float]:
     return solution.bound if "bound" in solution.details else -sign * inf, value
 
 
+def _status_of(solution: sc.Solution) -> Any:
+    return SolutionStatus.optimal if solution.status is Status.OPTIMAL else SolutionStatus.feasible
+
+
+def note_loaded(model: Any, solution: sc.Solution) -> None:
+    """Record a solution, or `model.solutions.store_to` stores nothing. It reads values itself."""
+    if isinstance(model, Model):
+        record = ModelSolution()
+        record.status = _status_of(solution)
+        model.solutions.solutions, model.solutions.index = [record], 0
+
+
 def attach_solution(results: Any, model: Any, session: Session, solution: sc.Solution) -> None:
     """Put the values into the results, for `model.solutions.load_from`."""
     variables, constraints = session.variables, session.rows.constraints
@@ -98,8 +111,7 @@ def attach_solution(results: Any, model: Any, session: Session, solution: sc.Sol
     components, symbols = [*variables, *constraints, *objectives], SymbolMap()
     symbols.addSymbols(zip(components, names_of(components), strict=True))
     record = results.solution.add()
-    exact = solution.status is Status.OPTIMAL
-    record.status = SolutionStatus.optimal if exact else SolutionStatus.feasible
+    record.status = _status_of(solution)
     bound, value = _bound_and_value(solution, session.pruner.problem.sign)
     record.gap = abs(value - bound)
 

@@ -1,4 +1,5 @@
 import shutil
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -12,9 +13,12 @@ from support import assert_right, cold_solve, insistent, random_lp
 needs_glpk = pytest.mark.skipif(not shutil.which("glpsol"), reason="needs glpsol (glpk-utils)")
 GLPK = "pyomo:glpk"
 BACKENDS = [pytest.param(GLPK, marks=needs_glpk), "pyomo:appsi_highs", "pyomo:highs"]
+needs_gurobi = pytest.mark.skipif(not find_spec("gurobipy"), reason="needs gurobipy")
+#: One gives no duals, and the other looks for no edits.
+OTHERS = ["pyomo:scip_direct", pytest.param("pyomo:gurobi_persistent", marks=needs_gurobi)]
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", [*BACKENDS, *OTHERS])
 @pytest.mark.parametrize("integer", [False, True])
 def test_random_problems_agree_with_scipy(backend, integer):
     random, statuses = np.random.default_rng(3), set()

@@ -356,3 +356,11 @@ def test_a_loop_of_cuts_reads_each_constraint_once(monkeypatch):
     model.rent, model.total[1] = 6, 3 * model.make["tea", 1]
     solve(model)
     assert_solved(model, duals=True)
+
+
+def test_stored_results_carry_the_values_to_another_model():
+    model, twin = plant(), plant()
+    results = solve(model)
+    model.solutions.store_to(results)
+    twin.solutions.load_from(pickle.loads(pickle.dumps(results)))
+    assert_solved(twin)
