@@ -3,6 +3,7 @@
 import argparse
 from itertools import compress
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..arrays import Floats
 from ..messages import choices
 from ..problems.base import Problem
 from . import model, tables
-from .predictor import Predictor, positions_of
+from .predictor import Known, Predictor, headings
 
 METHODS = {
     "spo+": "SPOPlus",
@@ -29,6 +30,7 @@ BASELINE = "two-stage"
 #: The last rows are the test data, and the same share of the rest picks the best epoch.
 HELD_OUT = 0.2
 MIN_ROWS = 10
+PICTURES = ".png", ".svg", ".pdf"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -56,21 +58,27 @@ def run(options: argparse.Namespace) -> None:
     tables.check_outputs(
         [options.out, options.plot], [Path(options.model).expanduser(), options.table]
     )
-    if options.hidden < 0 or options.epochs < 1:
-        raise ValueError("--hidden must be 0 or more, and --epochs 1 or more")
+    if options.hidden < 0 or min(options.epochs, options.seeds) < 1:
+        raise ValueError("--hidden must be 0 or more, and --epochs and --seeds 1 or more")
+    if options.plot and options.plot.suffix.lower() not in PICTURES:
+        raise ValueError(f"--plot must end in one of {', '.join(PICTURES)}, unlike {options.plot}")
     from .. import learn
 
     problem = model.problem_from(options)
-    features, outcomes, x, observed = _read(options, problem)
+    features, positions, x, observed, known = _read(options, problem)
     split = len(x) - round(HELD_OUT * len(x))
     centre, spread = x[:split].mean(axis=0), x[:split].std(axis=0)
     spread = np.where(spread > 1e-12 * np.abs(centre), spread, np.inf)  # Constants say nothing.
     x = (x - centre) / spread
 
     default = problem.parameter("cost").default
-    positions = positions_of(outcomes, problem)
+    outcomes = [problem.names[position] for position in positions]
     costs = np.tile(default, (len(x), 1))
     costs[:, positions] = observed
+    train, test = (
+        (x[rows], costs[rows], {name: values[rows] for name, values in known.items()})
+        for rows in (slice(split), slice(split, None))
+    )
 
     with model.connected(options) as client:
         solving = model.solver_arguments(options) | {"client": client}
@@ -81,8 +89,8 @@ def run(options: argparse.Namespace) -> None:
         results = learn.compare(
             lambda: _network(len(features), options.hidden, default, positions),
             methods,
-            (x[:split], costs[:split]),
-            (x[split:], costs[split:]),
+            train,
+            test,
             options.seeds,
             epochs=options.epochs,
             lr=options.lr,
@@ -105,34 +113,42 @@ def run(options: argparse.Namespace) -> None:
 
 def _read(
     options: argparse.Namespace, problem: Problem
-) -> tuple[list[str], list[str], Floats, Floats]:
-    """Return the names of the features and of the outcomes, and the numbers of each."""
-    variables, chosen = dict.fromkeys(problem.names), options.features or []
-    if clash := [name for name in chosen if name in variables]:
+) -> tuple[list[str], list[int], Floats, Floats, dict[str, Floats]]:
+    """Return the features' names, the costs' positions, the numbers of both, and what is known."""
+    problem.parameter("cost")  # Says so if the model has none.
+    (costs, others), chosen = headings(problem), options.features or []
+    if clash := [name for name in chosen if name in costs]:
         raise ValueError(f"{clash[0]!r} names a variable, so it cannot be a feature")
     table = tables.Table(
         options.table,
-        [*variables, *chosen],
+        dict.fromkeys([*costs, *others, *chosen]),
         others="skip" if chosen else "read",
         **tables.options_from(options),
     )
-    is_outcome = np.array([name in variables for name in table.columns])
-    outcomes, features = ([*compress(table.columns, flags)] for flags in (is_outcome, ~is_outcome))
+    is_outcome = [name in costs for name in table.columns]
+    is_feature = [name in chosen if chosen else name not in costs for name in table.columns]
+    features = [*compress(table.columns, is_feature)]
+    positions = [costs[name] for name in compress(table.columns, is_outcome)]
     if missing := [name for name in chosen if name not in features]:
         raise ValueError(f"{options.table} has no column {missing[0]!r}")
-    if not outcomes:
+    if not positions:
         raise ValueError(
-            f"{options.table}: no column is named after a variable: {choices('', variables)}"
+            f"{options.table}: no column is named after a variable: {choices('', problem.names)}"
         )
+    if len(set(positions)) < len(positions):
+        twice = problem.names[mode(positions)]
+        raise ValueError(f"{options.table}: two columns hold the cost of {twice!r}")
     if not features:
         raise ValueError(
             f"{options.table}: every column names a variable, so there are no features"
         )
+    known = Known(table, others, problem)
     chunks = [chunk.numbers for chunk in table.chunks()]
     if (count := sum(map(len, chunks))) < MIN_ROWS:
         raise ValueError(f"{options.table} has {count} rows; training needs {MIN_ROWS} or more")
     numbers = np.concatenate(chunks)
-    return features, outcomes, numbers[:, ~is_outcome], numbers[:, is_outcome]
+    x, observed = numbers[:, is_feature], numbers[:, is_outcome]
+    return features, positions, x, observed, known.values(numbers)
 
 
 def _network(features: int, hidden: int, default: Floats, positions: list[int]) -> Any:
