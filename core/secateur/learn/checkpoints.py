@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,7 +38,8 @@ def save(path: str | os.PathLike[str], run: "Run") -> None:
         "history/loss": np.array(run.history),
         "history/validation": np.array(run.history.validation),
     }
-    header = {"run": run.identity, "rates": [group["lr"] for group in optimizer["param_groups"]]}
+    rates = [group["lr"] for group in optimizer["param_groups"]]
+    header = {"run": run.identity, "settings": _settings(run.loss), "rates": rates}
     archive.write(path, _KIND, header, arrays)
 
 
@@ -47,6 +49,10 @@ def restore(path: str | os.PathLike[str], run: "Run") -> None:
     for aspect, value in run.identity.items():
         if header.get("run", {}).get(aspect) != value:
             raise ValueError(f"{path} is the checkpoint of a run with another {aspect}")
+    for name, value in _settings(run.loss).items():
+        # A setting that a later release added does not outdate a file.
+        if (saved := header.get("settings", {}).get(name, value)) != value:
+            raise ValueError(f"{path} is the checkpoint of a run with {name}={saved}, not {value}")
     groups: dict[str, dict[str, torch.Tensor]] = {"model": {}, "best": {}, "loss": {}}
     for key, array in arrays.items():
         group, _, name = key.partition("/")
@@ -81,8 +87,21 @@ def identity(run: "Run") -> dict[str, Any]:
     loss = run.loss
     return {
         "problem": archive.fingerprint(loss.oracle.problem) if isinstance(loss, Loss) else None,
-        "loss": type(getattr(loss, "layer", loss)).__name__,
+        "loss": getattr(loss, "__name__", type(getattr(loss, "layer", loss)).__name__),
         "model": {name: list(tensor.shape) for name, tensor in run.model.state_dict().items()},
         "data set": digest.hexdigest(),
+        "set of known parameters": sorted(run.data.known),
         **run.settings,
     }
+
+
+def _settings(loss: Any) -> dict[str, Any]:
+    """Return the target of one of our losses, and its public attributes that are plain values."""
+    if not isinstance(loss, Loss):
+        return {}
+    settings: dict[str, Any] = {"target": loss.oracle.target}
+    for module in loss.modules():
+        for name, value in vars(module).items():
+            if name[0] != "_" and name != "training" and isinstance(value, Real | str | None):
+                settings[name] = value.item() if isinstance(value, np.generic) else value
+    return settings

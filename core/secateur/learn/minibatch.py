@@ -28,7 +28,8 @@ class SolveError(ValueError):
         self.index, self.status, self._what = index, status, what
 
     def __str__(self) -> str:
-        return f"instance {self.index} has the status '{self.status}' under {self._what}"
+        advice = ": give the variables finite bounds" * (self.status == Status.UNBOUNDED)
+        return f"instance {self.index} has the status '{self.status}' under {self._what}{advice}"
 
 
 class Minibatch:

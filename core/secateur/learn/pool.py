@@ -18,7 +18,7 @@ class Pool(torch.nn.Module):
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self._size = size
+        self.pool_size = size
         self._load(np.empty((0, 0)))
 
     def _load(self, rows: Floats) -> None:
@@ -50,8 +50,8 @@ class Pool(torch.nn.Module):
 
     def trim(self) -> None:
         """Drop the oldest decisions, once there are many too many."""
-        if self._count > 1.25 * self._size:
-            self._load(self._rows[self._count - self._size : self._count].copy())
+        if self._count > 1.25 * self.pool_size:
+            self._load(self._rows[self._count - self.pool_size : self._count].copy())
 
     def offer(self, minibatch: Minibatch) -> tuple[Floats, Floats, Mask]:
         """Return all slopes and constants, and for each example which of them it may use."""

@@ -24,14 +24,17 @@ def suit_output_layer(
     There are none if the output does not grow with them, as after a sigmoid. With `move`, outputs
     that are far off the scale of the targets are first brought to it.
     """
-    layer = _last_layer(model, features)
-    if layer is None or model(features).numel() != targets.numel():
+    layers = _output_layers(model, features)
+    if not layers or model(features).numel() != targets.numel():
         return [], 1.0
-    weights = [weight for weight in layer.parameters(recurse=False) if weight.requires_grad]
     unit, varies = spread(targets), _varies(targets)
-    gain, linear = _gain(model, layer, weights, features)
+    gain, linear = _gain(model, layers, features)
+    if len(layers) > 1 and not linear:  # A gate multiplies, so the last one alone sets the scale.
+        layers = layers[-1:]
+        gain, linear = _gain(model, layers, features)
     if not gain or not (linear or unit > gain):  # A softplus is linear only on a large scale.
         return [], 1.0
+    weights = _weights(layers)
 
     def outputs() -> torch.Tensor:
         return model(features).reshape(targets.shape)
@@ -40,40 +43,59 @@ def suit_output_layer(
     if move and not wanted / FAR_OFF <= size <= wanted * FAR_OFF:
         for weight in weights:
             weight.mul_(0.5 * unit / (size or 1.0))
-        bias = getattr(layer, "bias", None)
-        if any(bias is weight for weight in weights):
-            assert bias is not None
-            residual = (targets - outputs())[:, varies] / gain
+        for layer in layers:
+            bias: Any = getattr(layer, "bias", None)
+            if not any(bias is weight for weight in weights):
+                continue
+            before = outputs()
+            residual = (targets - before)[:, varies] / gain
+            if len(layers) > 1:  # Each head has its own gain, and feeds only some outputs.
+                bias.add_(unit)
+                gains = (outputs() - before).mean(dim=0) / unit
+                bias.sub_(unit)
+                if not (fed := gains != 0).any():
+                    continue
+                residual = (targets - before)[:, fed] / gains[fed]
             bias.add_(residual.mean(0) if bias.shape == residual.shape[1:] else residual.mean())
     return weights, max(unit, abs(float((targets - outputs())[:, varies].mean()))) / abs(gain)
 
 
 def _gain(
-    model: torch.nn.Module, layer: torch.nn.Module, weights: list[Any], features: torch.Tensor
+    model: torch.nn.Module, layers: list[torch.nn.Module], features: torch.Tensor
 ) -> tuple[float, bool]:
-    """Return how far the model's output moves with the layer's, and if always in proportion."""
-    saved, latest, own, whole = [weight.clone() for weight in weights], [], [], []
+    """Return how far the model's output moves with the layers', and if always in proportion."""
+    weights = _weights(layers)
+    saved, own, whole = [weight.clone() for weight in weights], [], []
     directions = [torch.randn_like(weight) for weight in weights]
-    hook = layer.register_forward_hook(lambda _, __, output: latest.append(copy.deepcopy(output)))
+    latest: dict[torch.nn.Module, Any] = {}
+    hooks = [
+        layer.register_forward_hook(
+            lambda layer, _, output: latest.update({layer: copy.deepcopy(output)})
+        )
+        for layer in layers
+    ]
     try:
         for step in (0, 100, 200):
             for weight, value, direction in zip(weights, saved, directions, strict=True):
                 weight.copy_(value + step * direction)
             whole.append(model(features).double().flatten())
-            own.append(latest[-1])
+            if not all(map(torch.is_tensor, latest.values())):
+                return 0.0, False
+            own.append(torch.cat([output.double().flatten() for output in latest.values()]))
     finally:
-        hook.remove()
+        for hook in hooks:
+            hook.remove()
         for weight, value in zip(weights, saved, strict=True):
             weight.copy_(value)
     near, far = whole[1] - whole[0], whole[2] - whole[1]
-    if not torch.is_tensor(own[0]) or not 0 < _size(near) / 2 < _size(far) < 2 * _size(near):
+    if not 0 < _size(near) / 2 < _size(far) < 2 * _size(near):
         return 0.0, False
-    moved = (own[2] - own[1]).double().flatten()
+    moved = own[2] - own[1]
     flipped = len(moved) == len(far) and float(moved @ far) < -0.9 * len(far) * _size(
         moved
     ) * _size(far)
     gain = float(far.abs().max() / moved.abs().max()) * (-1 if flipped else 1)
-    return gain, _size(far - near) < 1e-3 * _size(far)
+    return gain, torch.equal(far, moved) or _size(far - near) < 1e-3 * _size(far)
 
 
 def _varies(targets: torch.Tensor) -> torch.Tensor:
@@ -82,20 +104,44 @@ def _varies(targets: torch.Tensor) -> torch.Tensor:
     return varies if varies.any() else ~varies
 
 
-def _last_layer(model: torch.nn.Module, features: torch.Tensor) -> torch.nn.Module | None:
-    """Return the last module with parameters of its own to finish a forward pass."""
-    finished: list[torch.nn.Module] = []
+def _output_layers(model: torch.nn.Module, features: torch.Tensor) -> list[torch.nn.Module]:
+    """Return the modules with parameters whose output reaches the model's through no other one.
+
+    They are in the order in which they finish. The last of all to finish is always among them.
+    """
+    finished: list[tuple[torch.nn.Module, Any]] = []
     hooks = [
-        module.register_forward_hook(lambda module, *_: finished.append(module))
+        module.register_forward_hook(
+            lambda module, _, output: finished.append((module, getattr(output, "grad_fn", None)))
+        )
         for module in model.modules()
-        if list(module.parameters(recurse=False)) and not isinstance(module, torch.jit.ScriptModule)
+        if _parameters(module) and not isinstance(module, torch.jit.ScriptModule)
     ]
     try:
-        model(features)
+        with torch.enable_grad():
+            pending: list[Any] = [getattr(model(features), "grad_fn", None)]
     finally:
         for hook in hooks:
             hook.remove()
-    return finished[-1] if finished else None
+    if not finished:
+        return []
+    made_by, seen = {node: module for module, node in finished}, {None}
+    while pending:
+        if (node := pending.pop()) not in seen:
+            seen.add(node)
+            if node not in made_by:
+                pending.extend(earlier for earlier, _ in node.next_functions)
+    last = finished[-1][0]
+    heads = [made_by[node] for _, node in finished if node is not None and node in seen]
+    return [*(head for head in dict.fromkeys(heads) if head is not last), last]
+
+
+def _parameters(layer: torch.nn.Module) -> list[torch.nn.Parameter]:
+    return list(layer.parameters(recurse=torch.nn.utils.parametrize.is_parametrized(layer)))
+
+
+def _weights(layers: list[torch.nn.Module]) -> list[torch.nn.Parameter]:
+    return [*dict.fromkeys(w for layer in layers for w in _parameters(layer) if w.requires_grad)]
 
 
 def _size(tensor: torch.Tensor) -> float:

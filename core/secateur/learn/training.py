@@ -1,14 +1,18 @@
 """A ready-made training loop."""
 
 import copy
+import math
+import operator
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import contextmanager
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.modules.batchnorm import _BatchNorm
 from tqdm import tqdm
 
 from . import checkpoints
@@ -16,6 +20,7 @@ from .data import Data
 from .evaluation import Judge
 from .layer import DecisionLoss, Layer
 from .loss import Loss
+from .method import positive
 from .minibatch import SolveError
 from .scaling import spread, suit_output_layer
 
@@ -32,13 +37,13 @@ class History(list[float]):
         best_epoch: The epoch whose weights the model has now, from 0; None without validation.
     """
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, losses: Iterable[float] = ()) -> None:
+        super().__init__(losses)
         self.validation: list[float] = []
 
     @property
     def best_epoch(self) -> int | None:
-        return int(np.argmin(self.validation)) if self.validation else None
+        return int(np.argmin(np.fmin(self.validation, np.inf))) if self.validation else None
 
 
 def fit(
@@ -77,6 +82,8 @@ def fit(
         checkpoint: A file that is written after each epoch, and resumed from if it exists.
         progress: Whether to show a progress bar. None shows one on a terminal.
     """
+    if isinstance(loss, type):
+        raise ValueError(f"loss must be an object, not the class: call {loss.__name__}(...)")
     loss = DecisionLoss(loss) if isinstance(loss, Layer) else loss
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     if not weights:
@@ -85,10 +92,17 @@ def fit(
         raise ValueError(
             f"epochs={epochs} must be 0 or more, and batch_size={batch_size} 1 or more"
         )
+    if not isinstance(seed, Integral) or seed < 0:
+        raise ValueError(f"seed must be a whole number, 0 or more, not {seed!r}")
+    batch_size, lr, seed = operator.index(batch_size), float(positive("lr", lr)), int(seed)
+    if targets is None and not isinstance(loss, Loss):
+        raise ValueError("a loss of torch needs targets")
     if patience is not None and validation is None:
         raise ValueError("patience needs validation data")
     problem = loss.oracle.problem if isinstance(loss, Loss) else None
     data = Data.checked(problem, weights[0], features, targets, known, decisions)
+    if isinstance(loss, Loss) and data.targets is not None:
+        loss.oracle.parameter.check_batch(data.targets.numpy())  # While its rows are in order.
     held_out: Data | None
     if isinstance(validation, tuple | list):
         held_out = Data.checked(problem, weights[0], *validation)
@@ -101,8 +115,8 @@ def fit(
         return History()
 
     cuda = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
-    with torch.random.fork_rng(devices=cuda), _modes_kept(model, loss):
-        resumes = checkpoint is not None and os.path.exists(checkpoint)
+    with torch.random.fork_rng(devices=cuda), torch.enable_grad(), _modes_kept(model, loss):
+        resumes = checkpoint is not None and os.path.exists(os.path.expanduser(checkpoint))
         if warm_start and not resumes:
             if data.targets is None:
                 raise ValueError("warm_start needs targets")
@@ -118,6 +132,7 @@ def fit(
                 progress=progress,
             )
         run = Run(model, loss, data, held_out, batch_size, lr, seed, resumes)
+        run.settings["warm_start"] = int(warm_start)
         if checkpoint is not None and resumes:
             checkpoints.restore(checkpoint, run)
         history, hidden = run.history, None if progress is None else not progress
@@ -171,15 +186,16 @@ class Run:
             outputs, factor = suit_output_layer(
                 model, probe.features, probe.targets.to(probe.features.device), not resumes
             )
-            if isinstance(loss, Loss):
-                loss.oracle.unit = unit
+        if isinstance(loss, Loss):
+            loss.oracle.unit = unit
         others = [
             w for w in model.parameters() if w.requires_grad and all(w is not o for o in outputs)
         ]
         groups = [{"params": outputs, "lr": lr * factor}, {"params": others, "lr": lr}]
         self.optimizer = torch.optim.Adam(
             [group for group in groups if group["params"]],
-            eps=max(1e-8 * min(unit, 1.0) ** 2, 1e-30),
+            # Below the gradients, which may scale like unit ** 2 or like 1 / unit.
+            eps=max(1e-8 * min(unit**2, 1.0, 1e3 / unit), 1e-30),
             fused=True,
         )
 
@@ -195,6 +211,12 @@ class Run:
             predicted, data.targets, decisions=data.decisions, keys=keys, known=data.known
         )
 
+    def _batches(self) -> list[torch.Tensor]:
+        batches = list(torch.randperm(len(self.data)).split(self._batch_size))
+        if len(batches[-1]) == 1 and any(isinstance(m, _BatchNorm) for m in self.model.modules()):
+            batches[-2:] = [torch.cat(batches[-2:])]  # One example has no statistics.
+        return batches
+
     def epoch(self) -> None:
         """Train on every example once, then validate."""
         # Seeding each epoch afresh leaves no random state for a checkpoint to hold.
@@ -203,17 +225,19 @@ class Run:
             if isinstance(module, torch.nn.Module):
                 module.train()
         total = 0.0
-        for rows in torch.randperm(len(self.data)).split(self._batch_size):
+        for rows in self._batches():
             try:
                 value = self._value(self.data.take(rows), rows)
             except SolveError as error:
                 raise SolveError(int(rows[error.index]), *error.args[1:]) from None
             value = value.mean() if value.ndim else value
+            if math.isnan(number := value.item()):
+                raise ValueError(f"the loss is NaN in epoch {len(self.history)}")
             self.optimizer.zero_grad()
             value.backward()
             self.optimizer.step()
             summed = getattr(self.loss, "reduction", None) == "sum"
-            total += value.item() * (1 if summed else len(rows))
+            total += number * (1 if summed else len(rows))
         self.history.append(total / len(self.data))
         if self.held_out is not None:
             self._validate(self.held_out)
@@ -221,11 +245,14 @@ class Run:
     @torch.no_grad()
     def _validate(self, data: Data) -> None:
         self.model.eval()
-        scores = (
-            self._judge.regret(self.model(data.features))
-            if self._judge
-            else self._value(data, None)
-        )
+        try:
+            if self._judge:
+                scores: Any = self._judge.regret(self.model(data.features))
+            else:
+                scores = self._value(data, None)
+        except SolveError as error:
+            index, status, what = error.args
+            raise SolveError(index, status, f"{what}, in the validation data") from None
         self.history.validation.append(float(scores.mean()))
         if self.history.best_epoch == len(self.history) - 1:
             self.best_weights = copy.deepcopy(self.model.state_dict())
@@ -233,9 +260,9 @@ class Run:
     def out_of(self, patience: int | None) -> bool:
         """Whether the best epoch lies `patience` or more behind."""
         best = self.history.best_epoch
-        return (
-            patience is not None and best is not None and len(self.history) - 1 - best >= patience
-        )
+        if patience is None or best is None:
+            return False
+        return len(self.history) - 1 - best >= max(patience, 1)
 
 
 def _seed(*numbers: int) -> None:
