@@ -1,4 +1,5 @@
 import csv
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -41,6 +42,35 @@ def test_a_saved_predictor_makes_the_right_decisions_on_new_rows(history, capsys
     assert float(monday["objective"]) == pytest.approx(540, rel=0.15)
 
 
+def test_a_predictor_of_format_1_still_decides(history):
+    predictor = str(Path(__file__).with_name("format-1.predictor"))
+    assert main(["solve", "m.lp", "new.csv", "--predictor", predictor, "--out", "out.csv"]) == 0
+    monday, tuesday = csv.DictReader((history / "out.csv").read_text().splitlines())
+    # Its hidden units are relu(kelvin - 280) and load / 1000.
+    assert (monday["Coal"], tuesday["Gas"]) == ("1.0", "1.0")
+    assert [float(row["objective"]) for row in (monday, tuesday)] == pytest.approx([540, 521])
+
+
+@pytest.mark.parametrize("extra", [[], ["--features", "kelvin", "load"]])
+def test_headings_mean_what_they_do_in_scenarios(history, capsys, extra):
+    header, *rows = (history / "past.csv").read_text().splitlines()
+    lines = [header.replace("Gas", "Cost: gas") + ",rhs:d", *(row + ",4" for row in rows)]
+    (history / "past.csv").write_text("\n".join(lines))
+    (history / "new.csv").write_text("load,kelvin,RHS:d,Gas\n40000,265,3,\n50000,295,7,\n")
+    train = ["train", "m.lp", "past.csv", "--out", "p", "--seeds", "1", "--epochs", "9", *extra]
+    assert main(train) == 0
+    assert "2 costs from the features kelvin, load" in capsys.readouterr().out
+    assert main(["solve", "m.lp", "new.csv", "--predictor", "p", "--out", "out.csv"]) == 0
+    cold, warm = csv.DictReader((history / "out.csv").read_text().splitlines())
+    assert (cold["Coal"], warm["Gas"]) == ("3.0", "7.0")
+
+    (history / "past.csv").write_text(
+        "\n".join(lines).replace("rhs:d", "upper:Oil").replace(",4\n", ",-1\n")
+    )
+    assert main(train) == 1
+    assert "infeasible" in capsys.readouterr().err
+
+
 def test_mistakes_are_named(history, capsys):
     def message(*arguments):
         assert main(arguments) == 1
@@ -48,6 +78,7 @@ def test_mistakes_are_named(history, capsys):
 
     train = "train", "m.lp", "past.csv", "--epochs", "1", "--seeds", "1"
     assert "overwrite an input" in message(*train, "--out", "past.csv")
+    assert "--plot must end in" in message(*train, "--out", "p", "--plot", "r.xyz")
     assert "no column 'wind'" in message(*train, "--out", "p", "--features", "wind")
     assert "no column is named after a variable" in message(
         "train", "m.lp", "new.csv", "--out", "p"

@@ -1,4 +1,6 @@
 import copy
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -46,6 +48,69 @@ def test_a_positive_output_layer_reaches_large_targets():
     model = network(GRID.size, torch.nn.Softplus())
     learn.fit(model, torch.nn.MSELoss(), FEATURES[TRAIN], 1e4 * COSTS[TRAIN])
     assert np.mean((predict(model) / 1e4 - COSTS[TEST]) ** 2) < 0.3 * COSTS.var()
+
+
+class Heads(torch.nn.Module):
+    """A layer for each output, or two whose outputs are added."""
+
+    def __init__(self, added):
+        super().__init__()
+        widths = [GRID.size] * 2 if added else [1] * GRID.size
+        self.heads = torch.nn.ModuleList(torch.nn.Linear(5, width) for width in widths)
+        self.join = sum if added else torch.hstack
+
+    def forward(self, features):
+        return self.join([head(features) for head in self.heads])
+
+
+@pytest.mark.parametrize(
+    "make_model",
+    [
+        lambda: Heads(added=False),
+        lambda: Heads(added=True),
+        lambda: torch.nn.utils.parametrizations.weight_norm(torch.nn.Linear(5, GRID.size)),
+    ],
+)
+@pytest.mark.parametrize("scale", [1e-4, 1e4])
+def test_every_output_layer_reaches_the_targets_scale(make_model, scale):
+    torch.manual_seed(0)
+    model = make_model()
+    learn.fit(model, learn.TwoStage(GRID), FEATURES[TRAIN], scale * COSTS[TRAIN], epochs=12)
+    assert np.mean((predict(model) / scale - COSTS[TEST]) ** 2) < 0.4 * COSTS.var()
+
+
+def test_a_loss_whose_gradient_shrinks_with_the_targets_still_trains():
+    model = network()
+    learn.fit(model, learn.ListwiseRanking(GRID), FEATURES[TRAIN], 1e10 * COSTS[TRAIN], epochs=6)
+    assert learn.regret(GRID, predict(model), COSTS[TEST], normalize=True).mean() < 0.1
+
+
+def test_batch_norm_never_gets_a_last_batch_of_one():
+    norm = torch.nn.BatchNorm1d(5)
+    learn.fit(
+        torch.nn.Sequential(norm, network()), learn.SPOPlus(GRID), FEATURES[:65], COSTS[:65], 1
+    )
+    assert norm.num_batches_tracked == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"lr": -1}, "lr must be a positive"),
+        ({"seed": None}, "seed must be a whole"),
+        ({"loss": learn.SPOPlus}, "not the class"),
+        ({"loss": lambda predicted, true: (predicted - true).sqrt()}, "the loss is NaN"),
+        ({"loss": torch.nn.MSELoss(), "targets": None, "decisions": COSTS}, "needs targets"),
+        (
+            {"validation": (FEATURES[:2], COSTS[:2], {"row_lower": [[1], [99]]})},
+            "instance 1 has the status 'infeasible' .* in the validation data",
+        ),
+    ],
+)
+def test_mistakes_in_fit_are_named(arguments, message):
+    loss = learn.TwoStage(sc.LinearProblem(np.ones(24), np.ones((1, 24)), 1, upper=1))
+    with pytest.raises(ValueError, match=message):
+        learn.fit(network(), **{"loss": loss, "features": FEATURES, "targets": COSTS} | arguments)
 
 
 def test_early_stopping_restores_the_best_weights():
@@ -138,6 +203,50 @@ def test_another_runs_checkpoint_is_refused(tmp_path):
     path.write_bytes(saved[:-100])
     with pytest.raises(ValueError, match="truncated"):
         learn.fit(model, learn.SPOPlus(GRID), FEATURES, COSTS, 2, checkpoint=path)
+
+
+def test_a_checkpoint_under_the_home_folder_resumes_only_with_its_settings(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+    def run(sigma, **arguments):
+        loss, data = learn.FenchelYoung(GRID, sigma), (FEATURES[:20], COSTS[:20])
+        return learn.fit(
+            network(), loss, *data, 1, seed=np.int64(1), checkpoint="~/run", **arguments
+        )
+
+    assert run(np.float32(1)) == run(1)
+    with pytest.raises(ValueError, match=r"sigma=1\.0, not 2"):
+        run(2)
+    with pytest.raises(ValueError, match="another warm_start"):
+        run(1, warm_start=2)
+
+
+def small_run(epochs, checkpoint):
+    """The run whose first two epochs `format-1.checkpoint` holds."""
+    problem = sc.LinearProblem([1, 1, 1], [[1, 1, 1]], 1, 1)
+    features = np.arange(24).reshape(12, 2) % 7 - 3.0
+    costs = features @ [[1, -1, 0], [0, 0.5, -1]] + [9, 9.25, 9.125]
+    model = torch.nn.Linear(2, 3).double()
+    model.load_state_dict({"weight": -torch.eye(3, 2), "bias": torch.full((3,), 9.0)})
+    # One batch an epoch, so that nothing depends on torch's random numbers.
+    history = learn.fit(
+        model,
+        learn.ListwiseRanking(problem),
+        features,
+        costs,
+        epochs,
+        validation=0.25,
+        checkpoint=checkpoint,
+    )
+    return model, history
+
+
+def test_a_checkpoint_of_format_1_still_resumes(tmp_path):
+    path = shutil.copy(Path(__file__).with_name("format-1.checkpoint"), tmp_path)
+    assert len(small_run(1, path)[1]) == 2
+    (resumed, history), (unbroken, expected) = small_run(5, path), small_run(5, tmp_path / "new")
+    assert history == pytest.approx(expected) and history[4] < history[2]
+    torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict())
 
 
 def test_compare_ranks_methods_and_plots_them(tmp_path):
