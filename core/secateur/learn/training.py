@@ -177,10 +177,13 @@ class Run:
 
         outputs: list[torch.nn.Parameter] = []
         unit = factor = 1.0
-        if data.targets is not None:
+        model.eval()
+        _seed(seed)
+        if data.targets is None:
+            with torch.no_grad():
+                model(data.features[:batch_size])  # Lazy layers get their shapes.
+        else:
             unit = spread(data.targets)
-            model.eval()
-            _seed(seed)
             probe = data.take(torch.randperm(len(data))[:_PROBE])
             assert probe.targets is not None
             outputs, factor = suit_output_layer(
@@ -248,6 +251,10 @@ class Run:
         try:
             if self._judge:
                 scores: Any = self._judge.regret(self.model(data.features))
+            elif isinstance(self.loss, Loss):
+                state = copy.deepcopy(self.loss.state_dict())
+                scores = self._value(data, None)
+                self.loss.load_state_dict(state)  # A pool must not keep held-out decisions.
             else:
                 scores = self._value(data, None)
         except SolveError as error:

@@ -85,6 +85,19 @@ def test_a_loss_whose_gradient_shrinks_with_the_targets_still_trains():
     assert learn.regret(GRID, predict(model), COSTS[TEST], normalize=True).mean() < 0.1
 
 
+def test_imitation_learns_nothing_from_its_validation_data_and_resumes(tmp_path):
+    decisions = sc.Solver(GRID).solve_batch(cost=COSTS[:40]).x
+
+    def run(rows, epochs, **arguments):
+        model, loss = torch.nn.LazyLinear(GRID.size), learn.NCE(GRID)
+        return learn.fit(
+            model, loss, FEATURES[:rows], epochs=epochs, decisions=decisions[:rows], **arguments
+        )
+
+    run(40, 1, validation=0.9, checkpoint=tmp_path / "run")
+    assert run(40, 3, validation=0.9, checkpoint=tmp_path / "run") == run(4, 3)
+
+
 def test_batch_norm_never_gets_a_last_batch_of_one():
     norm = torch.nn.BatchNorm1d(5)
     learn.fit(
