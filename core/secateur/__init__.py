@@ -3,6 +3,7 @@
 from .hookspecs import Offer, Outlook, Settings, hookimpl
 from .loading import load
 from .plugins import PluginError, Plugins, require
+from .problems.affine import AffineMap
 from .problems.base import Problem
 from .problems.influence import Influence
 from .problems.linear import LinearProblem
@@ -17,6 +18,7 @@ from .solution import Batch, NoSolutionError, Solution, Status
 from .solver import Solver
 
 __all__ = [
+    "AffineMap",
     "Batch",
     "Coverage",
     "FacilityLocation",

@@ -10,7 +10,7 @@ from .. import archive
 from ..arrays import Floats
 from ..problems.base import Problem
 from ..problems.parameters import Values
-from .scenarios import Target, _targets
+from .scenarios import Target, targets_of
 from .tables import Table
 
 _KIND = "predictor"
@@ -59,7 +59,7 @@ def positions_of(variables: list[str], problem: Problem) -> list[int]:
 
 def headings(problem: Problem) -> tuple[dict[str, int], dict[str, Target]]:
     """Return the position of the cost that each heading names; and what the other headings set."""
-    targets = dict(_targets(problem))
+    targets = dict(targets_of(problem))
     costs = {heading: entry for heading, (names, entry) in targets.items() if names == ("cost",)}
     return costs, {heading: targets[heading] for heading in targets if heading not in costs}
 

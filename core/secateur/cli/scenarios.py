@@ -22,7 +22,7 @@ class Scenarios:
     """The rows of a table, as values for a problem's parameters. `options` are a `Table`'s."""
 
     def __init__(self, path: Path, problem: Problem, **options: Any) -> None:
-        targets = dict(_targets(problem))
+        targets = dict(targets_of(problem))
         self.table = Table(path, targets, infinite=True, **options)
         self._problem = problem
         columns: dict[str, dict[int, int]] = defaultdict(dict)
@@ -75,7 +75,7 @@ class Scenarios:
         return values
 
 
-def _targets(problem: Problem) -> Iterator[tuple[str, Target]]:
+def targets_of(problem: Problem) -> Iterator[tuple[str, Target]]:
     """Yield each heading that a column may have. Where two are spelt alike, the later counts."""
     parameters = {n: p for n, p in problem.parameters.items() if not is_sparse(p.default)}
     for name, parameter in parameters.items():

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, read_only
+from ..arrays import Floats, Indices, read_only
 from ..problems.base import Problem
 from ..problems.linear import LinearProblem
 from ..problems.path import ShortestPath
@@ -36,22 +36,38 @@ class CaVE(Loss):
         linear: Any = problem
         if isinstance(problem, ShortestPath) and problem.directed:
             linear, self._columns = problem.as_linear(), problem.arcs.edge
-        if not isinstance(linear, LinearProblem) or not linear.rigid:
-            raise ValueError(
-                f"CaVE needs fixed, explicit rows or a directed graph, not {problem!r}"
-            )
-        self._linear = linear
+        if not isinstance(linear, LinearProblem):
+            raise ValueError(f"CaVE needs explicit rows or a directed graph, not {problem!r}")
+        self._linear, self._structure = linear, b""
+        self._use(linear)
+
+    def _use(self, linear: LinearProblem) -> None:
+        """Take the cones' normals from this problem's matrix."""
         norms = np.sqrt((linear.A * linear.A).sum(axis=1))
         self._normals = (linear.A * (1 / np.where(norms > 0, norms, 1))[:, None]).T.tocsr()
         self._cone = LinearProblem(0.0, linear.A)
         self._projector = Smoother(self._cone, None, self.oracle.solver_arguments.get("plugins"))
 
     def evaluate(self, minibatch: Minibatch) -> tuple[Floats, Floats]:
-        linear, x = self._linear, minibatch.best[:, self._columns]
-        values = minibatch.at(minibatch.predicted).merged() | {
-            self.oracle.target: minibatch.predicted
-        }
-        data, activity = linear.data(values), (linear.A @ x.T).T
+        linear = self._linear
+        if linear.rigid:
+            return self._align(minibatch, np.arange(len(minibatch)))
+        parts = []
+        for row, values in enumerate(minibatch.at(minibatch.predicted)):
+            structure = linear.structure(values)
+            if structure.tobytes() != self._structure:
+                self._use(linear.with_structure(structure))
+                self._structure = structure.tobytes()
+            parts.append(self._align(minibatch, np.array([row])))
+        losses, gradients = zip(*parts, strict=True)
+        return np.concatenate(losses), np.concatenate(gradients)
+
+    def _align(self, minibatch: Minibatch, rows: Indices) -> tuple[Floats, Floats]:
+        """Evaluate some examples, which share the matrix in use."""
+        linear, predicted = self._linear, minibatch.predicted[rows]
+        x = minibatch.best[rows][:, self._columns]
+        values = minibatch.at(predicted, rows).merged() | {self.oracle.target: predicted}
+        data, activity = linear.data(values), (self._cone.A @ x.T).T
         tight = {
             "row_lower": activity <= data.row_lower + TIGHT,
             "row_upper": activity >= data.row_upper - TIGHT,
@@ -60,17 +76,17 @@ class CaVE(Loss):
         }
         length = _lengths(data.cost)
         direction = -linear.sign * data.cost / length
-        goal = _unit(direction - self._feasible_part(minibatch, direction, tight))
+        goal = _unit(direction - self._feasible_part(minibatch, rows, direction, tight))
         if self.inner:
-            rows = 1.0 * tight["row_upper"] - tight["row_lower"]
-            middle = (self._normals @ rows.T).T + tight["upper"] - tight["lower"]
+            sides = 1.0 * tight["row_upper"] - tight["row_lower"]
+            middle = (self._normals @ sides.T).T + tight["upper"] - tight["lower"]
             goal = _unit((1 - self.inner) * goal + self.inner * _unit(middle))
         cosine = row_dots(direction, goal)
         by_cost = linear.sign * (goal - cosine[:, None] * direction) / length
         return 1 - cosine, linear.pull_back(self.oracle.target, {"cost": by_cost}, values)
 
     def _feasible_part(
-        self, minibatch: Minibatch, direction: Floats, tight: dict[str, Any]
+        self, minibatch: Minibatch, rows: Indices, direction: Floats, tight: dict[str, Any]
     ) -> Floats:
         """Project each direction onto the feasible moves. What is left lies in the cone."""
         limits = {
@@ -79,7 +95,7 @@ class CaVE(Loss):
         }
         cones = self._cone.instances({}, limits | {"cost": read_only(-direction)})
         examples, moves = minibatch.examples, []
-        for index, values in enumerate(cones):
+        for index, values in zip(rows.tolist(), cones, strict=True):
             solve = self._projector.solve(
                 values, 0.5, examples[index].smoothed if examples else None
             )

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from scipy import sparse
 
 import secateur as sc
 from secateur import generate, learn
@@ -198,3 +199,15 @@ def test_the_budget_bounds_what_is_kept():
     for true in torch.rand(20, 50, GRID.size):
         assert loss(true, true) == pytest.approx(0, abs=1e-5)
     assert 0 < len(loss.oracle.examples) < 50
+
+
+def test_cave_follows_parameters_in_the_matrix():
+    entries = {"entries": sc.AffineMap(np.zeros(6), {"size": sparse.eye_array(6)})}
+    maps = entries | {"cost": sc.AffineMap(np.zeros(6), {"cost": sparse.eye_array(6)})}
+    parameters = sc.Parameter("cost", np.ones(6)), sc.Parameter("size", np.ones(6))
+    problem = PICK_TWO.with_parameters(parameters, maps, (np.zeros(6, int), np.arange(6)))
+    predicted, true, sizes = 0.5 + np.random.default_rng(0).random((3, 4, 6))
+    found = learn.CaVE(problem, reduction="none")(predicted, true, size=sizes)
+    for value, guess, cost, size in zip(found, predicted, true, sizes, strict=True):
+        plain = sc.LinearProblem(1, [size], 2, 2, upper=1, sense="max")
+        assert value == pytest.approx(learn.CaVE(plain)(guess, cost)) and value > 0
