@@ -11,8 +11,15 @@ TOLERANCE = 1e-7
 ROUNDING = 1e-11
 #: The solutions that one training example keeps.
 PER_EXAMPLE = 3
+#: A solver keeps as many as hold this many numbers, rows' activities included, within these limits.
+POOL_NUMBERS, POOL_LEAST, POOL_MOST = 2**17, 4, 1024
 
 _KEY = "incumbents"
+
+
+def pool_size(problem: LinearProblem) -> int:
+    """Return how many solutions to keep for a stream of instances."""
+    return min(max(POOL_NUMBERS // sum(problem.A.shape), POOL_LEAST), POOL_MOST)
 
 
 def remember(memory: Memory, x: Floats, most: int = PER_EXAMPLE) -> None:
@@ -21,9 +28,9 @@ def remember(memory: Memory, x: Floats, most: int = PER_EXAMPLE) -> None:
     memory.arrays[_KEY] = np.vstack((x, known[(known != x).any(axis=1)][: most - 1]))
 
 
-def best(problem: LinearProblem, data: LinearData, memory: Memory) -> Floats | None:
-    """Return the memory's best solution that is feasible for this instance, if there is one."""
-    known = _known(memory, problem.size)
+def best(problem: LinearProblem, data: LinearData, *memories: Memory) -> Floats | None:
+    """Return the memories' best solution that is feasible for this instance, if there is one."""
+    known = np.concatenate([_known(memory, problem.size) for memory in memories])
     if not len(known):
         return None
     order = np.argsort(problem.sign * (known @ data.cost), kind="stable")

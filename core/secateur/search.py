@@ -81,6 +81,7 @@ class Search(ABC):
         self._race, self._timed = Race(len(tactics)), timed
         self._spent = 0.0
         self._strict = False
+        self._pool = Memory()
         self._magnitudes = abs(problem.A)
         cost_unit(problem.defaults.cost)  # Compile it now, not within a time limit.
 
@@ -111,7 +112,7 @@ class Search(ABC):
         # A relative gap counts the offset. One that dwarfs the costs would only drown them.
         shift = offset / unit if abs(offset / unit) < 1e9 else 0.0
         self.load(given._replace(offset=np.array(shift)))
-        start = None if memory is None else incumbents.best(problem, data, memory)
+        start = incumbents.best(problem, data, *filter(None, (memory, self._pool)))
         outcome = self._checked_search(data, start, deadline)
         status, x = outcome.status, outcome.x
         if status is Status.UNBOUNDED:
@@ -128,6 +129,7 @@ class Search(ABC):
             return Solution(status, work=work, bound=bound)
         if status is Status.OPTIMAL and not closed(outcome.gap, float(given.cost @ x)):
             status = Status.APPROXIMATE
+        incumbents.remember(self._pool, x, incumbents.pool_size(problem))
         if memory is not None:
             incumbents.remember(memory, x)
         return Solution(status, float(data.cost @ x) + offset, x, work, bound=bound)

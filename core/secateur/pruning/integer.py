@@ -26,8 +26,6 @@ from . import rows
 from .fixing import DualBound
 from .memory import Memory
 
-#: The solutions remembered: as many as hold this many numbers, within these limits.
-POOL_NUMBERS, POOL_LEAST, POOL_MOST = 2**17, 4, 1024
 #: Rows are left out only with this many in all, and for each column. A repair is a whole search.
 LAZY_ROWS, LAZY_ROWS_PER_COLUMN = 200, 5
 #: Columns are held without proof only if at most this share of the unproved ones stays free.
@@ -91,7 +89,7 @@ class IntegerPruning:
         m, n = problem.A.shape
         self._lazy = m >= max(LAZY_ROWS, LAZY_ROWS_PER_COLUMN * n)
         self._all_rows = np.arange(m)
-        self._pool = min(max(POOL_NUMBERS // n, POOL_LEAST), POOL_MOST)
+        self._pool = incumbents.pool_size(problem)
         self._attempt: Attempt | None = None
 
     @cached_property

@@ -18,7 +18,6 @@ from .model import Model, floats, model_for
 
 _NO_HEURISTICS = {
     "mip_heuristic_effort": 0.0,
-    "mip_heuristic_run_feasibility_jump": False,
     "mip_heuristic_run_rins": False,
     "mip_heuristic_run_rens": False,
     "mip_heuristic_run_root_reduced_cost": False,
@@ -36,6 +35,7 @@ TACTICS = (
     Tactic(_NO_RESTARTS, per_run=200, per_iteration=1.0),
 )
 _NODE_LIMIT, _NO_NODE_LIMIT = "mip_max_nodes", 2**31 - 1
+_JUMP = "mip_heuristic_run_feasibility_jump"
 _FEASIBLE = 2
 
 
@@ -47,6 +47,7 @@ class HighsSearch(Search):
         super().__init__(problem, TACTICS[:1] if _NODE_LIMIT in users else TACTICS, settings.timed)
         self._model = model_for(problem, {"mip_rel_gap": settings.gap, "mip_abs_gap": 0.0}, users)
         self._usual = {name: self._model.highs.getOptionValue(name)[1] for name in _NO_RESTARTS}
+        self._has_run = False
 
     @cached_property
     def model(self) -> Model:
@@ -75,6 +76,9 @@ class HighsSearch(Search):
         model, highs = self.model, self.model.highs
         if _NODE_LIMIT not in self._users:
             model.set_option(_NODE_LIMIT, min(nodes or _NO_NODE_LIMIT, _NO_NODE_LIMIT))
+        if _JUMP not in self._users:  # It finds a first point, at the cost of a small search.
+            model.set_option(_JUMP, start is None and (seconds < inf or not self._has_run))
+        self._has_run = True
         highs.clearSolver()
         if start is not None:
             highs.setSolution(len(start), np.arange(len(start), dtype=np.int32), start)
