@@ -1,5 +1,7 @@
 """Earlier solutions of a MIP, kept in a memory as starting points for later instances."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from .arrays import Floats, Mask
@@ -14,7 +16,22 @@ PER_EXAMPLE = 3
 #: A solver keeps as many as hold this many numbers, rows' activities included, within these limits.
 POOL_NUMBERS, POOL_LEAST, POOL_MOST = 2**17, 4, 1024
 
+#: A row whose entries are all below this has its tolerance in proportion to them.
+TINY_ROW = 1e-2
+
 _KEY = "incumbents"
+_ROW_UNITS: WeakKeyDictionary[LinearProblem, Floats] = WeakKeyDictionary()
+
+
+def row_units(problem: LinearProblem) -> Floats:
+    """Return the unit of each row's tolerance: 1, or a power of two near its tiny entries."""
+    if (units := _ROW_UNITS.get(problem)) is None:
+        A = problem.A
+        largest = np.zeros(A.shape[0])
+        np.maximum.at(largest, np.arange(len(largest)).repeat(np.diff(A.indptr)), np.abs(A.data))
+        units = np.where(largest < TINY_ROW, np.ldexp(1.0, np.frexp(largest)[1]), 1.0)
+        _ROW_UNITS[problem] = units
+    return units
 
 
 def pool_size(problem: LinearProblem) -> int:
@@ -45,8 +62,8 @@ def feasible(problem: LinearProblem, data: LinearData, points: Floats) -> Mask:
     """Tell which rows of `points` meet the instance's bounds, sides and integrality."""
     whole = points[:, problem.integer]
     return (
-        _within(points, data.lower, data.upper)
-        & _within((problem.A @ points.T).T, data.row_lower, data.row_upper)
+        _within(points, data.lower, data.upper, 1.0)
+        & _within((problem.A @ points.T).T, data.row_lower, data.row_upper, row_units(problem))
         & (whole == whole.round()).all(axis=1)
     )
 
@@ -59,8 +76,8 @@ def whole_bounds(problem: LinearProblem, data: LinearData) -> LinearData:
     )
 
 
-def _within(values: Floats, lower: Floats, upper: Floats) -> Mask:
-    slack = TOLERANCE + ROUNDING * np.abs(values)
+def _within(values: Floats, lower: Floats, upper: Floats, unit: Floats | float) -> Mask:
+    slack = TOLERANCE * unit + ROUNDING * np.abs(values)
     return np.asarray(((values + slack >= lower) & (values - slack <= upper)).all(axis=1))
 
 

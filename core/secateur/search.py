@@ -6,7 +6,7 @@ and a status says `optimal` only of a closed gap. Importing this loads Numba.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from math import inf
+from math import floor, inf, log2
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ import numpy as np
 from . import incumbents
 from .arrays import HUGE, Floats
 from .kernels import cost_unit
+from .penalties import capped
 from .problems.linear import LinearData, LinearProblem
 from .problems.parameters import Values
 from .pruning.memory import Memory
@@ -29,6 +30,11 @@ MISS, MISS_SHARE = 2e-6, 1e-9
 STRICT_TOLERANCE = 1e-9
 #: The work of a node beyond its simplex iterations, in iterations.
 NODE_WORK = 10
+#: Costs of these units reach the solver as they are: it prunes harder if whole costs stay whole.
+#: Larger ones are scaled down no further, or their differences would sink into its tolerances.
+LEAST_UNIT, MOST_UNIT = 1e-2, 2.0**20
+#: The largest offset, in cost units, that the solver is told of.
+MAX_OFFSET = 1e9
 
 
 class Outcome(NamedTuple):
@@ -46,13 +52,25 @@ class Outcome(NamedTuple):
 
 
 def scaled(problem: LinearProblem, data: LinearData) -> tuple[LinearData, float]:
-    """Return the instance as a minimisation with well-sized costs, and the unit of those."""
+    """Return the instance as a minimisation for the `lifted` problem, and the unit of its costs."""
     unit = cost_unit(data.cost)
-    if 1e-2 <= unit <= 1e4:
-        unit = 1.0  # Branch and bound prunes harder if whole costs stay whole.
+    if unit >= LEAST_UNIT:
+        unit = 2.0 ** max(floor(log2(unit / MOST_UNIT)), 0)
     unit *= problem.sign
     data = incumbents.whole_bounds(problem, data)
-    return data._replace(cost=data.cost / unit, offset=np.zeros(())), unit
+    sides = np.array((data.row_lower, data.row_upper))
+    low, high = np.where(np.abs(sides) < HUGE, sides / incumbents.row_units(problem), sides)
+    return LinearData(data.cost / unit, np.zeros(()), low, high, data.lower, data.upper), unit
+
+
+def lifted(problem: LinearProblem) -> LinearProblem:
+    """Return the problem to build a model of: rows of tiny entries would vanish in tolerances."""
+    units = incumbents.row_units(problem)
+    if (units == 1).all():
+        return problem
+    A = problem.A.copy()
+    A.data = A.data / units.repeat(np.diff(A.indptr))
+    return LinearProblem(np.zeros(problem.size), A, row_upper=0, integer=problem.integer)
 
 
 def crossed(data: LinearData) -> bool:
@@ -70,19 +88,19 @@ class Search(ABC):
     is wasted. So the tactics compete on the instances that have one.
 
     Args:
-        problem: What to solve.
+        problem: What to solve. Build the model from the attribute `lifted`.
         tactics: First the one that is safe on any instance, then ever leaner ones.
         timed: Whether they compete by the clock, or else by counted work.
     """
 
     def __init__(self, problem: LinearProblem, tactics: Sequence[Tactic], timed: bool) -> None:
-        self.problem = problem
+        self.problem, self.lifted = problem, lifted(problem)
         self._tactics, self._adopted = tactics, -1
         self._race, self._timed = Race(len(tactics)), timed
         self._spent = 0.0
         self._strict = False
         self._pool = Memory()
-        self._magnitudes = abs(problem.A)
+        self._magnitudes = abs(self.lifted.A)
         cost_unit(problem.defaults.cost)  # Compile it now, not within a time limit.
 
     @abstractmethod
@@ -108,31 +126,63 @@ class Search(ABC):
         given, unit = scaled(problem, data)
         if crossed(given):
             return Solution(Status.INFEASIBLE)
-        offset = float(data.offset)
-        # A relative gap counts the offset. One that dwarfs the costs would only drown them.
-        shift = offset / unit if abs(offset / unit) < 1e9 else 0.0
-        self.load(given._replace(offset=np.array(shift)))
         start = incumbents.best(problem, data, *filter(None, (memory, self._pool)))
-        outcome = self._checked_search(data, start, deadline)
-        status, x = outcome.status, outcome.x
+        offset = float(data.offset)
+        status, x, bound, gap, *_ = self._optimise(given, unit, offset / unit, start, deadline)
         if status is Status.UNBOUNDED:
             self.load(given._replace(cost=np.zeros(problem.size)))
             status = self._attempt(0, None, None, deadline).status
-            status, x = Status.UNBOUNDED if status is Status.OPTIMAL else status, None
-        work = round(self._spent - spent)
+            status, x, bound = Status.UNBOUNDED if status is Status.OPTIMAL else status, None, -inf
+        work, bound = round(self._spent - spent), bound * unit + offset
         if status not in (Status.OPTIMAL, Status.LIMIT):
             return Solution(status, work=work)
-        bound = (outcome.bound - shift if abs(outcome.bound) < HUGE else -inf) * unit + offset
-        if start is not None and (x is None or given.cost @ start < given.cost @ x):
+        if start is not None and (x is None or given.cost @ (start - x) < 0):
             x = start.copy()
         if x is None:
             return Solution(status, work=work, bound=bound)
-        if status is Status.OPTIMAL and not closed(outcome.gap, float(given.cost @ x)):
+        if status is Status.OPTIMAL and gap > 0:
             status = Status.APPROXIMATE
         incumbents.remember(self._pool, x, incumbents.pool_size(problem))
         if memory is not None:
             incumbents.remember(memory, x)
         return Solution(status, float(data.cost @ x) + offset, x, work, bound=bound)
+
+    def _optimise(
+        self, data: LinearData, unit: float, offset: float, start: Floats | None, deadline: float
+    ) -> Outcome:
+        """Search, with the penalties capped once a point is known that pays none.
+
+        The bound leaves out `offset`, and a gap that is as good as none is zero.
+        """
+
+        def search(cost: Floats, constant: float = 0.0, divisor: float = 1.0) -> Outcome:
+            shift, cost = (offset + constant) / divisor, cost / divisor
+            # A relative gap counts the offset. One that dwarfs the costs would only drown them.
+            shift = shift if abs(shift) < MAX_OFFSET else 0.0
+            self.load(data._replace(cost=cost, offset=np.array(shift)))
+            outcome = self._checked_search(data, start, deadline)
+            bound = (outcome.bound - shift) * divisor if abs(outcome.bound) < HUGE else -inf
+            size = 0.0 if outcome.x is None else abs(cost @ outcome.x)
+            closed = outcome.gap <= CLOSED_GAP + CLOSED_SHARE * size
+            return outcome._replace(bound=bound + constant, gap=0.0 if closed else outcome.gap)
+
+        penalties = capped(data.cost, cost_unit(data.cost), data.lower, data.upper)
+        if penalties is None:
+            return search(data.cost)
+        # What look like penalties may be ordinary costs, scaled up for the sake of a tiny one.
+        divisor = max(min(np.abs(data.cost).max() / MOST_UNIT, 1 / abs(unit)), 1.0)
+        whole = None
+        if penalties.paid(start):
+            whole = search(data.cost, divisor=divisor)
+            if whole.status is not Status.OPTIMAL or penalties.paid(whole.x):
+                return whole
+            start = whole.x
+        outcome = search(penalties.cost, penalties.constant)
+        if outcome.status is Status.LIMIT:
+            return outcome if outcome.x is not None else outcome._replace(x=start)
+        if outcome.status is Status.OPTIMAL and not penalties.paid(outcome.x):
+            return outcome
+        return whole or search(data.cost, divisor=divisor)
 
     def _checked_search(self, data: LinearData, start: Floats | None, deadline: float) -> Outcome:
         """Search, and again more strictly if the answer leans on the solver's tolerances."""
@@ -141,7 +191,7 @@ class Search(ABC):
             return Outcome(Status.FAILED)
         if outcome.x is None or outcome.status is Status.UNBOUNDED:
             return outcome
-        activity = self.problem.A @ outcome.x
+        activity = self.lifted.A @ outcome.x
         miss = np.maximum(data.row_lower - activity, activity - data.row_upper)
         if (miss <= MISS + MISS_SHARE * (self._magnitudes @ np.abs(outcome.x))).all():
             return outcome
@@ -187,8 +237,3 @@ class Search(ABC):
             return outcome
         x = np.where(self.problem.integer, outcome.x.round(), outcome.x) + 0.0
         return outcome._replace(x=x)
-
-
-def closed(gap: float, objective: float) -> bool:
-    """Whether a gap is as good as none. Both numbers are in the cost unit."""
-    return gap <= CLOSED_GAP + CLOSED_SHARE * abs(objective)

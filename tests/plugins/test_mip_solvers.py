@@ -41,6 +41,86 @@ def test_mips_match_brute_force_at_any_scale(backend, kind, scale):
         assert solution.bound == pytest.approx(solution.objective, rel=1e-6, abs=0)
 
 
+def assert_best(problem, solver, cost, tolerance=1e-6):
+    """Compare by differences of points, in which the large costs that both pay cancel."""
+    data, activity = problem.defaults, POINTS @ problem.A.T
+    slack = 1e-9 * abs(problem.A).sum(axis=1)
+    inside = (activity >= data.row_lower - slack) & (activity <= data.row_upper + slack)
+    feasible, solution = POINTS[inside.all(axis=1)], solver.solve(cost=cost)
+    assert solution.status == "optimal" and (feasible == solution.x).all(axis=1).any()
+    assert (problem.sign * (solution.x - feasible) @ cost).max() <= tolerance
+    assert solution.bound == pytest.approx(solution.objective, rel=1e-6, abs=1e-5)
+
+
+@either_way
+@pytest.mark.parametrize("row_scale", [1, 1e-8])
+def test_penalties_and_tiny_rows_hide_nothing(backend, kind, row_scale):
+    for seed in range(28, 36):
+        random = np.random.default_rng(seed)
+        A = random.integers(-2, 3, (5, 10)) * (random.random((5, 10)) < 0.45) * row_scale
+        point = random.integers(0, 2, 10) * (random.random(10) < 0.6)
+        dear = random.choice(10, 3, replace=False)
+        point[dear] = 0
+        below, above = random.integers(0, 2, (2, 5)) * row_scale
+        problem = sc.LinearProblem(np.ones(10), A, A @ point - below, A @ point + above, 0, 1, True)
+        solver = kind(problem, backend)
+        for penalty in (1e18, 1e15, 1e12, 1e-12):
+            cost = random.normal(-1, 3, 10)
+            cost[dear] = penalty
+            assert_best(problem, solver, cost)
+
+
+@either_way
+def test_rewards_and_a_shared_part_of_the_costs_hide_nothing(backend, kind):
+    random = np.random.default_rng(0)
+    problem = knapsack(random, 3, 10)
+    solver = kind(problem, backend)
+    for _ in range(4):
+        assert_best(problem, solver, np.r_[1e18, random.random(9)])
+        assert_best(problem, solver, 1e8 + random.random(10), tolerance=1e-2)
+
+
+def test_a_reward_beside_large_rows_is_collected(backend):
+    A = [
+        [17, 3, 13, -3, 23, -6],
+        [0, 0, -9, 6, -5, 24],
+        [2, 19, 0, 19, -8, -8],
+        [0, 9, -4, 11, 0, -8],
+    ]
+    A = np.array(A) * [[1e6], [1e-9], [1], [1]]
+    sides = [4.6e7, -np.inf, -np.inf, -np.inf], [4.9e7, 5.3e-8, 37, 19]
+    bounds = [0, 0, 0, -1, 0, 1], [1, 1, 2, 2, 2, 1]
+    cost = [-1e18, 0.587, -0.618, -0.245, -1.755, -1.049]
+    problem = sc.LinearProblem(cost, A, *sides, *bounds, True)
+    assert sc.Solver(problem, backend).solve().x[0] == 1
+
+
+def test_an_unbounded_mip_with_a_good_first_point_is_not_called_optimal(backend):
+    A = [
+        [-3, 2, 0, 0, 1, -2, 0, 1],
+        [0, -3, 1, 0, 1, 2, -1, -3],
+        [0, 0, 0, 1, 0, -3, 1, -2],
+        [0, -2, 1, 0, -1, 0, -3, 0],
+        [0, 3, 0, 2, -1, -1, 2, 0],
+        [-2, 0, 0, 0, -2, -1, 3, 3],
+    ]
+    cost, inf = [1.13, 0.41, -0.77, 0.41, 0.51, 1.19, 0.72, 0.03], np.inf
+    sides = [4, -inf, 3, -inf, -3, 8], [inf, inf, 5, 6, 1, inf]
+    bounds = [-3, -1, 0, -inf, -4, -4, -1, 0], [0, 1, 0, 0, -1, 0, inf, 0]
+    problem = sc.LinearProblem(cost, A, *sides, *bounds, [0, 1, 1, 1, 1, 1, 1, 0], "max")
+    assert sc.Solver(problem, backend).solve().status == "unbounded"
+
+
+def test_a_plain_solver_starts_from_its_earlier_solutions(backend):
+    random = np.random.default_rng(0)
+    problem = knapsack(random, 3, 10)
+    solver = sc.Solver(problem, backend)
+    first = solver.solve()
+    solver.solve(row_upper=0)
+    solver._time_limit = 0
+    assert solver.solve().objective == first.objective
+
+
 @either_way
 def test_every_parameter_may_change(backend, kind):
     random, statuses = np.random.default_rng(0), set()

@@ -27,7 +27,12 @@ class Tour(LinearObjective):
             raise ValueError(f"a tour has 3 to {MAX_CITIES} cities, not {cities}")
         self.cities = cities
         self.first, self.second = (ends.copy() for ends in np.triu_indices(cities, 1))
-        if cost.shape == (cities, cities) and np.allclose(cost, cost.T, atol=0, equal_nan=True):
+        if cost.shape == (cities, cities):
+            for a, b in np.argwhere(~np.isclose(cost, cost.T, atol=0, equal_nan=True)):
+                raise ValueError(
+                    f"cost must be symmetric, but cost[{a}, {b}] is {cost[a, b]} "
+                    f"and cost[{b}, {a}] is {cost[b, a]}"
+                )
             cost = cost[self.first, self.second]
         if cost.shape != self.first.shape:
             raise ValueError(

@@ -71,7 +71,7 @@ class Attempt:
     """The columns that the last restricted solve held at their bound without proof."""
 
     def consider(self, x: Floats) -> None:
-        if self.cost @ x < self.cutoff:
+        if self.best is None or self.cost @ (x - self.best) < 0:  # Shared penalties cancel.
             self.best = x.copy()
 
     @property

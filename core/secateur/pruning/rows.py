@@ -11,7 +11,7 @@ import numpy as np
 from ..arrays import NO_ELEMENTS, Floats, Indices
 from ..backend import Backend, choose
 from ..hookspecs import Outlook, hookimpl
-from ..incumbents import ROUNDING, TOLERANCE
+from ..incumbents import ROUNDING, TOLERANCE, row_units
 from ..plugins import checked
 from ..problems.linear import LinearData, LinearProblem
 from ..problems.parameters import Values
@@ -68,7 +68,7 @@ def excess(problem: LinearProblem, data: LinearData, x: Floats) -> Floats:
     """Return how far each row lies outside its sides, in tolerances; negative inside."""
     activity = problem.A @ x
     outside = np.maximum(data.row_lower - activity, activity - data.row_upper)
-    return outside / (TOLERANCE + ROUNDING * np.abs(activity))
+    return outside / (TOLERANCE * row_units(problem) + ROUNDING * np.abs(activity))
 
 
 class RowPruning:

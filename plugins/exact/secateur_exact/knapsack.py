@@ -9,7 +9,7 @@ from secateur.problems.linear import LinearData
 #: Beyond these sizes a general solver is the safer choice. The keys are numbers of rows.
 MAX_ITEMS = {1: 1_000_000, 2: 1_000}
 #: The states that one instance may visit before it is handed to a general solver.
-MAX_WORK = 2**24
+MAX_WORK = 2**26
 #: Under a time limit, the states allowed for each second: a small part of what would fit.
 WORK_PER_SECOND = 2e7
 #: Weights with up to this many decimals are turned into whole numbers, which add up exactly.

@@ -12,7 +12,7 @@ from secateur.arrays import Array, Floats, Indices
 from secateur.kernels import hot_kernel, kernel
 
 #: The states alive at once, and the flips recorded in all. Pages that are not used take no memory.
-MAX_STATES, MAX_FLIPS = 2**17, 2**21
+MAX_STATES, MAX_FLIPS = 2**20, 2**23
 #: Halvings in the search for the ratio of two prices. Any prices give a true bound.
 BISECTIONS = 6
 #: A gain below this share of the bound is rounding error.
@@ -85,6 +85,17 @@ def _greedy(value: Floats, weights: Floats, room: Floats, order: Indices, x: Flo
 
 
 @kernel
+def _without_rewards(value: Floats, weights: Floats, room: Floats, items: Indices) -> Floats:
+    """Lower the values that drown the others, if that provably leaves the best packing as it is."""
+    large = value[items] > 1e-6 * value[items].max()
+    rewarded, enough = items[large], 2 * value[items[~large]].sum()
+    if weights[0][rewarded].sum() > room[0] or weights[1][rewarded].sum() > room[1]:
+        return value
+    # They fit together, so all are packed if each is worth more than the others' sum.
+    return np.minimum(value, enough) if value[rewarded].min() > enough else value
+
+
+@kernel
 def _pack(
     value: Floats, weights: Floats, room: Floats, x: Floats, most: int, lists: Floats, flips: Array
 ) -> int:
@@ -93,6 +104,11 @@ def _pack(
     for item in range(len(value)):
         items[count] = item
         count += (value[item] > 0) & (weights[0, item] <= room[0]) & (weights[1, item] <= room[1])
+    least, largest = np.inf, 0.0
+    for item in items[:count]:
+        least, largest = min(least, value[item]), max(largest, value[item])
+    if least < 1e-9 * largest:
+        value = _without_rewards(value, weights, room, items[:count])
     bound, price, other_price, order, packed, _ = _prices(value, weights, room, items[:count])
     if not np.isfinite(bound + price + other_price):
         return -1
@@ -104,7 +120,10 @@ def _pack(
         size = abs(value[item] - price * weights[0, item] - other_price * weights[1, item])
         is_open = bound - size > best + noise
         if is_open:
-            margin[open_count], places[open_count] = size, place
+            # Among items without a margin, those near the last one packed go first, from both
+            # sides in turn. That soon fills the capacity where values are the weights.
+            tied = -1 / (1 + abs(place - packed))
+            margin[open_count], places[open_count] = size if size > noise else tied, place
             open_count += 1
         if place < packed:
             first, second = first + weights[0, item], second + weights[1, item]
@@ -127,7 +146,7 @@ def _pack(
         add_value = sign * value[item]
         if place < packed:
             spare_first, spare_second = spare_first + add_first, spare_second + add_second
-        next_margin = margin[turns[turn + 1]] if turn + 1 < open_count else np.inf
+        next_margin = max(margin[turns[turn + 1]], 0.0) if turn + 1 < open_count else np.inf
         # Merge the states as they are with the same states flipped, lightest first.
         plain = changed = kept = 0
         last_second, last_total = np.inf, -np.inf

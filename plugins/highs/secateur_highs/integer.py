@@ -32,7 +32,7 @@ TACTICS = (
     Tactic({}, per_run=600, per_iteration=3.0),
     Tactic(_NO_HEURISTICS, per_run=300, per_iteration=2.0),
     Tactic(_PLAIN_TREE, per_run=300, per_iteration=2.0),
-    Tactic(_NO_RESTARTS, per_run=200, per_iteration=1.0),
+    Tactic(_NO_RESTARTS, per_run=300, per_iteration=1.0),
 )
 _NODE_LIMIT, _NO_NODE_LIMIT = "mip_max_nodes", 2**31 - 1
 _JUMP = "mip_heuristic_run_feasibility_jump"
@@ -45,14 +45,15 @@ class HighsSearch(Search):
     def __init__(self, problem: sc.LinearProblem, settings: sc.Settings) -> None:
         self._users = users = settings.options
         super().__init__(problem, TACTICS[:1] if _NODE_LIMIT in users else TACTICS, settings.timed)
-        self._model = model_for(problem, {"mip_rel_gap": settings.gap, "mip_abs_gap": 0.0}, users)
+        gaps = {"mip_rel_gap": settings.gap, "mip_abs_gap": 0.0}
+        self._model = model_for(self.lifted, gaps, users)
         self._usual = {name: self._model.highs.getOptionValue(name)[1] for name in _NO_RESTARTS}
         self._has_run = False
 
     @cached_property
     def model(self) -> Model:
         """The model, loaded on first use: a pruner may never need it."""
-        self._model.load_problem(self.problem, self.problem.defaults)
+        self._model.load_problem(self.lifted, self.lifted.defaults)
         return self._model
 
     def load(self, data: LinearData) -> None:

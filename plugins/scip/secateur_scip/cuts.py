@@ -15,7 +15,7 @@ import secateur as sc
 from secateur.arrays import HUGE
 from secateur.problems.linear import LinearData
 from secateur.problems.parameters import Values
-from secateur.search import crossed, scaled
+from secateur.search import crossed, lifted, scaled
 
 from .model import Model
 
@@ -84,7 +84,7 @@ class Cutter:
     """Relaxes instances of one problem, on a kept model."""
 
     def __init__(self, problem: sc.LinearProblem) -> None:
-        self._problem, self._model, self._collector = problem, Model(problem), Collector()
+        self._problem, self._model, self._collector = problem, Model(lifted(problem)), Collector()
         self._names, self._row_names = tuple(problem.names), tuple(problem.row_names)
         self._prefix = "cut"
         while any(str(name).startswith(self._prefix) for name in self._row_names):

@@ -8,7 +8,7 @@ from pyscipopt import SCIP_PARAMSETTING, SCIP_STAGE
 
 import secateur as sc
 from secateur import Status
-from secateur.arrays import Floats
+from secateur.arrays import HUGE, Floats
 from secateur.problems.linear import LinearData
 from secateur.search import STRICT_TOLERANCE, Outcome, Search
 from secateur.tactics import Tactic
@@ -30,6 +30,11 @@ TACTICS = (
     Tactic((_OFF, _FAST, _PLAIN_TREE | _FEW_CUTS), per_run=150, per_iteration=1.5),
     Tactic((_OFF, _OFF, _PLAIN_TREE), per_run=100, per_iteration=1.0),
 )
+#: SCIP solves a lone knapsack row by a table of items x capacity, deaf to limits and to Ctrl-C.
+MAX_TABLE = 2**24
+#: Beside a cost above this, SCIP's propagation of the objective cuts off optima.
+HUGE_COST = 1e7
+_PSEUDO_OBJECTIVE = "propagating/pseudoobj/freq"
 _NODE_LIMIT = "limits/totalnodes"
 _STATUS = {
     "optimal": Status.OPTIMAL,
@@ -50,14 +55,20 @@ class ScipSearch(Search):
             raise ValueError("pass time_limit= to the solver itself, not among its options")
         self._limited = any(str(name).startswith("limits/") for name in users)
         super().__init__(problem, TACTICS[:1] if self._limited else TACTICS, settings.timed)
-        self._model = Model(problem)
+        self._model, self._has_huge_cost = Model(self.lifted), False
         self._model.set_options(users)
-        self._options = {"limits/gap": min(settings.gap, 1e20), **users}
+        cells = np.diff(problem.A.indptr) * abs(self.lifted.A).sum(axis=1)
+        self._options = {
+            "limits/gap": min(settings.gap, 1e20),
+            "constraints/knapsack/dualpresolving": bool(cells.max(initial=0) <= MAX_TABLE),
+            **users,
+        }
         if "display/verblevel" in users:
             self._model.scip.hideOutput(False)
 
     def load(self, data: LinearData) -> None:
         self._model.load(data)
+        self._has_huge_cost = np.abs(data.cost).max() > HUGE_COST
 
     def adopt(self, settings: Any) -> None:
         heuristics, cuts, options = settings
@@ -83,12 +94,17 @@ class ScipSearch(Search):
         scip.freeTransform()
         if not self._limited:
             scip.setLongintParam(_NODE_LIMIT, nodes or -1)
+        if _PSEUDO_OBJECTIVE not in self._options:
+            scip.setIntParam(_PSEUDO_OBJECTIVE, -1 if self._has_huge_cost else 1)
         if start is not None:
             model.start_from(start)
         ended = model.run(seconds)
         status = _STATUS.get(ended, Status.LIMIT if ended.endswith("limit") else Status.FAILED)
         if status is Status.FAILED:
             return Outcome(status)
+        # After an unbounded root LP, SCIP may branch on and end by calling its incumbent optimal.
+        if status is Status.OPTIMAL and scip.hasPrimalRay() and scip.getDualboundRoot() <= -HUGE:
+            status = Status.UNBOUNDED
         x = None
         if scip.getNSols():
             value = partial(scip.getSolVal, scip.getBestSol())

@@ -1,6 +1,7 @@
 """The warm state for one travelling-salesman problem."""
 
 from collections.abc import Iterable
+from math import inf
 from time import perf_counter
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import secateur as sc
 from secateur import Status
 from secateur.arrays import Floats, Indices, Mask
 from secateur.kernels import cost_unit
+from secateur.penalties import CAP, capped
 from secateur.problems.tour import Tour
 from secateur_highs.model import Model, floats
 
@@ -18,6 +20,8 @@ from .subtours import broken_subtours, subtour_rows
 
 #: A first search admits this many edges per city, those of least reduced cost.
 EDGES_PER_CITY = 2.0
+#: Costs within this share of the least one have most of their size in common.
+SHARED = 1e-2
 _SEARCH_OPTIONS = {
     "mip_rel_gap": 0.0,
     "mip_abs_gap": 1e-7,
@@ -64,7 +68,20 @@ class Relaxation:
 
     def solve(self, cost: Floats, deadline: float) -> sc.Solution:
         """Solve the LP; and, if that breaks no subtour row but is fractional, the MIP."""
-        lp, cities, scaled = self._lp, self._problem.cities, cost / cost_unit(cost)
+        least, shifted = cost.min(), cost
+        # Every tour has as many edges, so a part that they share only hides their differences.
+        if np.count_nonzero(cost < least + SHARED * abs(least)) >= self._problem.cities:
+            shifted = cost - least
+        scaled = shifted / cost_unit(shifted)
+        penalties = capped(scaled, 1.0, 0.0, 1.0)
+        if penalties and np.count_nonzero(scaled <= CAP) >= self._problem.cities:
+            solution = self._solve(cost, penalties.cost, deadline)
+            if not (solution.has_x and penalties.paid(solution.x)):
+                return solution
+        return self._solve(cost, scaled, deadline)
+
+    def _solve(self, cost: Floats, scaled: Floats, deadline: float) -> sc.Solution:
+        lp, cities = self._lp, self._problem.cities
         lp.set_cost(scaled)
         status = lp.run(deadline - perf_counter())
         work = lp.iterations * lp.rows
@@ -81,9 +98,12 @@ class Relaxation:
                 return sc.Solution(whole, work=work)
             x = whole
             broken = broken_subtours(x, *self._ends, cities)
+        objective = float(cost @ x)
         details = {} if len(broken) else {"route": lambda: self._problem.route(x)}
         evidence = Evidence(self.sets[needed], broken)
-        return sc.Solution(Status.OPTIMAL, float(cost @ x), x.copy(), work, evidence, **details)
+        return sc.Solution(
+            Status.OPTIMAL, objective, x.copy(), work, evidence, bound=objective, **details
+        )
 
     def _search(
         self, cost: Floats, relaxed: Floats, reduced: Floats, deadline: float
@@ -122,6 +142,10 @@ class Tours:
 
     def __init__(self, problem: Tour, settings: sc.Settings) -> None:
         self._problem, self._options = problem, dict(settings.options)
+        if "time_limit" in self._options:
+            raise ValueError("pass time_limit= to the solver itself, not among its options")
+        for name in self._options.keys() & {"mip_rel_gap", "mip_abs_gap"}:
+            raise ValueError(f"tours are solved exactly, so {name!r} cannot be among the options")
         self._full = Relaxation(problem, self._options)
         # Compile the kernels now, not within a time limit.
         ends, zeros = (problem.first, problem.second), np.zeros(problem.size)
@@ -131,6 +155,7 @@ class Tours:
     def solve(self, cost: Floats, memory: sc.Memory | None, time_limit: float) -> sc.Solution:
         """Add rows until none is broken, starting from those that this example needed before."""
         deadline, relaxation, work = perf_counter() + time_limit, self._full, 0
+        bound = -inf
         relaxation.reset()
         if memory is not None:
             relaxation.add(self._proper(self._known(memory)))
@@ -138,7 +163,9 @@ class Tours:
             solution = relaxation.solve(cost, deadline)
             solution.work = work = work + solution.work
             if solution.evidence is None:
+                solution.details["bound"] = bound
                 return solution
+            bound = solution.objective
             if not len(solution.evidence.broken):
                 # If the LP was fractional, rows that are slack in it may be needed too.
                 solution.evidence = solution.evidence._replace(needed=relaxation.sets)

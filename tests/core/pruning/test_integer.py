@@ -112,9 +112,9 @@ def test_without_the_clock_two_runs_agree_and_pruning_saves_work(backend):
     problem = wide(random)
     costs = problem.defaults.cost * random.normal(1, 0.02, (20, 120))
     first, second = (sc.Pruner(problem, backend, timed=False).solve_batch(cost=costs) for _ in "12")
-    full = sc.Solver(problem, backend).solve_batch(cost=costs)
-    assert first.work == second.work < 0.8 * full.work
-    assert first.objective == pytest.approx(full.objective)
+    cold = [sc.Solver(problem, backend).solve(cost=cost) for cost in costs]
+    assert first.work == second.work < 0.8 * sum(solution.work for solution in cold)
+    assert first.objective == pytest.approx([solution.objective for solution in cold])
 
 
 @both
@@ -128,6 +128,12 @@ def test_a_lean_search_that_is_given_up_is_finished(backend, timed, monkeypatch)
     for cost in problem.defaults.cost * random.normal(1, 0.02, (4, 14)):
         solution = solver.solve(problem.instance({"cost": cost}), memory, np.inf)
         assert_right(problem, solution, cost=cost)
+
+
+def test_a_bound_beside_a_penalty_closes_no_real_gap():
+    problem = sc.LinearProblem([-1e15, 1, 2], [[0, 1, 1]], 1, 1, 0, 1, True)
+    dual = DualBound.of(problem, (problem.A.T, abs(problem.A.T)), problem.defaults, np.ones(1))
+    assert dual.value == 1 - 1e15 and not dual.meets(2 - 1e15)
 
 
 def test_the_race_settles_on_the_cheapest_tactic_and_notices_a_change():

@@ -102,6 +102,28 @@ def test_an_instance_with_too_many_states_is_handed_on(monkeypatch):
     assert "_stand_in" in vars(solver._backend)
 
 
+def test_values_equal_to_the_weights_need_no_general_solver():
+    weights = np.random.default_rng(0).integers(1, 10**5, (1, 2000))
+    solver = sc.Solver(knapsack(weights, weights.sum() // 2))
+    solution = solver.solve(cost=weights[0])
+    assert solution.objective == weights.sum() // 2 and solution.work < 2e6
+    assert "_stand_in" not in vars(solver._backend)
+
+
+def test_a_huge_value_does_not_drown_the_others():
+    solver = sc.Solver(knapsack([[1, 3, 2, 2]], 5))
+    assert solver.solve(cost=[1e18, 5, 3, 3]).x.tolist() == [1, 0, 1, 1]
+    assert solver.solve(cost=[1e-9, 5e18, 3e18, 4e18]).x.tolist() == [0, 1, 0, 1]
+
+
+def test_scip_fills_no_table_of_a_large_capacity():
+    weights = np.random.default_rng(0).integers(1, 10**5, (1, 100))
+    solver = sc.Solver(knapsack(weights, weights.sum() // 2), "scip", options={"limits/nodes": 1})
+    assert solver.solve(cost=weights[0] + 1e4).has_x
+    scip = solver._backend.state.search._model.scip
+    assert not scip.getParam("constraints/knapsack/dualpresolving")
+
+
 @needs_data
 def test_the_icon_days_match_a_table_of_capacities():
     icon = np.load(DATA / "energy/icon_knapsack.npz")

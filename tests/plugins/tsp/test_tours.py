@@ -42,6 +42,17 @@ def test_tours_match_dynamic_programming(cities):
     assert solvers[1].stats.kept > 0 or cities < 6
 
 
+def test_large_shared_costs_and_forbidden_edges_hide_nothing():
+    problem, random = generate.tour(8), np.random.default_rng(0)
+    ring = np.isin(problem.second - problem.first, (1, 7))
+    for solver in sc.Solver(problem), insistent(problem):
+        for cost in random.random((12, problem.size)):
+            assert cost @ solver.solve(cost=cost + 1e9).x <= held_karp(problem, cost) + 1e-5
+            cost = np.where(ring | (random.random(problem.size) < 0.5), cost, 1e18)
+            solution = solver.solve(cost=cost)
+            assert solution.objective == pytest.approx(held_karp(problem, cost)) == solution.bound
+
+
 def test_a_fractional_lp_is_not_taken_for_a_tour():
     # Two triangles joined by three cheap edges: the subtour LP takes each triangle by halves.
     cost = np.full((6, 6), 10.0)
@@ -60,6 +71,9 @@ def test_a_long_stream_forgets_old_subtours():
 
 
 def test_bad_costs_and_time_limits():
-    with pytest.raises(ValueError, match="symmetric"):
+    with pytest.raises(ValueError, match=r"symmetric, but cost\[0, 1\] is 1"):
         Tour(np.arange(16).reshape(4, 4))
-    assert sc.Solver(generate.tour(30), time_limit=0).solve().status == "limit"
+    with pytest.raises(ValueError, match="solved exactly"):
+        sc.Solver(generate.tour(5), options={"mip_rel_gap": 0.5})
+    stopped = sc.Solver(generate.tour(30), time_limit=0).solve()
+    assert stopped.status == "limit" and stopped.bound == -np.inf
