@@ -10,7 +10,7 @@ import torch
 
 from .. import archive
 from .loss import Loss
-from .tensors import to_array
+from .tensors import as_bytes, to_array
 
 if TYPE_CHECKING:
     from .training import Run
@@ -82,8 +82,9 @@ def identity(run: "Run") -> dict[str, Any]:
     digest = hashlib.sha256()
     for data in filter(None, (run.data, run.held_out)):
         known = [data.known[name] for name in sorted(data.known)]
-        for part in (data.features, data.targets, data.decisions, *known):
+        for part in (data.features, data.targets, data.decisions):
             digest.update(b"-" if part is None else to_array("data", part).tobytes())
+        digest.update(b"".join(map(as_bytes, known)))
     loss = run.loss
     return {
         "problem": archive.fingerprint(loss.oracle.problem) if isinstance(loss, Loss) else None,

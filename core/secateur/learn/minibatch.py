@@ -15,7 +15,7 @@ from ..problems.parameters import Instances, Parameter
 from ..solution import Batch, Status
 from .examples import Example
 from .oracle import Oracle
-from .tensors import to_array
+from .tensors import as_bytes, to_array
 
 USABLE = frozenset({Status.OPTIMAL, Status.APPROXIMATE})
 
@@ -88,7 +88,7 @@ class Minibatch:
         if not self._known:
             return [b""] * len(self)
         return [
-            b"".join(name.encode() + values[name].tobytes() for name in self._known)
+            b"".join(name.encode() + as_bytes(values[name]) for name in self._known)
             for values in self._instances
         ]
 

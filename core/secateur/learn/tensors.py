@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from ..arrays import Array, Floats, as_floats
+from ..problems.matrices import is_sparse
 
 
 def to_array(name: str, value: Any) -> Floats:
@@ -14,6 +15,13 @@ def to_array(name: str, value: Any) -> Floats:
             value = value.float()
         value = value.numpy(force=True)
     return as_floats(name, value)
+
+
+def as_bytes(value: Any) -> bytes:
+    """Return the bytes of a checked parameter's value, which may be a sparse matrix."""
+    if is_sparse(value):
+        return b"".join(part.tobytes() for part in (value.indptr, value.indices, value.data))
+    return b"".join(map(as_bytes, value)) if value.dtype == object else value.tobytes()
 
 
 def like(array: Array, tensor: torch.Tensor) -> torch.Tensor:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from scipy import sparse
 
 import secateur as sc
 from secateur import generate, learn
@@ -297,3 +298,13 @@ def test_worst_tie_and_normalised_regret_match_enumeration(sense):
     assert learn.regret(problem, predicted, true, ties="worst") == pytest.approx(worst)
     normalised = learn.regret(problem, predicted, true, ties="worst", normalize=True)
     assert normalised.mean() == pytest.approx(worst.sum() / abs(truth.min(axis=1)).sum())
+
+
+def test_a_known_parameter_may_be_sparse(tmp_path):
+    chances = sparse.random_array((6, 24), density=0.3, rng=0, format="csr")
+    problem, histories = sc.Coverage(np.zeros((6, 24)), 2), []
+    for index, given in enumerate((chances, chances.toarray())):
+        arguments = {"known": {"probabilities": given}, "checkpoint": tmp_path / str(index)}
+        loss = learn.SPOPlus(problem, target="weights")
+        histories.append(learn.fit(network(), loss, FEATURES[:40], COSTS[:40], 2, **arguments))
+    assert histories[0] == pytest.approx(histories[1]) and histories[0][0] > 0
