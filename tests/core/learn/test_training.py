@@ -306,5 +306,9 @@ def test_a_known_parameter_may_be_sparse(tmp_path):
     for index, given in enumerate((chances, chances.toarray())):
         arguments = {"known": {"probabilities": given}, "checkpoint": tmp_path / str(index)}
         loss = learn.SPOPlus(problem, target="weights")
-        histories.append(learn.fit(network(), loss, FEATURES[:40], COSTS[:40], 2, **arguments))
+        histories.append(
+            learn.fit(
+                network(24, torch.nn.Softplus()), loss, FEATURES[:40], COSTS[:40], 2, **arguments
+            )
+        )
     assert histories[0] == pytest.approx(histories[1]) and histories[0][0] > 0
