@@ -40,6 +40,14 @@ nav:
       - plugins/pyomo/README.md
       - plugins/qp/README.md
       - plugins/strings/README.md
-  - Evidence: [benchmarks.md]
+  - Evidence:
+      - benchmarks.md
+      - studies/pruning.md
+      - studies/methods.md
+      - studies/relaxations.md
+      - studies/health.md
+      - studies/mipaal.md
+      - studies/transfer.md
+      - studies/clusternet.md
   - Reference: [reference/core.md, reference/learn.md, reference/hooks.md]
   - Project: [developing.md, CHANGELOG.md]
