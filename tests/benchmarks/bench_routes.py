@@ -18,7 +18,7 @@ NETWORKX_SAMPLE = 10
 
 
 def networks(quick):
-    """Yield a name, the edges as pairs of node numbers, and their usual times."""
+    """Yield a name, the edges as pairs of node numbers, and their usual times or a whole stream."""
     roads = DATA / "roads"
     if quick or not roads.is_dir():
         print("" if quick else f"\nSkipped: the real roads, as {roads} is absent.")
@@ -36,6 +36,8 @@ def networks(quick):
     edges = np.loadtxt(roads / "manhattan_hourly/edges.csv.gz", delimiter=",", dtype=int)
     times = np.loadtxt(roads / "manhattan_hourly/week.csv.gz", delimiter=",")
     yield "Manhattan", edges[:, 1:], times[:, 9]
+    saturday = np.loadtxt(roads / "manhattan_hourly/sat.csv.gz", delimiter=",")
+    yield "Manhattan, its 48 real hours", edges[:, 1:], np.r_[times.T[1:], saturday.T[1:]].copy()
 
 
 def adjacency(edges):
@@ -83,9 +85,10 @@ def one_by_one(make_solver, costs):
 
 
 def race(edges, usual, source, target, count, random):
-    costs = usual * random.uniform(0.9, 1.1, (count, len(usual)))
+    costs = usual if usual.ndim == 2 else usual * random.uniform(0.9, 1.1, (count, len(usual)))
+    count = len(costs)
     matrix, order = adjacency(edges)
-    problem = sc.ShortestPath(edges.tolist(), usual, source, target)
+    problem = sc.ShortestPath(edges.tolist(), costs[0], source, target)
     sc.Pruner(problem)  # Loads the compiled kernels.
     seconds = {}
     seconds["scipy"], truth = timed(with_scipy, matrix, costs.take(order, axis=1), source, target)
@@ -100,7 +103,9 @@ def race(edges, usual, source, target, count, random):
         one_by_one, lambda: sc.Pruner(problem, certify=False, seed=0), costs
     )
     seconds["exploit"] = count * np.mean(exploits)
-    return seconds, np.mean(~np.isclose(unchecked, truth, rtol=1e-12, atol=0))
+    return {side: total / count for side, total in seconds.items()}, np.mean(
+        ~np.isclose(unchecked, truth, rtol=1e-12, atol=0)
+    )
 
 
 def run(options):
@@ -119,7 +124,7 @@ def run(options):
         races, mistakes = zip(
             *(race(edges, usual, *pair, count, random) for pair in pairs.tolist()), strict=True
         )
-        mean = {side: geometric_mean([r[side] for r in races]) / count for side in races[0]}
+        mean = {side: geometric_mean([r[side] for r in races]) for side in races[0]}
         gain = {side: ratio(mean["scipy"] / seconds) for side, seconds in mean.items()}
         row(
             name,

@@ -145,7 +145,8 @@ class SmoothedLayer(Layer):
             self._warned = True
             warnings.warn(
                 f"every gradient of {type(self).__name__} is zero: at gamma={gamma:g} "
-                "all decisions in this batch are vertices. Raise gamma towards their costs' spread",
+                "all decisions in this batch are vertices. Raise gamma towards their costs' "
+                "spread; or, if they all choose nothing, start from predictions of the right sign",
                 stacklevel=1,
             )
 
