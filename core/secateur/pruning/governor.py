@@ -103,7 +103,7 @@ class Governor:
         self._since_measured += ratio * self._block
         recent = (self._pruned or 0.0) / self._full
         # Full solves change their cost too. The closer the race, the cheaper it is to look.
-        stale = self._since_measured * CURIOSITY > (MEASURED + 1) * max(1 - recent, 0.2)
+        stale = self._since_measured * CURIOSITY > (MEASURED + 1) * max(1 - recent, 0.5)
         if stale or (self._credit < 0 and recent > 1):
             self._measure()
         else:

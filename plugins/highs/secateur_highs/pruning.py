@@ -113,6 +113,8 @@ class LpPruning:
         first_try, self._round = memory.round != self._round, memory.round
         limits = self._limits(data)
         steady = first_try and limits is self._default_limits
+        if small.epoch != memory.epoch:
+            small.overlook_forgetting(memory)
         if small.epoch != memory.epoch or (steady and self._centre.review_due(memory.round)):
             deadline = perf_counter() + time_limit
             small = self._rebuild(small, memory, steady and self._centre.nearer, time_limit / 2)
@@ -241,13 +243,16 @@ class LpPruning:
 
     def extract(self, values: Values, solution: sc.Solution, memory: sc.Memory) -> Indices:
         evidence = solution.evidence
-        self._growing = False
+        grown, self._growing = self._growing, False
         if solution.status is not Status.OPTIMAL and solution.status is not Status.UNBOUNDED:
             return NO_ELEMENTS
         if evidence is not None:
             if not evidence.ran:
                 return NO_ELEMENTS
-            return memory.scratch.take_basis(memory.arrays["basis"], evidence.x)
+            changed = memory.scratch.take_basis(memory.arrays["basis"], evidence.x)
+            if grown:  # This is the first reference; what led to it says little about later needs.
+                memory.scratch = None
+            return NO_ELEMENTS if grown else changed
         model, limits = self._full.model, self._limits(self._problem.data(values))
         x = solution.x if solution.has_x else floats(model.highs.getSolution().col_value)
         first = not memory.round or not self._has_basis(memory)

@@ -34,6 +34,8 @@ SIMPLEX_ONLY = {"presolve": "off", "solver": "simplex"}
 LINE_WEIGHT = 12
 #: An entry of the tableau is this much cheaper than one that HiGHS has to factorise.
 FILL_IN = 4
+#: Fewer forgotten members than this may as well stay.
+WORTH_REBUILDING = 40
 
 
 class TooDense(Exception):
@@ -97,6 +99,11 @@ class SmallLp:
             new = kept[self._included :]
             self._included = len(kept)
             self._add(new[~self._member[new]])
+
+    def overlook_forgetting(self, memory: Memory) -> None:
+        """Carry on with the forgotten members, if they cost less than a rebuild would."""
+        if len(self._members) - len(memory.kept) < WORTH_REBUILDING:
+            self.epoch, self._included = memory.epoch, 0
 
     def _shift_limits(self) -> None:
         self.room, rests = elimination.shift_limits(self._limits, self.vertex, self.moving)
