@@ -30,6 +30,9 @@ class FacilityLocation(Objective):
     lowers the expected mean distance of a sample of clients, as the largest has no useful slope.
     """
 
+    # The slopes of this loss are so gentle that the usual amounts would drown them.
+    noise, weight_decay = 0.3, 0.001
+
     def __init__(self, graph: Any, weight: str | None = "weight") -> None:
         super().__init__(graph, weight)
         self._measured: dict[int, tuple[Distances, Indices, Floats]] = {}

@@ -28,7 +28,6 @@ OBJECTIVES: dict[str, type[Objective]] = {
 }
 STEPS = 200
 LEARNING_RATE = 0.01
-WEIGHT_DECAY = 0.01
 MAX_K = 1000
 #: The most nodes x clusters. Training holds about ten such tables.
 MAX_SHARES = 100_000_000
@@ -58,6 +57,7 @@ class ClusterNet(torch.nn.Module):
         weight: The edge attribute that holds weights. None counts every edge as 1.
         sharpness: That of `SoftKMeans`.
         noise: The length of the noise on a node's features while training, relative to theirs.
+            None leaves it to the objective.
         seed: Fixes the initial weights and every later draw.
     """
 
@@ -68,7 +68,7 @@ class ClusterNet(torch.nn.Module):
         *,
         weight: str | None = "weight",
         sharpness: float = 10.0,
-        noise: float = 1.0,
+        noise: float | None = None,
         seed: int | None = 0,
     ) -> None:
         super().__init__()
@@ -88,7 +88,7 @@ class ClusterNet(torch.nn.Module):
         width = min(max(32, 2 * self.k), 128)
         self.summary = Summary(width)
         with seeded(seed, torch.device("cpu")):
-            self.gcn = GCN(width, width, width // 2, noise)
+            self.gcn = GCN(width, width, width // 2, objective.noise if noise is None else noise)
 
     def fit(
         self,
@@ -190,7 +190,9 @@ class ClusterNet(torch.nn.Module):
         self, examples: list[Example], steps: int, lr: float, random: np.random.Generator
     ) -> History:
         history, was_training = History(), self.training
-        optimizer = torch.optim.Adam(self.parameters(), lr, weight_decay=WEIGHT_DECAY, fused=True)
+        optimizer = torch.optim.Adam(
+            self.parameters(), lr, weight_decay=self.objective.weight_decay, fused=True
+        )
         waiting: list[int] = []
         with torch.enable_grad():
             for step in range(steps):

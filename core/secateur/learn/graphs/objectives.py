@@ -19,6 +19,9 @@ from .operators import SparseOperator
 class Objective(ABC):
     """An objective on one graph. A subclass defines `loss`, and by default decides a partition."""
 
+    #: How training is regularised: the noise on the features, and the decay of the weights.
+    noise, weight_decay = 1.0, 0.01
+
     def __init__(self, graph: Any, weight: str | None = "weight") -> None:
         self.graph = read_graph(graph, weight)
         self._adjacency: dict[tuple[torch.dtype, torch.device], SparseOperator] = {}
