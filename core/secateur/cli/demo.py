@@ -1,6 +1,7 @@
 """Time the pruner against warm solvers on this machine, then train a predictor through it."""
 
 import argparse
+import copy
 import importlib.util
 from time import perf_counter
 
@@ -71,7 +72,7 @@ def _train() -> None:
     for name, loss in (("least squares", torch.nn.MSELoss()), ("SPO+", learn.SPOPlus(grid))):
         torch.manual_seed(0)
         model = torch.nn.Linear(features.shape[1], grid.size, dtype=torch.float64)
-        learn.fit(model, loss, features[train], costs[train], epochs=0)  # torch sets itself up.
+        learn.fit(copy.deepcopy(model), loss, features[:2], costs[:2], 1)  # torch sets itself up.
         started = perf_counter()
         learn.fit(model, loss, features[train], costs[train])
         seconds = perf_counter() - started
