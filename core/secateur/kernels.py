@@ -10,6 +10,8 @@ from .arrays import Floats
 
 #: Compiles a function once per install. Sums may be reordered; NaN and infinity keep their meaning.
 kernel = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+#: For a loop that stores as it sums. Reordered, its last bit would depend on the arrays' addresses.
+ordered_kernel = njit(cache=True, error_model="numpy", fastmath=False)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from secateur.arrays import Floats
-from secateur.kernels import inner, kernel
+from secateur.kernels import inner, kernel, ordered_kernel
 from secateur.problems.selection import NEARLY_ZERO
 
 from .rows import Rows, entry, span
@@ -101,7 +101,7 @@ def _slope(rows: Rows, gamma: float, x: Floats, uncovered: Floats, slope: Floats
         slope[item] = total - 2 * gamma * share
 
 
-@kernel
+@ordered_kernel
 def _project(x: Floats, slope: Floats, step: float, budget: int, result: Floats) -> bool:
     """Project `x + step * slope` onto 0 <= x <= 1, sum(x) <= budget. Say if the budget binds.
 
