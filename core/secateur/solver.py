@@ -42,7 +42,7 @@ class Solver:
     """
 
     _purpose = Settings()
-    _repeatable = False
+    _timed = True
 
     def __init__(
         self,
@@ -75,15 +75,12 @@ class Solver:
         self._lock = threading.RLock()  # A signal handler or a wrapper may save in mid-solve.
         self._rigid = problem.rigid
         self._unfinished = False
-        self._start()
-        _SOLVERS.add(self)
-
-    def _start(self) -> None:
         self._structure: Floats | None = None
         # A backend is opened anew when the structure changes, so its warm start lives out here.
         self._warm_start = None if self._rigid else Memory()
         self._relaxer: Relaxer | None = None
-        self._bind(self.problem)
+        self._bind(problem)
+        _SOLVERS.add(self)
 
     def _recover(self) -> None:
         """Open the backend anew after an exception, such as Ctrl-C, left it half way through."""
@@ -183,7 +180,7 @@ class Solver:
         if self._client.status in ("closing", "closed"):
             raise ValueError("this solver's client is closed")
         if self._cluster is None:
-            self._cluster = Cluster(self._client, self._recipe(), self._repeatable)
+            self._cluster = Cluster(self._client, self._recipe(), repeatable=not self._timed)
         results = self._cluster.solve(self.problem, instances, memories)
         for result in results:
             self._absorb(result.report)

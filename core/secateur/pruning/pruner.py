@@ -75,17 +75,14 @@ class Pruner(Solver):
             raise ValueError("schedule applies only with certify=False")
         if not certify and solver_arguments.get("client") is not None:
             raise ValueError("certify=False runs its rounds one after another, so takes no client")
-        self._certify, self._repeatable = certify, not timed
+        self._certify = certify
         self._purpose = Settings(pruning=True, certify=certify, timed=timed)
         self._schedule, self._timed = schedule, timed
         self._random = None if certify else np.random.default_rng(seed)
         self._stats = Stats()
+        self._learned_for: tuple[str, str] | None = None
         super().__init__(problem, backend, **solver_arguments)
         self._arguments |= {"certify": certify, "seed": seed, "schedule": schedule, "timed": timed}
-
-    def _start(self) -> None:
-        self._learned_for: tuple[str, str] | None = None
-        super()._start()
 
     def _recover(self) -> None:
         lesson, self._learned_for = self._lesson(), None

@@ -6,7 +6,7 @@ HiGHS's primal simplex sometimes reports a ray that runs into a finite bound (it
 
 import numpy as np
 
-from secateur.arrays import Floats, Indices
+from secateur.arrays import HUGE, Floats, Indices
 
 #: A rate below this share of the largest is rounding error.
 NOISE = 1e-10
@@ -21,4 +21,4 @@ def normalised(ray: Floats) -> Floats:
 def blocked(rate: Floats, lower: Floats, upper: Floats, scale: Floats | float = 1.0) -> Indices:
     """Return the variables that, moving at these rates, meet a limit."""
     limit = np.where(rate > 0, upper, lower)
-    return ((np.abs(rate) > NOISE * scale) & (np.abs(limit) < 1e20)).nonzero()[0]
+    return ((np.abs(rate) > NOISE * scale) & (np.abs(limit) < HUGE)).nonzero()[0]
