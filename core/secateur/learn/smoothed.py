@@ -1,6 +1,7 @@
 """Layers that differentiate a smoothed problem through a plugin's differentiation hooks."""
 
 import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from ..hookspecs import Settings
 from ..plugins import installed
 from ..problems.base import Problem
 from ..problems.linear import LinearProblem
-from ..problems.parameters import Values
+from ..problems.parameters import Instances, Values
 from ..pruning.memory import Memory
 from ..solution import Solution
 from .layer import Backward, Layer
@@ -81,7 +82,8 @@ class SmoothedLayer(Layer):
 
     Args:
         problem, target: As for every method.
-        gamma: The weight of the penalty; None is half the target's unit.
+        gamma: The weight of the penalty; None is half the cost's spread: the target's unit, times
+            the factor by which the target reaches the cost.
         backend: The plugin that smooths, or else the one that solves exactly where that is needed.
     """
 
@@ -115,8 +117,9 @@ class SmoothedLayer(Layer):
         self._warned = False
 
     def decide(self, minibatch: Minibatch) -> tuple[Floats, Backward]:
-        gamma, examples, solves = self.in_units(self.gamma, 0.5), minibatch.examples, []
-        for index, values in enumerate(minibatch.at(minibatch.predicted)):
+        instances, examples, solves = minibatch.at(minibatch.predicted), minibatch.examples, []
+        gammas = self._gammas(instances)
+        for index, (values, gamma) in enumerate(zip(instances, gammas, strict=True)):
             solves.append(
                 self._smooth(values, gamma, examples[index].smoothed if examples else None)
             )
@@ -130,10 +133,16 @@ class SmoothedLayer(Layer):
             ]
             gradients = [np.array([own[name] for own in found]) for name in names]
             if not self._warned and not any(gradient.any() for gradient in gradients):
-                self._warn_if_flat(solves, names, gamma)
+                self._warn_if_flat(solves, names, max(gammas))
             return gradients
 
         return np.array([solve.x for solve in solves]), backward
+
+    def _gammas(self, instances: Instances) -> list[float]:
+        gammas = np.full(len(instances), self.in_units(self.gamma, 0.5))
+        if self.gamma is None:
+            gammas *= _gain(self.oracle.problem, self.oracle.target, instances)
+        return gammas.tolist()
 
     def _smooth(self, values: Values, gamma: float, memory: Memory | None) -> Any:
         return self._smoother.solve(values, gamma, memory)
@@ -151,6 +160,29 @@ class SmoothedLayer(Layer):
             )
 
 
+def _gain(problem: Problem, target: str, instances: Instances) -> Floats | float:
+    """Return how far the costs that depend on the target move when its entries move by 1.
+
+    The entries move together, as prices do, or else at random, if that moves the costs more.
+    """
+    if not isinstance(problem, LinearProblem):
+        return 1.0
+    try:
+        problem.check_target(target)
+    except ValueError:
+        return 1.0
+    values, shape = instances.merged(), problem.parameter(target).shape
+    at_random = np.random.default_rng(0).uniform(-1, 1, shape)
+    still, *moved = (
+        problem.data(values | {target: move}).cost
+        for move in (np.zeros(shape), np.ones(shape), at_random)
+    )
+    changes = np.array(moved) - still
+    depending = np.maximum(changes.any(axis=0).sum(axis=-1), 1)
+    gain = np.sqrt((changes**2).sum(axis=-1).max(axis=0) / depending)
+    return np.where(gain > 0, gain, 1.0)
+
+
 class QPLayer(SmoothedLayer):
     """An LP made differentiable by the penalty `gamma * |x|^2` (Wilder, Dilkina and Tambe).
 
@@ -165,6 +197,9 @@ class MIPLayer(SmoothedLayer):
 
     Args:
         max_cuts: At most this many cuts; 0 is the root LP.
+
+    Attributes:
+        cut_counts: For each number of cuts, how many of the instances in training got that many.
     """
 
     differentiates_known = False  # Cuts depend on the sides.
@@ -181,6 +216,7 @@ class MIPLayer(SmoothedLayer):
         super().__init__(problem, gamma, **arguments)
         problem.check_target(self.oracle.target)
         self.max_cuts = max_cuts
+        self.cut_counts: Counter[int] = Counter()
 
     def decide(self, minibatch: Minibatch) -> tuple[Floats, Backward]:
         if self.training:
@@ -194,9 +230,11 @@ class MIPLayer(SmoothedLayer):
     def _smooth(self, values: Values, gamma: float, memory: Memory | None) -> Any:
         problem: Any = self.oracle.problem
         if self.max_cuts == 0 or not problem.integer.any():
+            self.cut_counts[0] += 1
             return super()._smooth(values, gamma, memory)
         given = {n: v for n, v in values.items() if v is not problem.parameters[n].default}
-        relaxation = self.oracle.pruner.relaxation(given, max_cuts=self.max_cuts)
+        relaxation: Any = self.oracle.pruner.relaxation(given, max_cuts=self.max_cuts)
+        self.cut_counts[relaxation.cuts] += 1
         smoother = Smoother(relaxation, *self._smoothing)
         return _WithCuts(smoother.solve(relaxation.instance({}), gamma, None), problem, values)
 

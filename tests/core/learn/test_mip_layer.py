@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy import sparse
 
 import secateur as sc
 from secateur import generate, learn
@@ -72,3 +73,33 @@ def test_generated_mips_obey_their_description(problem):
     else:
         left, right = np.random.default_rng(0).integers(2, size=(2, 4))
         assert 0.25 <= x @ np.equal.outer(left, right).ravel() / x.sum() <= 0.75
+
+
+def test_it_counts_the_cuts_of_each_instance():
+    layer, solver = learn.MIPLayer(KNAPSACK, max_cuts=4), sc.Solver(KNAPSACK)
+    layer(VALUES)
+    layer.eval()(VALUES)
+    counts = [solver.relaxation(cost=cost, max_cuts=4).cuts for cost in VALUES.numpy()]
+    assert sorted(layer.cut_counts.elements()) == sorted(counts) and max(counts) == 4
+
+
+@pytest.mark.parametrize("layer", [learn.QPLayer, learn.MIPLayer])
+def test_the_default_gamma_follows_the_cost_through_a_map(layer):
+    scaled = sc.AffineMap(np.zeros(10), {"price": -3000 * sparse.eye_array(10)})
+    priced = KNAPSACK.with_parameters([sc.Parameter("price", np.ones(10))], {"cost": scaled})
+    x = layer(priced, target="price")(-VALUES / 10)
+    assert ((x > 0.05) & (x < 0.95)).any(dim=1).all()
+    torch.testing.assert_close(x, layer(KNAPSACK)(VALUES / 10))
+
+
+def test_the_default_gamma_follows_a_known_factor_and_survives_differences():
+    pyo = pytest.importorskip("pyomo.environ")
+    m = pyo.ConcreteModel()
+    m.price = pyo.Param(range(2), initialize=1.0, mutable=True)
+    m.volume = pyo.Param(initialize=0.0, mutable=True)
+    m.x = pyo.Var(bounds=(-9, 9))
+    m.cap = pyo.Constraint(expr=2 * m.x <= 16)
+    m.cost = pyo.Objective(expr=m.volume * (m.price[0] - m.price[1]) * m.x)
+    layer = learn.QPLayer(sc.load(m), target="price")
+    x = layer(torch.tensor([[1.0, 2]] * 3), volume=[1, 1e4, 0])
+    assert 0.3 < x[0] < 3 and x[1:, 0].tolist() == pytest.approx([x[0].item(), 0])
