@@ -18,7 +18,7 @@ from .blackbox import (
 )
 from .cave import CaVE
 from .comparison import Comparison, compare
-from .evaluation import regret
+from .evaluation import regret, true_objective
 from .frank_wolfe import FrankWolfeFenchelYoung, FrankWolfeLayer
 from .layer import DecisionLoss
 from .minibatch import SolveError
@@ -55,6 +55,7 @@ __all__ = [
     "compare",
     "fit",
     "regret",
+    "true_objective",
 ]
 
 #: Names whose modules import libraries that the rest of training does not need.

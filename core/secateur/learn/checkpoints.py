@@ -37,6 +37,7 @@ def save(path: str | os.PathLike[str], run: "Run") -> None:
     arrays |= {
         "history/loss": np.array(run.history),
         "history/validation": np.array(run.history.validation),
+        "history/training": np.array(list(run.history.training.items())),
     }
     rates = [group["lr"] for group in optimizer["param_groups"]]
     header = {"run": run.identity, "settings": _settings(run.loss), "rates": rates}
@@ -72,6 +73,8 @@ def restore(path: str | os.PathLike[str], run: "Run") -> None:
             run.loss.load_state_dict(groups["loss"])
         run.history[:] = groups["history"]["loss"].tolist()
         run.history.validation = groups["history"]["validation"].tolist()
+        judged = groups["history"].get("training", torch.empty(0)).tolist()
+        run.history.training = {int(epoch): score for epoch, score in judged}
     except (KeyError, RuntimeError, ValueError) as error:
         raise ValueError(f"{path} does not fit this run: {error}") from None
     run.best_weights = groups["best"] or None
@@ -88,7 +91,7 @@ def identity(run: "Run") -> dict[str, Any]:
     loss = run.loss
     return {
         "problem": archive.fingerprint(loss.oracle.problem) if isinstance(loss, Loss) else None,
-        "loss": getattr(loss, "__name__", type(getattr(loss, "layer", loss)).__name__),
+        "loss": _name(getattr(loss, "layer", loss)),
         "model": {name: list(tensor.shape) for name, tensor in run.model.state_dict().items()},
         "data set": digest.hexdigest(),
         "set of known parameters": sorted(run.data.known),
@@ -105,4 +108,10 @@ def _settings(loss: Any) -> dict[str, Any]:
         for name, value in vars(module).items():
             if name[0] != "_" and name != "training" and isinstance(value, Real | str | None):
                 settings[name] = value.item() if isinstance(value, np.generic) else value
+    if (criterion := getattr(loss, "criterion", None)) is not None:
+        settings["criterion"] = _name(criterion)
     return settings
+
+
+def _name(loss: Any) -> str:
+    return getattr(loss, "__name__", type(loss).__name__)

@@ -7,10 +7,12 @@ import numpy as np
 
 from ..arrays import Floats
 from ..problems.base import Problem
+from ..problems.parameters import Parameter
 from ..solution import Status
 from .loss import per_row, row_dots
 from .minibatch import Minibatch
 from .oracle import Oracle
+from .tensors import to_array
 
 #: The worst tie is sought by tilting the predictions away from the truth by these shares in turn.
 _TILTS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
@@ -55,6 +57,40 @@ def regret(
     return regrets / judge.scale if normalize else regrets
 
 
+def true_objective(
+    problem: Problem,
+    predicted: Any = None,
+    true: Any = None,
+    target: str = "cost",
+    backend: Any = None,
+    *,
+    decisions: Any = None,
+    known: Mapping[str, Any] | None = None,
+    solver_arguments: Mapping[str, Any] | None = None,
+    **named: Any,
+) -> Floats:
+    """Return the objective, under the true values, of the decisions that predictions lead to.
+
+    The arguments are those of `regret`, and there is likewise one value per instance.
+
+    Args:
+        decisions: Decisions that you have already, in place of `predicted`: one for each instance,
+            or one for all. Their feasibility is not checked.
+    """
+    if true is None or (predicted is None) == (decisions is None):
+        raise ValueError("true_objective needs true, and either predicted or decisions")
+    oracle = Oracle(problem, target, backend, **(solver_arguments or {}))
+    known = {**(known or {}), **named}
+    if decisions is None:
+        return problem.sign * Judge(oracle, true, known).achieved(predicted)
+    values = oracle.parameter.check_batch(to_array(target, true))
+    truth = Minibatch(oracle, values, known=known)
+    x = Parameter("decisions", np.zeros(problem.size)).check_batch(to_array("decisions", decisions))
+    if x.ndim == 2 and len(x) != len(truth):
+        raise ValueError(f"there are {len(x)} decisions but {len(truth)} true values")
+    return problem.sign * truth.objectives(np.broadcast_to(x, (len(truth), problem.size)).copy())
+
+
 class Judge:
     """Scores predictions for fixed true values, whose optima it finds once.
 
@@ -77,17 +113,15 @@ class Judge:
         minibatch.examples = None
         return minibatch
 
+    def achieved(self, predicted: Any) -> Floats:
+        """Return the true objective of each instance's decision, so that lower is better."""
+        minibatch = self._minibatch(predicted)
+        return minibatch.objectives(_chosen(minibatch), minibatch.at(minibatch.true))
+
     def regret(self, predicted: Any, worst: bool = False) -> Floats:
         """Return each instance's regret."""
         minibatch = self._minibatch(predicted)
-        truth = minibatch.at(minibatch.true)
-        # Predictions full of ties go first, so that they cannot borrow a better one's decision.
-        ascending = np.sort(minibatch.predicted.reshape(len(minibatch), -1), axis=1)
-        rows = np.argsort(np.count_nonzero(np.diff(ascending), axis=1), kind="stable")
-        batch = minibatch.solve(
-            minibatch.at(minibatch.predicted[rows], rows), "the predicted values", rows
-        )
-        chosen = batch.x[np.argsort(rows)]
+        truth, chosen = minibatch.at(minibatch.true), _chosen(minibatch)
         achieved = minibatch.objectives(chosen, truth)
         if worst:
             achieved = np.maximum(
@@ -98,6 +132,15 @@ class Judge:
             self._best = minibatch.objectives(batch.x, truth)
             self._floor = np.where(batch.status == Status.OPTIMAL, 0.0, -np.inf)
         return np.maximum(achieved - self._best, self._floor)
+
+
+def _chosen(minibatch: Minibatch) -> Floats:
+    """Return the decisions for the predictions."""
+    # Predictions full of ties go first, so that they cannot borrow a better one's decision.
+    ascending = np.sort(minibatch.predicted.reshape(len(minibatch), -1), axis=1)
+    rows = np.argsort(np.count_nonzero(np.diff(ascending), axis=1), kind="stable")
+    instances = minibatch.at(minibatch.predicted[rows], rows)
+    return minibatch.solve(instances, "the predicted values", rows).x[np.argsort(rows)]
 
 
 def _worst_ties(minibatch: Minibatch, chosen: Floats) -> Floats:

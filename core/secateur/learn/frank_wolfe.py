@@ -106,7 +106,7 @@ class FrankWolfeLayer(_Regularizing, Layer):
 class FrankWolfeFenchelYoung(_Regularizing, Loss):
     __doc__ = f"The regularized Fenchel-Young loss. It can imitate.\n{_Regularizing.__doc__}"
 
-    imitates = True
+    imitates = surrogate = True
 
     def evaluate(self, minibatch: Minibatch) -> tuple[Floats, Floats]:
         strength, best = self.in_units(self.strength, 1.0), minibatch.best

@@ -22,6 +22,9 @@ class Method(torch.nn.Module):
 
     #: Whether the method needs a target that appears only in the objective, and linearly.
     linear = True
+    #: Whether the loss may be lowest where the regret is not, and solves at every step anyway.
+    #: Without validation data, `fit` then chooses among a few epochs by their training regret.
+    surrogate = False
 
     def __init__(
         self, problem: Problem, target: str = "cost", backend: Any = None, **oracle_arguments: Any

@@ -69,7 +69,7 @@ class PerturbedLayer(_Perturbing, Layer):
 class FenchelYoung(_Perturbing, Loss):
     __doc__ = f"The perturbed Fenchel-Young loss. It can imitate decisions.\n{_Perturbing.__doc__}"
 
-    imitates = True
+    imitates = surrogate = True
 
     def evaluate(self, minibatch: Minibatch) -> tuple[Floats, Floats]:
         best = minibatch.best

@@ -29,6 +29,10 @@ class PoolLoss(Loss):
             raise ValueError(f"solve_share must lie between 0 and 1, not {solve_share!r}")
         self.solve_share, self.pool = solve_share, Pool(positive("pool_size", pool_size))
 
+    @property
+    def surrogate(self) -> bool:  # type: ignore[override]
+        return self.solve_share == 1
+
     def _grow(self, minibatch: Minibatch) -> tuple[Floats, Floats, Mask]:
         self.pool.trim()
         self.pool.add(minibatch, minibatch.best)

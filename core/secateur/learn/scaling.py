@@ -22,7 +22,8 @@ def suit_output_layer(
     """Return the parameters that set the scale of the output, and a factor for their rate.
 
     There are none if the output does not grow with them, as after a sigmoid. With `move`, outputs
-    that are far off the scale of the targets are first brought to it.
+    that are far off the scale of the targets are first brought to it, and those of the wrong sign
+    to their level.
     """
     layers = _output_layers(model, features)
     if not layers or model(features).numel() != targets.numel():
@@ -39,10 +40,13 @@ def suit_output_layer(
     def outputs() -> torch.Tensor:
         return model(features).reshape(targets.shape)
 
-    size, wanted = _size(outputs()[:, varies]), _size(targets[:, varies])
-    if move and not wanted / FAR_OFF <= size <= wanted * FAR_OFF:
+    first = outputs()[:, varies]
+    size, wanted = _size(first), _size(targets[:, varies])
+    far_off = not wanted / FAR_OFF <= size <= wanted * FAR_OFF
+    if move and far_off:
         for weight in weights:
             weight.mul_(0.5 * unit / (size or 1.0))
+    if move and (far_off or _starts_dead(first, targets[:, varies])):
         for layer in layers:
             bias: Any = getattr(layer, "bias", None)
             if not any(bias is weight for weight in weights):
@@ -58,6 +62,18 @@ def suit_output_layer(
                 residual = (targets - before)[:, fed] / gains[fed]
             bias.add_(residual.mean(0) if bias.shape == residual.shape[1:] else residual.mean())
     return weights, max(unit, abs(float((targets - outputs())[:, varies].mean()))) / abs(gain)
+
+
+def _starts_dead(outputs: torch.Tensor, targets: torch.Tensor) -> bool:
+    """Whether outputs have the wrong sign throughout, where many layers give no gradient.
+
+    A trained model may rule some items out in that way. So unless it is all of them, the outputs
+    must also say next to nothing about the targets.
+    """
+    if (outputs * targets.mean() < 0).double().mean() > 0.99:
+        return True
+    correlation = torch.stack((outputs.double(), targets.double())).flatten(1).corrcoef()[0, 1]
+    return bool((outputs * targets < 0).all(dim=0).any() and not correlation > 0.3)
 
 
 def _gain(

@@ -1,8 +1,11 @@
 """Losses that stand in for the regret."""
 
+import copy
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch
 
 from ..arrays import Floats
 from ..problems.base import Problem
@@ -12,12 +15,41 @@ from .minibatch import Minibatch
 
 
 class TwoStage(Loss):
-    """The baseline: mean squared error of the predictions, with no regard for decisions."""
+    """The baseline: the error of the predictions, with no regard for decisions.
+
+    Args:
+        criterion: A loss of torch, such as `torch.nn.BCELoss()`, or a function like one that gives
+            a batch's mean. None is the mean squared error.
+    """
 
     linear = False
 
+    def __init__(
+        self,
+        problem: Problem,
+        *positional: Any,
+        criterion: Callable[[torch.Tensor, torch.Tensor], torch.Tensor] | None = None,
+        **arguments: Any,
+    ) -> None:
+        super().__init__(problem, *positional, **arguments)
+        if isinstance(criterion, type) or not (criterion is None or callable(criterion)):
+            raise ValueError(f"criterion must be like torch.nn.L1Loss(), not {criterion!r}")
+        if isinstance(criterion, torch.nn.Module):  # Its weights must match our arrays.
+            criterion = copy.deepcopy(criterion).to("cpu", torch.float64)
+        self.criterion = criterion
+
     def evaluate(self, minibatch: Minibatch) -> tuple[Floats, Floats]:
-        return squared_error(minibatch.predicted, minibatch.true)
+        if self.criterion is None:
+            return squared_error(minibatch.predicted, minibatch.true)
+        rows = 1 if self.reduction == "none" else len(minibatch)
+        predicted = torch.tensor(minibatch.predicted, requires_grad=True)
+        with torch.enable_grad():
+            pairs = zip(
+                predicted.split(rows), torch.tensor(minibatch.true).split(rows), strict=True
+            )
+            values = torch.cat([self.criterion(*pair).mean().expand(rows) for pair in pairs])
+            (gradient,) = torch.autograd.grad(values.sum(), predicted)
+        return values.numpy(force=True), gradient.numpy()
 
 
 def squared_error(values: Floats, wanted: Floats) -> tuple[Floats, Floats]:
@@ -32,6 +64,8 @@ class SPOPlus(Loss):
     It is the regret of the true optimum under the costs `2 * predicted - true`. On a graph with
     cycles those are clipped at zero, and the loss is then no longer a bound.
     """
+
+    surrogate = True
 
     def evaluate(self, minibatch: Minibatch) -> tuple[Floats, Floats]:
         best = minibatch.best

@@ -24,7 +24,7 @@ from .method import positive
 from .minibatch import SolveError
 from .scaling import spread, suit_output_layer
 
-#: This many examples are enough to see the scale of a model's outputs.
+#: This many examples are enough to see the scale of a model's outputs, and to compare epochs.
 _PROBE = 512
 
 
@@ -34,16 +34,21 @@ class History(list[float]):
     Attributes:
         validation: After each epoch, the mean regret on the validation data; for a loss of torch's
             own, or without true values, the mean loss.
-        best_epoch: The epoch whose weights the model has now, from 0; None without validation.
+        training: For the epochs that were judged on training data instead, the mean true objective
+            of their decisions, negated when maximising.
+        best_epoch: The epoch with the best of those scores, from 0; None if there are none.
     """
 
     def __init__(self, losses: Iterable[float] = ()) -> None:
         super().__init__(losses)
         self.validation: list[float] = []
+        self.training: dict[int, float] = {}
 
     @property
     def best_epoch(self) -> int | None:
-        return int(np.argmin(np.fmin(self.validation, np.inf))) if self.validation else None
+        if self.validation:
+            return int(np.argmin(np.fmin(self.validation, np.inf)))
+        return min(reversed(self.training), key=self.training.__getitem__, default=None)
 
 
 def fit(
@@ -60,6 +65,7 @@ def fit(
     decisions: Any = None,
     validation: float | tuple[Any, ...] | None = None,
     patience: int | None = None,
+    keep_best: bool = True,
     warm_start: int = 0,
     checkpoint: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
@@ -76,8 +82,10 @@ def fit(
         known: Other parameters of the problem by name, shared or with one row per example.
         decisions: Past decisions to imitate, in place of targets.
         validation: `(features, targets)`, optionally with `known` as a third; or the share of
-            examples to hold out, from the end. The best epoch's weights are restored.
+            examples to hold out, from the end.
         patience: Stop after this many epochs without a better validation score.
+        keep_best: Whether to end with the best epoch's weights, rather than the last one's. Without
+            validation data, losses such as `SPOPlus` are judged by their training regret.
         warm_start: First train for this many epochs on the squared error.
         checkpoint: A file that is written after each epoch, and resumed from if it exists.
         progress: Whether to show a progress bar. None shows one on a terminal.
@@ -135,6 +143,7 @@ def fit(
         run.settings["warm_start"] = int(warm_start)
         if checkpoint is not None and resumes:
             checkpoints.restore(checkpoint, run)
+        judges = keep_best and held_out is None and getattr(loss, "surrogate", False)
         history, hidden = run.history, None if progress is None else not progress
         with tqdm(
             initial=len(history), total=epochs, unit=" epochs", disable=hidden, delay=hidden is None
@@ -142,12 +151,16 @@ def fit(
             while len(history) < epochs and not run.out_of(patience):
                 if checkpoint is not None and isinstance(loss, Loss):
                     loss.oracle.forget()  # A warm solver cannot be saved, and it breaks ties.
+                if judges and len(history).bit_count() == 1:  # After 1, 2, 4, 8 ... epochs.
+                    run.judge_on_training_data()
                 run.epoch()
                 if checkpoint is not None:
                     checkpoints.save(checkpoint, run)
                 bar.set_postfix(loss=history[-1], refresh=False)
                 bar.update()
-        if run.best_weights is not None:
+        if judges and history.training:  # Not in the checkpoint: a longer run would not judge here.
+            run.judge_on_training_data()
+        if keep_best and run.best_weights is not None:
             model.load_state_dict(run.best_weights)
     return history
 
@@ -172,6 +185,7 @@ class Run:
         self.best_weights: dict[str, torch.Tensor] | None = None
         self._batch_size, self._seed = batch_size, seed
         self._judge: Judge | None = None
+        self._probe: Data | None = None
         if isinstance(loss, Loss) and held_out is not None and held_out.targets is not None:
             self._judge = Judge(loss.oracle, held_out.targets, held_out.known)
 
@@ -184,7 +198,7 @@ class Run:
                 model(data.features[:batch_size])  # Lazy layers get their shapes.
         else:
             unit = spread(data.targets)
-            probe = data.take(torch.randperm(len(data))[:_PROBE])
+            probe = self._probe = data.take(torch.randperm(len(data))[:_PROBE])
             assert probe.targets is not None
             outputs, factor = suit_output_layer(
                 model, probe.features, probe.targets.to(probe.features.device), not resumes
@@ -261,6 +275,22 @@ class Run:
             index, status, what = error.args
             raise SolveError(index, status, f"{what}, in the validation data") from None
         self.history.validation.append(float(scores.mean()))
+        self._keep_if_best()
+
+    @torch.no_grad()
+    def judge_on_training_data(self) -> None:
+        """Score the latest epoch by its decisions on some examples, if they have true values."""
+        if (probe := self._probe) is None:
+            return
+        predicted = self.model.eval()(probe.features)
+        try:
+            score = Judge(self.loss.oracle, probe.targets, probe.known).achieved(predicted).mean()
+        except SolveError:  # Later epochs may yet have decisions.
+            score = np.inf
+        self.history.training[len(self.history) - 1] = float(score)
+        self._keep_if_best()
+
+    def _keep_if_best(self) -> None:
         if self.history.best_epoch == len(self.history) - 1:
             self.best_weights = copy.deepcopy(self.model.state_dict())
 

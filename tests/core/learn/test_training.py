@@ -1,5 +1,6 @@
 import copy
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -136,6 +137,70 @@ def test_early_stopping_restores_the_best_weights():
     assert learn.regret(GRID, predict(model), COSTS[TEST]).mean() == pytest.approx(
         min(history.validation)
     )
+
+
+def test_without_validation_the_epoch_that_decides_best_is_kept(tmp_path):
+    def run(epochs, **arguments):
+        model, data = network(), (FEATURES[:60], COSTS[:60])
+        history = learn.fit(model, learn.SPOPlus(GRID), *data, epochs, lr=0.3, **arguments)
+        return learn.true_objective(GRID, predict(model, slice(60)), COSTS[:60]).mean(), history
+
+    scores = {epochs - 1: run(epochs, keep_best=False)[0] for epochs in (1, 2, 4, 8, 9)}
+    score, history = run(9)
+    assert history.training == pytest.approx(scores)
+    assert score == min(scores.values()) == scores[history.best_epoch] < scores[8]
+    for epochs in (3, 4, 9, 9):
+        resumed = run(epochs, checkpoint=tmp_path / "run")
+    assert (resumed[0], resumed[1].training) == (score, history.training)
+
+
+@pytest.mark.parametrize("dead", [slice(None), slice(8)], ids=["all", "some"])
+def test_a_start_of_the_wrong_sign_still_learns(dead):
+    problem = sc.LinearProblem(np.ones(24), np.ones((1, 24)), row_upper=6, upper=1, sense="max")
+    model = network()
+    model[-1].bias.data[dead] = -2.0
+    learn.fit(model, learn.QPLayer(problem), FEATURES[TRAIN], COSTS[TRAIN], epochs=4)
+    assert (predict(model) > 0).any(axis=0).all()
+    assert learn.regret(problem, predict(model), COSTS[TEST], normalize=True).mean() < 0.12
+
+
+def test_a_trained_model_may_rule_items_out():
+    model = network()
+    learn.fit(model, learn.TwoStage(GRID), FEATURES, COSTS, epochs=5)
+    model[-1].bias.data[0] = -2.0
+    before = predict(model)
+    learn.fit(model, learn.TwoStage(GRID), FEATURES, COSTS, epochs=1, lr=1e-9)
+    assert before[:, 0].max() < 0 and predict(model) == pytest.approx(before, abs=1e-5)
+
+
+def test_two_stage_takes_a_loss_of_torch(tmp_path):
+    criterion, labels = torch.nn.BCELoss(torch.linspace(1, 2, 24)), 1.0 * (COSTS.mean() < COSTS)
+    ours, plain = network(24, torch.nn.Sigmoid()), network(24, torch.nn.Sigmoid())
+    loss, settings = learn.TwoStage(GRID, criterion=criterion), {"epochs": 2, "validation": 0.25}
+    history = learn.fit(ours, loss, FEATURES, labels, checkpoint=tmp_path / "run", **settings)
+    assert history == pytest.approx(learn.fit(plain, criterion, FEATURES, labels, **settings))
+    regrets = learn.regret(GRID, predict(ours), labels[TEST])
+    assert min(history.validation) == pytest.approx(regrets.mean())
+    each = learn.TwoStage(GRID, criterion=torch.nn.L1Loss(), reduction="none")(COSTS, labels)
+    assert each.numpy() == pytest.approx(abs(COSTS - labels).mean(axis=1))
+    other = learn.TwoStage(GRID, criterion=torch.nn.L1Loss())
+    with pytest.raises(ValueError, match="criterion=BCELoss, not L1Loss"):
+        learn.fit(ours, other, FEATURES, labels, checkpoint=tmp_path / "run", **settings)
+
+
+@pytest.mark.parametrize("sense", ["min", "max"])
+def test_true_objective_scores_predictions_and_decisions(sense):
+    problem = sc.LinearProblem(np.ones(5), np.ones((1, 5)), 1, 1, sense=sense, offset=3)
+    predicted, true = np.random.default_rng(0).random((2, 7, 5))
+    picks = (problem.sign * predicted).argmin(axis=1)
+    expected, score = true[range(7), picks] + 3, partial(learn.true_objective, problem)
+    assert score(predicted, true) == pytest.approx(expected)
+    assert score(true=true, decisions=torch.eye(5)[picks]) == pytest.approx(expected)
+    assert score(true=true, decisions=np.eye(5)[2]) == pytest.approx(true[:, 2] + 3)
+    with pytest.raises(ValueError, match="5 decisions but 7 true"):
+        score(true=true, decisions=np.eye(5))
+    with pytest.raises(ValueError, match="either predicted or decisions"):
+        score(true=true)
 
 
 def test_known_parameters_follow_their_examples():
