@@ -37,8 +37,16 @@ class SoftKMeans(torch.nn.Module):
         self.sharpness = sharpness
         self.iterations = check_count("iterations", iterations, 0)
 
-    def forward(self, points: torch.Tensor, start: torch.Tensor | None = None) -> Clusters:
-        """Cluster the rows of `points`, from the centres `start` or else from far-apart points."""
+    def forward(
+        self,
+        points: torch.Tensor,
+        start: torch.Tensor | None = None,
+        voters: torch.Tensor | None = None,
+    ) -> Clusters:
+        """Cluster the rows of `points`, from the centres `start` or else from far-apart points.
+
+        `voters` lists the rows that place the centres, if not all do. The others only join one.
+        """
         points = float_tensor("points", points)
         if points.ndim != 2 or not points.numel():
             raise ValueError(f"points must have one row per point, not shape {tuple(points.shape)}")
@@ -48,12 +56,15 @@ class SoftKMeans(torch.nn.Module):
             raise ValueError(
                 f"start must have shape {(self.k, points.shape[1])}, not {tuple(start.shape)}"
             )
+        if voters is not None and not len(voters):
+            raise ValueError("voters must list at least one row")
         points = normalize(points, dim=1)
+        voting = points if voters is None else points.index_select(0, voters)
         with torch.no_grad():
-            centres = self._far_apart(points) if start is None else normalize(start, dim=1)
+            centres = self._far_apart(voting) if start is None else normalize(start, dim=1)
             for _ in range(self.iterations):
-                centres = self._update(points, centres)
-        centres = self._update(points, centres)
+                centres = self._update(voting, centres)
+        centres = self._update(voting, centres)
         similarity = centres @ points.T  # A softmax along a short last axis is slow.
         return Clusters((self.sharpness * similarity).softmax(0).T, similarity.T, centres)
 

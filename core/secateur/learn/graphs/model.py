@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,8 +45,18 @@ class Example:
     spread: SparseOperator
     features: torch.Tensor
     objective: Objective
+    #: The nodes that place the centres, if not all. Look-alikes without edges would take one.
+    voters: torch.Tensor | None
     #: Where k-means last ended on this graph.
     centres: torch.Tensor | None = None
+
+    def voting(self, embedding: torch.Tensor) -> torch.Tensor:
+        """Return the rows of the voters."""
+        return embedding if self.voters is None else embedding.index_select(0, self.voters)
+
+    def centred(self, embedding: torch.Tensor) -> torch.Tensor:
+        """Uncentred, the embeddings of a young network all point one way and the centres merge."""
+        return embedding - self.voting(embedding).mean(dim=0)
 
 
 class ClusterNet(torch.nn.Module):
@@ -137,27 +148,34 @@ class ClusterNet(torch.nn.Module):
 
     def forward(self, example: Example) -> Clusters:
         """Cluster a prepared graph. `example.objective.loss` scores the result."""
-        clusters = self._cluster(self.gcn(example.spread, example.features), example.centres)
+        points = example.centred(self.gcn(example.spread, example.features))
+        clusters = self._cluster(points, example.centres, example.voters)
         example.centres = clusters.centres.detach()
         return clusters
 
     def _cluster(
-        self, embedding: torch.Tensor, start: torch.Tensor | None, iterations: int = 2
+        self,
+        points: torch.Tensor,
+        start: torch.Tensor | None,
+        voters: torch.Tensor | None,
+        iterations: int = 2,
     ) -> Clusters:
-        k = min(self.k, len(embedding))
-        # Uncentred, the embeddings of a young network all point one way and the centres merge.
-        return SoftKMeans(k, self.sharpness, iterations)(embedding - embedding.mean(dim=0), start)
+        layer = SoftKMeans(min(self.k, len(points)), self.sharpness, iterations)
+        return layer(points, start, voters)
 
     @torch.no_grad()
     def _best_clusters(self, example: Example) -> Clusters:
         """Try several starts and smoothings, and keep the clusters with the lowest loss."""
         embedding = self.eval().gcn(example.spread, example.features)
-        best = self._cluster(embedding, example.centres, iterations=10)
+        cluster = partial(self._cluster, voters=example.voters, iterations=10)
+        best = cluster(example.centred(embedding), example.centres)
         lowest = example.objective.loss(best)
         for _ in range(SMOOTHINGS + 1):
-            fresh = [torch.randperm(len(embedding))[: self.k] for _ in range(STARTS)]
-            for start in [best.centres, *(embedding[rows] - embedding.mean(0) for rows in fresh)]:
-                clusters = self._cluster(embedding, start, iterations=10)
+            points = example.centred(embedding)
+            voting = example.voting(points)
+            fresh = [voting[torch.randperm(len(voting))[: self.k]] for _ in range(STARTS)]
+            for start in [best.centres, *fresh]:
+                clusters = cluster(points, start)
                 if (loss := example.objective.loss(clusters)) < lowest:
                     best, lowest = clusters, loss
             embedding = example.spread @ (example.spread @ embedding)
@@ -183,7 +201,9 @@ class ClusterNet(torch.nn.Module):
         for graph, table, objective in zip(graphs, tables, objectives, strict=True):
             links = symmetric(self.objective.affinity(graph))
             inputs = like(self.summary(table, links, random), kind)
-            examples.append(Example(propagation(links, kind), inputs, objective))
+            linked = torch.tensor(np.flatnonzero(np.diff(links.indptr)), device=kind.device)
+            voters = linked if self.k <= len(linked) < len(graph) else None
+            examples.append(Example(propagation(links, kind), inputs, objective, voters))
         return examples
 
     def _train(

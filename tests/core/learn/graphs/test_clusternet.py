@@ -47,6 +47,16 @@ def test_features_make_up_for_missing_edges():
     assert found > score(detect_communities(seen, k=3, steps=60)) + 0.1
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_crowd_without_edges_does_not_take_a_community_for_itself(seed):
+    graph = nx.disjoint_union_all([nx.star_graph(20)] * 4)
+    graph.add_nodes_from(range(84, 300))
+    features = np.zeros((300, 16))
+    features[:84] = np.random.default_rng(seed).normal(size=(4, 16)).repeat(21, axis=0)
+    found = detect_communities(graph, features, k=4, steps=60, seed=seed)
+    assert graphs.Modularity(graph).value(found) == pytest.approx(3 / 4)
+
+
 def test_max_cut_cuts_every_edge_of_a_bipartite_graph():
     graph = nx.bipartite.random_graph(25, 35, 0.2, seed=0)
     sides = learn.ClusterNet(2, "max-cut").solve(graph, fine_tune=40)

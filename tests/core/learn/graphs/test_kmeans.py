@@ -43,6 +43,16 @@ def test_its_gradient_is_close_to_that_of_the_fixed_point():
     assert (gradient * direction).sum().item() == pytest.approx(slope, rel=0.05)
 
 
+def test_only_voters_place_the_centres_and_every_point_joins_one():
+    points = torch.randn(30, 4, generator=torch.Generator().manual_seed(0))
+    some, alone = (
+        learn.SoftKMeans(3)(points, voters=torch.arange(9)),
+        learn.SoftKMeans(3)(points[:9]),
+    )
+    assert torch.allclose(some.centres, alone.centres)
+    assert torch.equal(some.assignments.argmax(dim=1), (points @ alone.centres.T).argmax(dim=1))
+
+
 @pytest.mark.parametrize("points", [torch.zeros(4, 2), torch.ones(4, 2), torch.eye(2)])
 def test_degenerate_points_give_shares_and_finite_gradients(points):
     shares = learn.SoftKMeans(3)(points.requires_grad_()).assignments
@@ -58,6 +68,7 @@ def test_degenerate_points_give_shares_and_finite_gradients(points):
         (lambda: learn.SoftKMeans(2)(torch.ones(3)), "one row per point"),
         (lambda: learn.SoftKMeans(2)(torch.full((3, 2), torch.nan)), "NaN"),
         (lambda: learn.SoftKMeans(2)(torch.ones(3, 2), torch.ones(3, 2)), "start must have"),
+        (lambda: learn.SoftKMeans(2)(torch.ones(3, 2), voters=torch.arange(0)), "voters must"),
     ],
 )
 def test_bad_input_is_named(call, message):

@@ -32,11 +32,9 @@ class EndToEnd(ClusterNet):
         with seeded(self.seed, torch.device("cpu")):
             self.head = torch.nn.Parameter(torch.randn(self.k, self.gcn.second.shape[1]))
 
-    def _cluster(
-        self, embedding: torch.Tensor, start: torch.Tensor | None, iterations: int = 0
-    ) -> Clusters:
-        head = self.head[: len(embedding)]
-        scores = (embedding - embedding.mean(dim=0)) @ head.T
+    def _cluster(self, points: torch.Tensor, *_: Any, **__: Any) -> Clusters:
+        head = self.head[: len(points)]
+        scores = points @ head.T
         return Clusters((self.sharpness * scores).softmax(dim=1), scores, head)
 
 
