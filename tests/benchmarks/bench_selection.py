@@ -179,12 +179,16 @@ def unrolled(probabilities, budget, gamma, steps, rate):
     import torch
 
     x = probabilities.new_zeros(probabilities.shape[:2])
+    alone = probabilities.sum(dim=2)
+    if gamma is None:  # The layer's default.
+        covered = alone.topk(budget).values.sum(dim=1, keepdim=True)
+        gamma = covered.clamp(max=probabilities.shape[2]) / (2 * budget**2)
     for step in range(steps):
         if step:
             fails = 1 - x[..., None] * probabilities
             slope = ((probabilities / fails) @ fails.prod(dim=1)[..., None])[..., 0]
         else:
-            slope = probabilities.sum(dim=2)
+            slope = alone
         y = x + rate / (2 * gamma) * (slope - 2 * gamma * x)
         with torch.no_grad():  # The sum is linear in the shift between these knots.
             knots = torch.cat([y, y - 1, 0 * y[:, :1]], dim=1).clamp(min=0)
@@ -220,7 +224,7 @@ def layer_cases(options):
     columns = "Unrolled until", "steps", "unrolled", "Secateur", "speed-up", "gradient error"
     title = f"Coverage layer, {items} x {targets}, forward and backward: time an instance"
     table(f"{title}. Unrolling has its best rate and batch size", "gamma", *columns)
-    for gamma in None, 0.5:
+    for gamma in None, 2.5, 0.5:
         layer = learn.CoverageLayer(problem, gamma)
         ours, gradient = fastest(functools.partial(both_passes, layer), 5)
         exact = layer(predicted).detach()
@@ -235,13 +239,13 @@ def layer_cases(options):
         standards["the same, but at least the published 10 steps"] = standards["x is within 0.001"]
         for standard, met in standards.items():
             forwards = (
-                functools.partial(unrolled, budget=budget, gamma=layer.gamma, steps=n, rate=rate)
+                functools.partial(unrolled, budget=budget, gamma=gamma, steps=n, rate=rate)
                 for n in (*range(10 if "10 steps" in standard else 1, 13), 15, 20, 30, 50, 100)
                 for rate in (0.5, 0.75, 1, 1.25, 1.5)
             )
             forward = next((f for f in forwards if met(f(predicted.detach()))), None)
             if forward is None:
-                row(f"{layer.gamma:g}", standard, "over 100", "", duration(ours / count), "", "")
+                row(gamma or "default", standard, "over 100", "", duration(ours / count), "", "")
                 continue
             theirs, estimate = min(
                 (
@@ -251,7 +255,7 @@ def layer_cases(options):
                 key=lambda pair: pair[0],
             )
             row(
-                f"{layer.gamma:g}",
+                gamma or "default",
                 standard,
                 forward.keywords["steps"],
                 duration(theirs / count),

@@ -37,6 +37,35 @@ def test_the_default_gamma_leaves_an_untrained_model_a_gradient(budget, level):
     assert predicted.grad.abs().max() > 1e-5
 
 
+@pytest.mark.parametrize("level", [0.05, 0.9])  # The default gamma moves, and is at its cap.
+def test_autograd_follows_the_default_gamma_as_it_moves(level):
+    torch.manual_seed(5)
+    predicted = (level * (0.5 + 0.5 * torch.rand(6, 8, dtype=torch.float64))).requires_grad_()
+    weights = (0.5 + torch.rand(8, dtype=torch.float64)).requires_grad_()
+    layer = learn.CoverageLayer(sc.Coverage(np.zeros((6, 8)), 2))
+    assert (layer(predicted, weights=weights) % 1 > 0).sum() > 2
+    assert torch.autograd.gradcheck(lambda p, w: layer(p, weights=w), (predicted, weights))
+
+
+def test_the_default_gamma_is_free_of_scale():
+    torch.manual_seed(6)
+    predicted = torch.rand(30, 20, dtype=torch.float64) * torch.rand(30, 1)
+    layer = learn.CoverageLayer(sc.Coverage(np.zeros((30, 20)), 4))
+    x = layer(1e-4 * predicted)
+    assert x.sum() == pytest.approx(4) and 4 < x.count_nonzero() < 15
+    assert torch.allclose(layer(1e-7 * predicted), x, atol=1e-3)
+    assert torch.allclose(layer(1e-4 * predicted, weights=1e6), x)
+
+
+@pytest.mark.filterwarnings("ignore:every gradient")
+@pytest.mark.parametrize(("level", "weights"), [(0.0, 1), (1e-44, 1), (0.5, 0)])
+def test_next_to_nothing_to_cover_leaves_a_finite_gradient(level, weights):
+    predicted = torch.full((4, 3), level, requires_grad=True)
+    x = learn.CoverageLayer(sc.Coverage(np.eye(4, 3), 2, weights))(predicted)
+    x[0].backward()
+    assert x.max() < 1e-9 and predicted.grad.isfinite().all()
+
+
 def test_a_backward_pass_survives_other_passes_and_overwritten_input():
     problem, _, _, true = linear_task()
     layer, gradients = learn.CoverageLayer(problem), []
