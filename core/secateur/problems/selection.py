@@ -123,15 +123,20 @@ class Coverage(MatrixSelection):
         super().__init__(matrix, budget, weights, labels)
 
     def served(self, x: Floats, matrix: Matrix) -> Floats:
-        used = np.flatnonzero(x)
-        return 1 - coverage_terms(x[used], matrix[used])[0]
+        (used,) = x.nonzero()
+        if is_sparse(matrix):
+            return 1 - coverage_terms(x[used], matrix[used])[0]
+        return 1 - _fails(x[used], matrix[used]).prod(axis=0)
 
     def objective_gradient(self, x: Floats, instances: Instances) -> Floats:
         """Differentiate each instance's objective by its row of `x`."""
         gradients = np.empty(x.shape)
         for gradient, row, values in zip(gradients, x, instances, strict=True):
-            missed, odds = coverage_terms(row, values["probabilities"])
-            gradient[:] = odds @ (values["weights"] * missed)
+            (used,), matrix = row.nonzero(), values["probabilities"]
+            missed, odds = coverage_terms(row[used], matrix[used])
+            uncovered = values["weights"] * missed
+            gradient[:] = matrix @ uncovered  # An unused item's odds are its probabilities.
+            gradient[used] = odds @ uncovered
         return gradients
 
 
@@ -141,8 +146,8 @@ def coverage_terms(x: Floats, probabilities: Matrix) -> tuple[Floats, Matrix]:
     Every derivative of the multilinear extension is a product of these two.
     """
     if not is_sparse(probabilities):
-        fails = -x[:, None] * probabilities
-        np.maximum(np.add(fails, 1, out=fails), NEARLY_ZERO, out=fails)
+        fails = _fails(x, probabilities)
+        np.maximum(fails, NEARLY_ZERO, out=fails)
         return fails.prod(axis=0), np.divide(probabilities, fails, out=fails)
     odds = probabilities.copy()
     fails = np.maximum(1 - x.repeat(np.diff(odds.indptr)) * odds.data, NEARLY_ZERO)
@@ -150,6 +155,11 @@ def coverage_terms(x: Floats, probabilities: Matrix) -> tuple[Floats, Matrix]:
     missed = np.ones(odds.shape[1])
     np.multiply.at(missed, odds.indices, fails)
     return missed, odds
+
+
+def _fails(x: Floats, probabilities: Floats) -> Floats:
+    fails = x[:, None] * probabilities
+    return np.subtract(1, fails, out=fails)
 
 
 class FacilityLocation(MatrixSelection):

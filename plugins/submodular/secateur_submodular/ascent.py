@@ -17,6 +17,8 @@ MAX_EVALUATIONS = 50_000
 INERTIA = 0.5
 #: The longest step, in natural lengths. Longer ones would lose digits in the projection.
 MAX_STRIDE = 1e4
+#: Once steps are this short, unused items are passed over, until the last check of stationarity.
+SETTLED = 1e-2
 
 
 @kernel
@@ -30,8 +32,8 @@ def ascend(
     x, trial, slope, new_slope = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size)
     uncovered = np.empty(len(weights))
     mean = _value(rows, weights, gamma, x, uncovered)
-    _slope(rows, gamma, x, uncovered, slope)
-    step, evaluations = np.inf, 1
+    _slope(rows, gamma, x, uncovered, True, slope)
+    step, evaluations, all_items = np.inf, 1, True
     while evaluations < MAX_EVALUATIONS:
         scale = 2 * gamma
         for item in range(size):
@@ -41,7 +43,11 @@ def ascend(
         for item in range(size):
             distance = max(distance, abs(trial[item] - x[item]))
         if distance <= min(TOLERANCE * max(evaluations / PATIENCE, 1.0) ** 4, LOOSEST):
-            return trial, True, binds, evaluations
+            if all_items:
+                return trial, True, binds, evaluations
+            all_items = True
+            _slope(rows, gamma, x, uncovered, all_items, slope)
+            continue
 
         step = min(step, (MAX_STRIDE if evaluations > 1 else 1.0) / scale)
         while True:
@@ -58,12 +64,14 @@ def ascend(
             ):
                 break
             step /= 4
-        _slope(rows, gamma, trial, uncovered, new_slope)
+        all_items = distance > SETTLED or evaluations > PATIENCE
+        _slope(rows, gamma, trial, uncovered, all_items, new_slope)
         length = bend = 0.0
         for item in range(size):
             move = trial[item] - x[item]
             length += move * move
-            bend += move * (slope[item] - new_slope[item])
+            if all_items or trial[item] > 0:
+                bend += move * (slope[item] - new_slope[item])
         step = length / bend if bend > 0 else 4 * step
         x, trial, slope, new_slope = trial, x, new_slope, slope
         mean = INERTIA * mean + (1 - INERTIA) * value
@@ -86,7 +94,10 @@ def _value(rows: Rows, weights: Floats, gamma: float, x: Floats, uncovered: Floa
 
 
 @kernel
-def _slope(rows: Rows, gamma: float, x: Floats, uncovered: Floats, slope: Floats) -> None:
+def _slope(
+    rows: Rows, gamma: float, x: Floats, uncovered: Floats, all_items: bool, slope: Floats
+) -> None:
+    """Fill in `slope`. Unless `all_items`, unused ones get zero, which keeps them unused."""
     for item in range(len(x)):
         start, count = span(rows, item)
         share, total = x[item], 0.0
@@ -94,7 +105,7 @@ def _slope(rows: Rows, gamma: float, x: Floats, uncovered: Floats, slope: Floats
             for offset in range(count):
                 target, chance = entry(rows, start, offset)
                 total += chance * uncovered[target] / max(1 - share * chance, NEARLY_ZERO)
-        else:
+        elif all_items:
             for offset in range(count):
                 target, chance = entry(rows, start, offset)
                 total += chance * uncovered[target]

@@ -7,6 +7,7 @@ from scipy.optimize import linprog
 from scipy.special import expit
 
 import secateur as sc
+from secateur.arrays import read_only
 from secateur_submodular import multilinear
 
 both_forms = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
@@ -63,6 +64,16 @@ def test_gradients_match_differences_that_stay_in_range(form, budget, gamma):
                 differences[place] = cotangent @ change / step
             assert abs(differences).max() > 1e-3
             assert gradients[name] == pytest.approx(differences, rel=1e-3, abs=2e-4)
+
+
+def test_no_unused_item_is_overlooked_among_many():
+    random = np.random.default_rng(2)
+    for _ in range(300):
+        matrix, gamma = 0.3 * random.random((60, 20)) ** 4, 10 ** random.uniform(-2, 0)
+        x = multilinear.solve(5, read_only(matrix), read_only(np.ones(20)), gamma).x
+        fails = 1 - x[:, None] * matrix
+        slope = matrix / fails @ fails.prod(axis=0) - 2 * gamma * x
+        assert slope[x == 0].max(initial=0) <= slope[x > 0].min() + 1e-6
 
 
 def test_saturated_and_nearly_equal_predictions_converge():
