@@ -10,6 +10,9 @@ from secateur.problems.parameters import Values
 if TYPE_CHECKING:
     from .selector import Selector
 
+#: A proof saves only the queueing of items. With fewer, that costs less than a second solve.
+MANY_ITEMS = 30_000
+
 
 @sc.hookimpl
 def secateur_open(problem: sc.Problem, settings: sc.Settings) -> sc.Offer | None:
@@ -24,7 +27,7 @@ def secateur_open(problem: sc.Problem, settings: sc.Settings) -> sc.Offer | None
         return Selector(problem)
 
     # A proof must ask a user's function everything that lazy greedy would.
-    opaque = isinstance(problem, sc.Submodular)
+    may_pay = problem.size >= MANY_ITEMS and not isinstance(problem, sc.Submodular)
     return sc.Offer(
         50,
         "greedy selection reaches 1 - 1/e of the optimum",
@@ -32,7 +35,7 @@ def secateur_open(problem: sc.Problem, settings: sc.Settings) -> sc.Offer | None
         universe=problem.size,
         elements="items",
         work="gains evaluated",
-        outlook=sc.Outlook.NO_GAIN if opaque else sc.Outlook.MAY_PAY,
+        outlook=sc.Outlook.MAY_PAY if may_pay else sc.Outlook.NO_GAIN,
     )
 
 

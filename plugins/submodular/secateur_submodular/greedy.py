@@ -1,6 +1,5 @@
 """Lazy greedy, written once: compiled for matrices, and run by Python for a user's function."""
 
-from heapq import heapify, heappop, heapreplace
 from math import inf
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -92,23 +91,61 @@ def lazy_greedy(
 ) -> tuple[Indices, Floats, int]:
     """Pick the item of greatest gain, the lowest on a tie, until budget, items or time run out.
 
-    `bounds` must be at least the items' gains. Gains only fall as items are picked, so an item
-    is evaluated only when its last known gain is the greatest. Return the picks, their gains,
-    and the number of evaluations.
+    `items` must ascend, and `bounds` be at least their gains. Gains only fall as items are picked,
+    so an item is evaluated only when its last known gain is the greatest. Return the picks, their
+    gains, and the number of evaluations.
     """
-    queue = [(-bounds[index], items[index], -1) for index in range(len(items))]
-    heapify(queue)
+    tree = _tournament(bounds)
+    evaluated_at = np.full(len(items), -1)
     order = np.empty(min(budget, len(items)), dtype=np.int64)
     gains = np.empty(len(order))
     evaluations = 0
     for step in range(len(order)):
         if deadline < inf and _now() >= deadline:
             return order[:step], gains[:step], evaluations
-        while queue[0][2] != step:
-            item = queue[0][1]
-            heapreplace(queue, (-gain(progress, item), item, step))
+        index = _leader(tree)
+        while evaluated_at[index] != step:
+            _enter(tree, index, gain(progress, items[index]))
+            evaluated_at[index] = step
             evaluations += 1
-        negated, item, _ = heappop(queue)
-        order[step], gains[step] = item, -negated
-        pick(progress, item)
+            index = _leader(tree)
+        order[step], gains[step] = items[index], tree[1]
+        pick(progress, items[index])
+        _enter(tree, index, -inf)
     return order, gains, evaluations
+
+
+@kernel
+def _tournament(scores: Floats) -> Floats:
+    """Return a tree whose second half holds the scores. Node i is the greater of 2i and 2i + 1.
+
+    Unlike a heap, it is walked without a branch that the processor could mispredict.
+    """
+    leaves = 1
+    while leaves < len(scores):
+        leaves *= 2
+    tree = np.empty(2 * leaves)
+    for index in range(leaves):
+        tree[leaves + index] = scores[index] if index < len(scores) else -inf
+    for node in range(leaves - 1, 0, -1):
+        tree[node] = max(tree[2 * node], tree[2 * node + 1])
+    return tree
+
+
+@kernel
+def _leader(tree: Floats) -> int:
+    """Return the index of the greatest score, the lowest on a tie."""
+    node, leaves = 1, len(tree) // 2
+    while node < leaves:
+        node = 2 * node + (tree[2 * node] < tree[2 * node + 1])
+    return node - leaves
+
+
+@kernel
+def _enter(tree: Floats, index: int, score: float) -> None:
+    node = len(tree) // 2 + index
+    while node > 1:
+        tree[node] = score
+        score = max(score, tree[node ^ 1])
+        node >>= 1
+    tree[1] = score

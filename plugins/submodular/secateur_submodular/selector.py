@@ -39,6 +39,7 @@ class Selector:
         if items is None:
             items, (bounds, work) = self._all_items, self._bounds(progress, values)
         else:
+            items = np.sort(items)
             bounds, work = self._first_gains(progress, items) * MARGIN, len(items)
         return self._run(progress, items, bounds, deadline, work)
 

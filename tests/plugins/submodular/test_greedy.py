@@ -94,6 +94,20 @@ def test_a_proof_looks_again_when_a_rival_spoils_the_later_picks():
     assert pruner.solve().items == [2, 3]
 
 
+def test_ties_go_to_the_lowest_item_in_whatever_order_they_were_kept():
+    pruner = sc.Pruner(sc.Coverage(np.eye(3), 1), certify=False, schedule=lambda _: 0)
+    for item in 2, 1:
+        pruner.memory.keep([item])
+    assert pruner.solve().items == [1]
+
+
+@pytest.mark.parametrize(("items", "tries"), [(500, False), (50_000, True)])
+def test_pruning_is_tried_only_among_many_items(items, tries):
+    pruner = sc.Pruner(sc.Coverage(np.random.default_rng(3).random((items, 4)), 2))
+    pruner.solve_batch(weights=np.ones((6, 4)))
+    assert (pruner.stats.full_solves < 6) == tries
+
+
 def test_drifting_weights_spare_the_matrix_and_stay_exact():
     random = np.random.default_rng(2)
     matrix = random.random((2000, 40)) * random.random((2000, 1)) ** 20 / 5
