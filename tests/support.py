@@ -48,6 +48,17 @@ def assert_right(problem, solution, **given):
         assert (x >= data.lower - 1e-6).all() and (x <= data.upper + 1e-6).all()
 
 
+def assert_duals_prove_it(problem, solution, **given):
+    data = problem.data(problem.instance(given))
+    duals, reduced = solution.duals, solution.reduced_costs
+    assert reduced == pytest.approx(data.cost - problem.A.T @ duals, abs=1e-7)
+    prices = np.r_[duals, reduced]
+    lower, upper = np.r_[data.row_lower, data.lower], np.r_[data.row_upper, data.upper]
+    priced = np.abs(prices) > 1e-7
+    bound = prices[priced] @ np.where(problem.sign * prices > 0, lower, upper)[priced]
+    assert bound + data.offset == pytest.approx(solution.objective, abs=1e-5)
+
+
 def insistent(problem, backend=None, **arguments):
     """Return a pruner that never steps aside, so that a test sees the pruned path."""
     pruner = sc.Pruner(problem, backend, **arguments)

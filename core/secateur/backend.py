@@ -130,6 +130,11 @@ class Backend:
         verdicts = self.hooks.secateur_certify_batch(batch=batch, **shared)
         return None if verdicts is None else list(zip(batch, verdicts, strict=True))
 
+    def screen(self, instances: Instances, memory: Memory) -> Batch | None:
+        return self.hooks.secateur_screen_batch(
+            problem=self.problem, state=self.state, instances=instances, memory=memory
+        )
+
     def _checked(self, hook: str, solution: object) -> Solution:
         if not isinstance(solution, Solution):
             raise PluginError(

@@ -88,6 +88,9 @@ class Offer:
         outlook: Whether pruning is likely to pay.
         partial: Whether `secateur_solve` may return None for an instance that its algorithm does
             not cover. Core then hands that instance to the best backend that covers all.
+        effort: Reads from the state what all its solves and proofs have cost so far, in any unit
+            that repeats exactly. A pruner that may not use the clock judges by this whether
+            pruning pays. Without it, it takes `Solution.work`, and a pruned solve's twice.
     """
 
     score: float
@@ -98,6 +101,7 @@ class Offer:
     work: str = "steps"
     outlook: Outlook = Outlook.MAY_PAY
     partial: bool = False
+    effort: Callable[[Any], float] | None = None
 
 
 # Reading and choosing
@@ -212,6 +216,16 @@ def secateur_certify_batch(
     time_limit: float,
 ) -> Sequence[Solution | Indices] | None:
     """`secateur_certify` for a batch: one verdict per instance."""
+
+
+@_hookspec
+def secateur_screen_batch(
+    problem: Problem, state: Any, instances: Instances, memory: Memory
+) -> Batch | None:
+    """Answer, with proof, the instances that `memory` settles at once and learns nothing from.
+
+    Give the others the status `failed`: core then solves them through the hooks above.
+    """
 
 
 # Differentiation

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numba import njit, typeof
+from numba.extending import is_jitted
 
 from .arrays import Floats
 
@@ -20,9 +21,10 @@ def hot_kernel(function: Function) -> Function:
     """A `kernel` that only Python calls, always with the same types and contiguous arrays.
 
     It is bound to the types of its first call. Numba would work them out on every call, which
-    on a small problem takes longer than the kernel does.
+    on a small problem takes longer than the kernel does. It may also be made from a `kernel`.
     """
-    dispatcher, compiled = kernel(function), None
+    dispatcher: Any = function if is_jitted(function) else kernel(function)
+    compiled = None
 
     def call(*arguments: Any) -> Any:
         nonlocal compiled

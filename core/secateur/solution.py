@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, Floats
+from .arrays import Array, Floats, Indices
 
 
 class Status(StrEnum):
@@ -152,6 +152,22 @@ class Batch:
             sum(part.work for part in parts),
             solution,
         )
+
+    def replacing(self, rows: Indices, others: "Batch") -> "Batch":
+        """Return this batch with other answers in some rows, whose numbers ascend."""
+        status, objective = self.status.copy(), self.objective.copy()
+        status[rows], objective[rows] = others.status, others.objective
+
+        def x() -> Floats:
+            both = self._build_x().copy()
+            both[rows] = others._build_x()
+            return both
+
+        def solution(index: int) -> Solution:
+            place = min(int(rows.searchsorted(index)), len(rows) - 1)
+            return others[place] if rows[place] == index else self[index]
+
+        return Batch(status, objective, x, self.work + others.work, solution)
 
     def _build_x(self) -> Floats:
         return self._x() if callable(self._x) else self._x

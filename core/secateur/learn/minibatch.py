@@ -114,11 +114,14 @@ class Minibatch:
 
     def at(self, values: Floats, rows: Indices | None = None) -> Instances:
         """Return the examples, or these rows of them, with other values of the target."""
-        base, target = self._instances, self.oracle.target
+        return self._with(self.problem.clip(self.oracle.target, values), rows)
+
+    def _with(self, values: Floats, rows: Indices | None) -> Instances:
+        base = self._instances
         if rows is not None and len(base.varying) > 1:
             base = base.take(rows)
-        values = read_only(np.ascontiguousarray(self.problem.clip(target, values)))
-        return Instances(base.shared, base.varying | {target: values})
+        values = read_only(np.ascontiguousarray(values))
+        return Instances(base.shared, base.varying | {self.oracle.target: values})
 
     def solve(self, instances: Instances, what: str, rows: Indices | None = None) -> Batch:
         """Solve what `at` returned. Raises SolveError unless every decision is usable."""
@@ -135,7 +138,7 @@ class Minibatch:
     def decide(self, values: Floats, what: str, rows: Indices | None = None) -> "Decided":
         """Solve with these values of the target, which may have overflowed on their way here."""
         values = self.problem.clip(self.oracle.target, values)
-        instances = self.at(self.oracle.parameter.check_batch(values), rows)
+        instances = self._with(self.oracle.parameter.check_batch(values), rows)
         batch = self.solve(instances, what, rows)
         return Decided(
             batch.x, self.problem.sign * batch.objective, self.slopes(batch.x, instances)
@@ -175,7 +178,8 @@ class Minibatch:
 
     def as_target(self, direction: Floats) -> Floats:
         """Return the change of the target that makes moving x in this direction dearer."""
-        return self.slopes(direction) - self.slopes(np.zeros_like(direction))
+        slopes = self.slopes(direction)
+        return slopes if slopes is direction else slopes - self.slopes(np.zeros_like(direction))
 
 
 class Decided(NamedTuple):

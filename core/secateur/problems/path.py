@@ -108,7 +108,9 @@ class ShortestPath(LinearObjective):
         return reached
 
     def clip(self, target: str, predicted: Floats) -> Floats:
-        return predicted if self.acyclic else np.maximum(predicted, 0.0)
+        if self.acyclic or predicted.min(initial=0.0) >= 0:
+            return predicted
+        return np.maximum(predicted, 0.0)
 
     def solution(self, status: Any, objective: float, edges: Indices, work: int = 0) -> Solution:
         """Build the solution that follows `edges` from the source, with `route` and `edges`."""

@@ -74,10 +74,14 @@ class Memory:
             self.kept = self.kept[~stale]
             self.epoch += 1
 
+    def backend_arrays(self) -> dict[str, Array]:
+        """Return `arrays`, with those that `scratch` can give."""
+        own = self.arrays | getattr(self.scratch, "to_arrays", dict)()
+        return {name: np.asarray(array) for name, array in own.items()}
+
     def to_arrays(self) -> dict[str, Array]:
         """Return the memory as named arrays, to save or send. They are not copies."""
-        own = self.arrays | getattr(self.scratch, "to_arrays", dict)()
-        arrays = {_OWN + name: np.asarray(array) for name, array in own.items()}
+        arrays = {_OWN + name: array for name, array in self.backend_arrays().items()}
         arrays["counters"] = np.array([self.round, self.epoch], dtype=np.int64)
         forgotten = np.repeat(np.arange(len(self.mask)), self._times_forgotten)
         if len(self.kept) or len(forgotten):

@@ -30,6 +30,8 @@ MAX_REPAIRS = 200
 FORGET_EVERY = 16
 #: With this share of the universe kept, pruning has to show that it pays.
 CROWDED = 0.25
+#: A batch is screened in pieces that grow between these sizes, so that learning keeps up.
+FIRST_SCREENED, MOST_SCREENED = 16, 1024
 #: Counted work leaves out checking and rebuilding, so a pruned solve's is weighted by this.
 UNCOUNTED = 2
 
@@ -105,6 +107,9 @@ class Pruner(Solver):
             self._stats.elements, self._stats.work_unit = offer.elements, offer.work
             self.memory = Memory(problem.size if offer.universe is None else offer.universe)
         self.memory.scratch = None
+        self._screens = pruning is not None and self._certify and pruning.has("screen_batch")
+        self._effort = offer.effort if pruning is self._backend and not self._timed else None
+        self._effort_counted = 0.0
 
     @property
     def stats(self) -> Stats:
@@ -191,9 +196,37 @@ class Pruner(Solver):
             started = perf_counter()
             self._learn(values, solution)
             self._stats.seconds += perf_counter() - started
+            self._new_effort()
         return solution
 
     def _solve_batch(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
+        if not self._screens:
+            return self._solve_blocks(instances, memories)
+        parts, done = [], 0
+        while done < len(instances):
+            size = min(max(self._stats.solves, FIRST_SCREENED), MOST_SCREENED)
+            piece = slice(done, done + size)
+            parts.append(self._screen(instances.take(piece), memories[piece] if memories else None))
+            done += size
+        return Batch.join(parts)
+
+    def _screen(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
+        """Let the backend settle what it can at once, and solve the rest."""
+        started = perf_counter()
+        batch = self._pruning.screen(instances, self.memory)
+        self._stats.seconds += perf_counter() - started
+        if batch is None or len(rest := np.flatnonzero(batch.status == Status.FAILED)) == len(
+            batch
+        ):
+            return self._solve_blocks(instances, memories)
+        self._stats.solves += len(batch) - len(rest)
+        self._stats.work += batch.work
+        if not len(rest):
+            return batch
+        own = [memories[row] for row in rest.tolist()] if memories else None
+        return batch.replacing(rest, self._solve_blocks(instances.take(rest), own))
+
+    def _solve_blocks(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
         parts, done, count = [], 0, len(instances)
         while done < count:
             block = slice(done, min(done + self._governor.left, count) if self._certify else count)
@@ -238,9 +271,18 @@ class Pruner(Solver):
         stats.work += work
         stats.seconds += seconds
         if self._certify:
-            if not self._timed:
+            if self._effort:
+                seconds = self._new_effort()
+            elif not self._timed:
                 seconds = work * (UNCOUNTED if self._governor.mode is _PRUNE else 1)
             self._governor.record(seconds, count)
+
+    def _new_effort(self) -> float:
+        """Return the effort that the backend has counted since the last call."""
+        before = self._effort_counted
+        if self._effort:
+            self._effort_counted = self._effort(self._backend.state)
+        return self._effort_counted - before
 
     def _prune(
         self,
@@ -281,7 +323,8 @@ class Pruner(Solver):
         if not 0 <= probability <= 1:
             raise ValueError(f"schedule({round_number}) is {probability}, not a probability")
         if self._random.random() < probability:
-            solution = self._solve_in_full(values, None, self._time_limit)
+            self._stats.full_solves += 1
+            solution = self._pruning.solve(values, None, self._time_limit)
             self._learn(values, solution)
             return solution
         solution = self._pruning.solve_restricted(values, self.memory, self._time_limit)

@@ -72,10 +72,31 @@ def excess(problem: LinearProblem, data: LinearData, x: Floats) -> Floats:
 
 
 class RowPruning:
-    """The restricted solve, extract and certify hooks, with rows as the universe."""
+    """The solve and pruning hooks, with rows as the universe."""
 
     def __init__(self, problem: LinearProblem, backend: Backend) -> None:
         self._problem, self._backend = problem, backend
+        self._warm_start: Memory | None = None
+
+    @hookimpl
+    def secateur_solve(self, values: Values, time_limit: float) -> Solution:
+        self._warm_start = Memory()
+        return self._backend.solve(values, self._warm_start, time_limit)
+
+    def _cut_warm_start(self, kept: Indices) -> Memory | None:
+        """Return the last full solve's warm start, once, without the dropped rows' entries.
+
+        It holds the arrays with an entry for each column and then each row, such as a basis.
+        """
+        whole, self._warm_start = self._warm_start, None
+        if whole is None:
+            return None
+        rows, columns = self._problem.A.shape
+        start, entries = Memory(), np.r_[:columns, columns + kept]
+        for name, array in whole.backend_arrays().items():
+            if array.shape == (columns + rows,):
+                start.arrays[name] = array[entries]
+        return start
 
     @hookimpl
     def secateur_solve_restricted(
@@ -86,8 +107,8 @@ class RowPruning:
         given = only(data, kept)
         if memory.scratch is None or memory.scratch[0] is not kept:
             memory.scratch = kept, open_smaller(self._backend, restricted(problem, data, kept))
-        backend = memory.scratch[1]
-        solution = backend.solve(backend.problem.instance(given._asdict()), None, time_limit)
+        backend, start = memory.scratch[1], self._cut_warm_start(kept)
+        solution = backend.solve(backend.problem.instance(given._asdict()), start, time_limit)
         solution.evidence = None
         if "duals" in solution.details:
             duals = np.zeros(problem.A.shape[0])

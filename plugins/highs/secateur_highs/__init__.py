@@ -84,6 +84,7 @@ def secateur_open(problem: sc.Problem, settings: sc.Settings) -> sc.Offer | None
         elements="columns and rows",
         work="weighted iterations and nodes" if integer else "simplex iterations",
         outlook=sc.Outlook.PAYS if lopsided else sc.Outlook.MAY_PAY,
+        effort=(lambda state: state.full.meter.spent) if prunes else None,
     )
 
 
@@ -113,3 +114,10 @@ def secateur_certify(
     state: State, solution: sc.Solution, memory: sc.Memory
 ) -> sc.Solution | Indices:
     return state.pruning.certify(solution, memory)
+
+
+@sc.hookimpl
+def secateur_screen_batch(
+    state: State, instances: sc.Instances, memory: sc.Memory
+) -> sc.Batch | None:
+    return state.pruning.screen(instances, memory)

@@ -199,7 +199,7 @@ def tableau_lines(
     return start, position[:count], value[:count]
 
 
-@hot_kernel
+@kernel
 def price(
     factors: Factors,
     raw_cost: Floats,
@@ -228,7 +228,7 @@ def price(
     return unit, True
 
 
-@hot_kernel
+@kernel
 def expand(
     factors: Factors,
     rows: Lines,

@@ -17,6 +17,7 @@ from secateur.problems.parameters import Values
 from . import rays, starts
 from .conflict import conflict_details
 from .model import Model, floats, model_for
+from .unbounded import KnownRays
 
 #: With fewer rows or columns than this, presolve slows an LP's first solve. Later ones skip it.
 PRESOLVE_FROM = 1000
@@ -30,6 +31,8 @@ class FullSolver:
         self.options = dict(settings.options)
         presolve = "choose" if min(problem.A.shape) >= PRESOLVE_FROM else "off"
         self._model = model_for(problem, {"presolve": presolve}, self.options)
+        self.meter = self._model.meter
+        self.rays = KnownRays(problem.size)  # Of the problem with its own limits.
         self._defaults = problem.defaults
         self._held: LinearData | None = None
         self._cost, self._unit = np.empty(0), 1.0
@@ -46,6 +49,8 @@ class FullSolver:
         started = perf_counter()
         data, model = self.problem.data(values), self.model
         self._update(data)
+        if self.rays.unbounded(self._cost) and self.has_own_limits(data):
+            return sc.Solution(Status.UNBOUNDED, evidence=self.rays)
         if memory is not None and (basis := starts.remembered(memory, self.problem.A.shape)):
             model.start_from(basis)
         status = model.run(time_limit)
@@ -63,6 +68,16 @@ class FullSolver:
         objective = inner(self._cost, x) * self._unit + float(data.offset)
         details = dual_details(self.problem, self._cost, self._unit, lambda: self._duals(found))
         return sc.Solution(status, objective, x, work, **details)
+
+    def has_own_limits(self, data: LinearData) -> bool:
+        """Whether an instance leaves the problem's bounds and sides as they are."""
+        defaults = self._defaults
+        return (
+            data.lower is defaults.lower
+            and data.upper is defaults.upper
+            and data.row_lower is defaults.row_lower
+            and data.row_upper is defaults.row_upper
+        )
 
     def _duals(self, found: Any) -> Floats:
         return floats(found.row_dual) if self.problem.size else np.zeros(self.problem.A.shape[0])
@@ -102,8 +117,9 @@ class FullSolver:
             status = model.run(deadline - perf_counter())
             return Status.UNBOUNDED if status is Status.OPTIMAL else status, work + model.iterations
         presolve = highs.getOptionValue("presolve")[1]
+        stands = self._stands(status, data)
         for remedy in ("dual simplex", "cold start", "other presolve"):
-            if self._stands(status, data):
+            if stands:
                 break
             if remedy == "dual simplex":
                 model.shun_primal()
@@ -113,23 +129,28 @@ class FullSolver:
                 model.set_option("presolve", "on" if presolve == "off" else "off")
             status = model.run(deadline - perf_counter())
             work += model.iterations
+            stands = self._stands(status, data)
         model.set_option("presolve", presolve)
-        return status if self._stands(status, data) else Status.FAILED, work
+        return status if stands else Status.FAILED, work
 
     @cached_property
     def _row_sizes(self) -> Floats:
         return abs(self.problem.A).sum(axis=1)
 
     def _stands(self, status: Status, data: LinearData) -> bool:
+        """Whether a verdict can be trusted. A ray that bears one out is remembered."""
         if status is not Status.UNBOUNDED:
             return status is not Status.FAILED
         A = self.problem.A
         ray = self.model.primal_ray(self._cost, data.lower, data.upper)
-        return bool(
+        stands = bool(
             self._cost @ ray < 0
             and not len(rays.blocked(ray, data.lower, data.upper))
             and not len(rays.blocked(A @ ray, data.row_lower, data.row_upper, self._row_sizes))
         )
+        if stands and self.has_own_limits(data):
+            self.rays.add(ray)
+        return stands
 
 
 def dual_details(problem: sc.LinearProblem, cost: Floats, unit: float, duals: Any) -> Any:

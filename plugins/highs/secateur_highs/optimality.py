@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from secateur.arrays import Floats, Indices, Mask
-from secateur.kernels import hot_kernel, kernel
+from secateur.kernels import kernel
 
 from .sparse import Lines, combine, dot, norms
 
@@ -85,7 +85,7 @@ def _reanchor(products: Products, crosswise: Lines, vector: Floats) -> None:
     combine(crosswise, vector, products.value)
 
 
-@hot_kernel
+@kernel
 def check(
     rows: Products,
     columns: Products,

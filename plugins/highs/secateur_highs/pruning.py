@@ -14,15 +14,17 @@ import numpy as np
 import secateur as sc
 from secateur import Status
 from secateur.arrays import NO_ELEMENTS, Floats, Indices, read_only
-from secateur.kernels import inner
+from secateur.kernels import hot_kernel, inner
 from secateur.problems.linear import LinearData
 from secateur.problems.parameters import Values
 
 from . import rays
 from .centre import Centre
 from .full import FullSolver, dual_details
+from .meter import ELIMINATION, PROOF, size_of
 from .model import AT_LOWER, AT_UPPER, BASIC, Model, floats
 from .optimality import TOLERANCE, Products, check
+from .screening import screen
 from .small import OPTIONS, SIMPLEX_ONLY, SmallLp, TooDense, take_basis
 from .sparse import Lines, combine
 from .strategy import Strategy
@@ -31,6 +33,11 @@ from .strategy import Strategy
 PER_REPAIR = 10
 #: Growing a first basis from nothing is given up at this multiple of the short dimension.
 GROWTH_LIMIT = 20
+#: With more rows and columns than this, a batch saves little over its instances one by one.
+MAX_SCREENED = 2000
+
+_check = hot_kernel(check)
+_SCREENED = np.array([Status.FAILED, Status.OPTIMAL], dtype=object)
 
 
 class Evidence(NamedTuple):
@@ -41,7 +48,7 @@ class Evidence(NamedTuple):
     y: Floats
     limits: Floats
     ran: bool
-    """False if the reference vertex was still optimal, so that HiGHS was not asked."""
+    """False if a known basis was optimal, so that HiGHS was not asked."""
 
 
 class LpPruning:
@@ -54,28 +61,20 @@ class LpPruning:
         self._rows = Products.of(Lines.of(problem.A), n)
         self._columns = Products.of(Lines.of(problem.A.tocsc()), m)
         self._found = np.empty(n + m, np.int64), np.empty(n + m)
-        self._defaults = problem.defaults
-        self._default_limits = _stack_limits(self._defaults)
+        self._size = size_of(n + m, problem.A.nnz)
+        self._default_limits = _stack_limits(problem.defaults)
         self._short_side = np.arange(n) if n < m else np.arange(n, n + m)
         self._growing = False
         self._centre = Centre(n)
         self._round = -1
         self._dense_until = 0
         self._new_model = partial(
-            Model, OPTIONS | full.options | SIMPLEX_ONLY, Strategy(4 * min(m, n))
+            Model, OPTIONS | full.options | SIMPLEX_ONLY, Strategy(4 * min(m, n)), full.meter
         )
 
     def _limits(self, data: LinearData) -> Floats:
         """Return the lower and upper limits of all variables: the same array while unchanged."""
-        defaults = self._defaults
-        if (
-            data.lower is defaults.lower
-            and data.upper is defaults.upper
-            and data.row_lower is defaults.row_lower
-            and data.row_upper is defaults.row_upper
-        ):
-            return self._default_limits
-        return _stack_limits(data)
+        return self._default_limits if self._full.has_own_limits(data) else _stack_limits(data)
 
     def solve(self, values: Values, memory: sc.Memory, time_limit: float) -> sc.Solution:
         if memory.scratch is None and not self._has_basis(memory):
@@ -104,6 +103,7 @@ class LpPruning:
         eliminate &= not self._growing and memory.round >= self._dense_until
         always = self._short_side if self._lopsided else NO_ELEMENTS
         rows, columns = self._rows.lines, self._columns.lines
+        self._full.meter.charge(ELIMINATION, self._size)
         memory.scratch = SmallLp(rows, columns, memory, eliminate, always, self._new_model)
         return memory.scratch
 
@@ -122,8 +122,12 @@ class LpPruning:
         small.update(memory.kept, limits)
         cost, y = np.empty(self._n), np.zeros(self._m)
         unit, stays = small.price(data.cost, self._sign, cost, y)
-        ran, work = not (stays and small.vertex_feasible), 0
-        if ran:
+        self._full.meter.charge(PROOF, self._size)
+        x = small.x.copy() if stays and small.vertex_feasible else small.recall(cost, y)
+        ran, work = x is None, 0
+        if x is None:
+            if limits is self._default_limits and self._full.rays.unbounded(cost):
+                return sc.Solution(Status.UNBOUNDED, evidence=self._full.rays)
             if steady:  # A repair carries on from where the last run ended.
                 self._centre.add(cost)
                 if self._centre.nearer:
@@ -134,8 +138,6 @@ class LpPruning:
                 x = small.expand(cost, y) if status is Status.UNBOUNDED else small.x
                 return sc.Solution(status, work=work, evidence=Evidence(cost, x, y, limits, ran))
             x = small.expand(cost, y)
-        else:
-            x = small.x.copy()
         return sc.Solution(
             Status.OPTIMAL,
             inner(cost, x) * unit + float(data.offset),
@@ -144,6 +146,32 @@ class LpPruning:
             Evidence(cost, x, y, limits, ran),
             **dual_details(self._problem, cost, unit, y.view),
         )
+
+    def screen(self, instances: sc.Instances, memory: sc.Memory) -> sc.Batch | None:
+        """Answer the instances for which a known basis is optimal."""
+        small, problem, count = memory.scratch, self._problem, len(instances)
+        if small is None or self._n + self._m > MAX_SCREENED:
+            return None
+        data = problem.data(instances.merged())
+        costs, x = np.empty((count, self._n)), np.empty((count, self._n))
+        units, y = np.empty(count), np.zeros((count, self._m))
+        limits = self._limits(data)
+        limits = limits if limits.ndim == 3 else limits[None]
+        raw_costs = read_only(np.ascontiguousarray(np.atleast_2d(data.cost)))
+        known = small.factors, small.places, small.moving, small.bounded, small.bases
+        filled = costs, units, x, y
+        proved = screen(*known, self._rows, self._columns, raw_costs, self._sign, limits, *filled)
+        x[~proved] = np.nan
+        objective = np.einsum("ij,ij->i", costs, x) * units + data.offset
+        objective[~proved] = np.nan
+
+        def solution(i: int) -> sc.Solution:
+            if not proved[i]:
+                return sc.Solution(Status.FAILED)
+            details = dual_details(problem, costs[i], units[i], y[i].view)
+            return sc.Solution(Status.OPTIMAL, float(objective[i]), x[i].copy(), **details)
+
+        return sc.Batch(_SCREENED[proved.view(np.int8)], objective, x, solution=solution)
 
     def _rebuild(
         self, small: SmallLp, memory: sc.Memory, centred: bool, time_limit: float
@@ -163,6 +191,8 @@ class LpPruning:
 
     def certify(self, solution: sc.Solution, memory: sc.Memory) -> sc.Solution | Indices:
         evidence = solution.evidence
+        if evidence is self._full.rays:
+            return solution
         if self._growing and len(memory.kept) > GROWTH_LIMIT * len(self._short_side) + 100:
             return NO_ELEMENTS
         if solution.status is Status.OPTIMAL:
@@ -179,7 +209,9 @@ class LpPruning:
         self, evidence: Evidence, cost: Floats, y: Floats, memory: sc.Memory
     ) -> Indices | None:
         """Return the variables to add; None if the optimality conditions hold."""
-        count = check(self._rows, self._columns, evidence.limits, cost, evidence.x, y, *self._found)
+        count = _check(
+            self._rows, self._columns, evidence.limits, cost, evidence.x, y, *self._found
+        )
         if not count:
             return None
         variables, severity = (found[:count] for found in self._found)
@@ -217,7 +249,10 @@ class LpPruning:
         if not evidence.cost @ ray < -TOLERANCE:
             return NO_ELEMENTS
         # The ray is real. With zero costs, the optimality conditions ask only for feasibility.
-        return self._faults(evidence, np.zeros(self._n), np.zeros(self._m), memory)
+        faults = self._faults(evidence, np.zeros(self._n), np.zeros(self._m), memory)
+        if faults is None and evidence.limits is self._default_limits:
+            self._full.rays.add(ray)
+        return faults
 
     def _helpful_columns(self, evidence: Evidence, memory: sc.Memory) -> Indices:
         """Return the variables that most cheaply break the restricted LP's proof of infeasibility.
@@ -247,7 +282,7 @@ class LpPruning:
         if solution.status is not Status.OPTIMAL and solution.status is not Status.UNBOUNDED:
             return NO_ELEMENTS
         if evidence is not None:
-            if not evidence.ran:
+            if evidence is self._full.rays or not evidence.ran:
                 return NO_ELEMENTS
             changed = memory.scratch.take_basis(memory.arrays["basis"], evidence.x)
             if grown:  # This is the first reference; what led to it says little about later needs.
@@ -269,7 +304,12 @@ class LpPruning:
 
 
 def _stack_limits(data: LinearData) -> Floats:
-    return np.concatenate((data.lower, data.row_lower, data.upper, data.row_upper)).reshape(2, -1)
+    """Return the lower limits over the upper ones; for a batch, after a leading axis."""
+    parts = [data.lower, data.row_lower, data.upper, data.row_upper]
+    leading = max(part.shape[:-1] for part in parts)
+    if leading:
+        parts = [np.broadcast_to(part, (*leading, part.shape[-1])) for part in parts]
+    return np.ascontiguousarray(np.concatenate(parts, axis=-1)).reshape(*leading, 2, -1)
 
 
 @cache
@@ -283,6 +323,7 @@ def load_kernels() -> None:
     memory.keep(np.arange(4))
     values = problem.instance({"cost": [-1, 0]})
     pruning.certify(pruning.solve(values, memory, inf), memory)
+    pruning.screen(problem.instances({"cost": [[-1, 0]]}), memory)
     memory.scratch.primal_ray()
     memory.scratch.dual_ray()
     pruning._with_activities(np.zeros(2))

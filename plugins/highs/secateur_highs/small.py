@@ -14,8 +14,9 @@ import numpy as np
 
 from secateur import Memory, Status
 from secateur.arrays import NO_ELEMENTS, Array, Floats, Indices
+from secateur.kernels import hot_kernel
 
-from . import elimination, rays
+from . import bases, elimination, rays
 from .model import AT_LOWER, BASIC, Model, basis_of, floats
 from .optimality import TOLERANCE
 from .sparse import Lines
@@ -36,6 +37,10 @@ LINE_WEIGHT = 12
 FILL_IN = 4
 #: Fewer forgotten members than this may as well stay.
 WORTH_REBUILDING = 40
+#: The most bases that wait to be seen a second time.
+MAX_SEEN = 4096
+
+_price, _expand, _recall = map(hot_kernel, (elimination.price, elimination.expand, bases.recall))
 
 
 class TooDense(Exception):
@@ -66,39 +71,39 @@ class SmallLp:
         self._n, self._m = len(columns.start) - 1, len(rows.start) - 1
         self.home = memory.arrays["basis"].copy()
         self.epoch, self.eliminates = memory.epoch, eliminate
-        self._places = self.home.copy()
+        self.places = self.home.copy()
         if not eliminate:
-            self._places[: self._n][self._places[: self._n] == BASIC] = AT_LOWER
-            self._places[self._n :] = BASIC
-            always = np.union1d(always, (self._places != self.home).nonzero()[0])
+            self.places[: self._n][self.places[: self._n] == BASIC] = AT_LOWER
+            self.places[self._n :] = BASIC
+            always = np.union1d(always, (self.places != self.home).nonzero()[0])
         else:
             always = NO_ELEMENTS
-        factors = elimination.factorise(columns, self._places)
+        factors = elimination.factorise(columns, self.places)
         if factors is None:
             raise TooDense
         self.factors = factors
         self._model: Model | None = None
-        self._member = np.zeros(len(self._places), dtype=bool)
+        self._member = np.zeros(len(self.places), dtype=bool)
         self.moving = self.bounded = NO_ELEMENTS
         self._home_basis: Any = None
         self._entries = self._included = 0
         self._limits: Floats | None = None
+        self._limits_passed = False
         self._enlist(always)
 
     def update(self, kept: Indices, limits: Floats) -> None:
         """Take in the elements kept since the last call, and this instance's limits."""
         if limits is not self._limits:
             self._limits = limits
-            self.vertex = elimination.vertex(self.factors, self._columns, self._places, limits)
+            self.vertex = elimination.vertex(self.factors, self._columns, self.places, limits)
             self.x = self.vertex[: self._n]
             self._shift_limits()
-            if self._model is not None:
-                self._model.set_bounds(*self.room)
-                self._model.set_sides(*self._sides)
+            self._limits_passed = False
         if len(kept) > self._included:
             new = kept[self._included :]
             self._included = len(kept)
-            self._add(new[~self._member[new]])
+            if len(new := new[~self._member[new]]):
+                self._add(new)
 
     def overlook_forgetting(self, memory: Memory) -> None:
         """Carry on with the forgotten members, if they cost less than a rebuild would."""
@@ -124,13 +129,15 @@ class SmallLp:
     def _enlist(self, variables: Indices) -> tuple[Indices, Indices]:
         """Make these variables members. Return those that become columns, and those rows."""
         self._member[variables] = True
-        basic = self._places[variables] == BASIC
+        basic = self.places[variables] == BASIC
         moving, bounded = variables[~basic], variables[basic]
         self.moving = np.concatenate((self.moving, moving))
         self.bounded = np.concatenate((self.bounded, bounded))
         self._members = np.concatenate((self.moving, self.bounded))
         self.cost = np.empty(len(self.moving))
         self._home_basis = None
+        self.bases = bases.NO_BASES
+        self._seen: set[bytes] = set()
         return moving, bounded
 
     def _lines(self, of: Indices, across: Indices, by_row: bool) -> tuple[Array, Array, Floats]:
@@ -155,6 +162,7 @@ class SmallLp:
             lines = self._lines(self.bounded, self.moving, by_row=True)
             self._model = self._new_model()
             self._model.load(lines, (self.room[0], self.room[1]), (self._sides[0], self._sides[1]))
+            self._limits_passed = True
             self.go_home()
         return self._model
 
@@ -167,17 +175,55 @@ class SmallLp:
 
     def take_basis(self, places: Array, x: Floats) -> Indices:
         """Copy the last run's basis into `places`; return the variables whose place changed."""
-        return take_basis(self.model, places, self._members, self._rows, x, self._limits)
+        changed = take_basis(self.model, places, self._members, self._rows, x, self._limits)
+        if bases.worth_keeping(len(self.bounded), len(self.moving)):
+            self._note(places[self._members])
+        return changed
+
+    def _note(self, places: Array) -> None:
+        """Keep a basis of the members once it has turned up twice."""
+        if len(self._seen) >= MAX_SEEN:
+            self._seen.clear()
+        if (key := places.tobytes()) not in self._seen:
+            self._seen.add(key)
+            return
+        if self.bases is bases.NO_BASES:
+            tableau = np.zeros((len(self.bounded), len(self.moving)))
+            start, position, value = elimination.tableau_lines(
+                self.factors,
+                self._rows,
+                self._columns,
+                self.bounded,
+                self.moving,
+                True,
+                tableau.size,
+            )
+            tableau[np.arange(len(tableau)).repeat(np.diff(start)), position] = value
+            self.bases = bases.Bases.none(tableau)
+        self.bases = self.bases.including(places)
+
+    def recall(self, cost: Floats, y: Floats) -> Floats | None:
+        """Like `run` and `expand`, if a kept basis is optimal; else return None."""
+        if self.bases is bases.NO_BASES:
+            return None
+        steps, multipliers = np.empty(len(self.moving)), np.empty(len(self.bounded))
+        if not _recall(self.bases, self.cost, self.room, self._sides, steps, multipliers):
+            return None
+        x = self.x.copy()
+        self._expand(steps, multipliers, cost, x, y)
+        return x
 
     def price(self, raw_cost: Floats, sign: float, cost: Floats, y: Floats) -> tuple[float, bool]:
         """Take this cost for the next run. See `elimination.price` for the rest."""
-        return elimination.price(
-            self.factors, raw_cost, sign, self.moving, self.room, cost, self.cost, y
-        )
+        return _price(self.factors, raw_cost, sign, self.moving, self.room, cost, self.cost, y)
 
     def run(self, time_limit: float) -> tuple[Status, int]:
         """Solve, and return the status and the number of iterations."""
         started, model = perf_counter(), self.model
+        if not self._limits_passed:
+            model.set_bounds(*self.room)
+            model.set_sides(*self._sides)
+            self._limits_passed = True
         model.set_cost(self.cost)
         status, work = model.run(time_limit), model.iterations
         if status is Status.UNBOUNDED:
@@ -196,9 +242,7 @@ class SmallLp:
         return x
 
     def _expand(self, steps: Floats, duals: Floats, cost: Floats, x: Floats, y: Floats) -> None:
-        elimination.expand(
-            self.factors, self._rows, self.moving, steps, self.bounded, duals, cost, x, y
-        )
+        _expand(self.factors, self._rows, self.moving, steps, self.bounded, duals, cost, x, y)
 
     def primal_ray(self) -> Floats:
         """Return a direction in x along which the last run was unbounded, or zero."""

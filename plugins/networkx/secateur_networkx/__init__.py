@@ -46,6 +46,7 @@ def secateur_open(problem: sc.Problem, settings: sc.Settings) -> sc.Offer | None
         elements="edges",
         work="nodes visited",
         outlook=sc.Outlook.NO_GAIN if simple else sc.Outlook.MAY_PAY,
+        effort=lambda state: state.effort,
     )
 
 

@@ -15,13 +15,20 @@ from .proof import Prover
 
 _STATUS = np.array([Status.OPTIMAL, Status.INFEASIBLE, Status.UNBOUNDED, Status.LIMIT], object)
 _ALL_EDGES = np.empty(0, dtype=bool)
+#: Costs, in visits by Dijkstra: of a visit by a proof, of an edge that it reads, and of the rest.
+PROOF_VISIT, PROOF_EDGE, PROOF = 0.35, 0.02, 250
 
 
 class Router:
-    """The arcs that can matter, as arrays; on an acyclic graph, in topological order."""
+    """The arcs that can matter, as arrays; on an acyclic graph, in topological order.
+
+    Attributes:
+        effort: What all searches and proofs have cost, in visits by Dijkstra's algorithm.
+    """
 
     def __init__(self, problem: sc.ShortestPath, proving: bool) -> None:
         self._problem, self._proving = problem, proving
+        self.effort = 0.0
         tail, head, edge = problem.arcs
         used = np.zeros(len(problem.nodes), dtype=bool)
         used[tail] = used[head] = used[[problem.start, problem.goal]] = True
@@ -48,6 +55,7 @@ class Router:
                 self._graph, self._labels, cost, allowed, *self._query, most_visits
             )
             work += visited
+            self.effort += visited
             if ended != search.OUT_OF_STEPS:
                 return self._solution(ended, length, edges, work)
             most_visits *= 2
@@ -63,7 +71,8 @@ class Router:
         ended, lengths, edges, offset, visited = search.routes(
             self._graph, self._labels, costs, allowed, *self._query
         )
-        shape = costs.shape
+        shape, work = costs.shape, int(visited.sum())
+        self.effort += work
 
         def indicators() -> Floats:
             x = np.zeros(shape)
@@ -75,7 +84,7 @@ class Router:
             route = edges[offset[i] : offset[i + 1]]
             return self._solution(ended[i], float(lengths[i]), route, int(visited[i]))
 
-        return sc.Batch(_STATUS[ended], lengths, indicators, int(visited.sum()), solution)
+        return sc.Batch(_STATUS[ended], lengths, indicators, work, solution)
 
     def _solution(self, ended: int, length: float, edges: Indices, work: int) -> sc.Solution:
         if ended == search.FOUND:
@@ -102,6 +111,7 @@ class Router:
         if answer.status is not Status.OPTIMAL:
             return NO_ELEMENTS
         length, edges, visited = self._prover(memory).improve(cost, answer.objective, memory)
+        self.effort += PROOF + PROOF_VISIT * visited + PROOF_EDGE * len(cost)
         if len(edges):
             return self._solution(search.FOUND, length, edges, visited)
         answer.work += visited

@@ -77,3 +77,10 @@ def test_on_an_lp_it_keeps_the_tight_rows_and_errs_only_by_infeasibility():
         assert right == (needs <= tight)
         mistakes += not right
     assert mistakes
+
+
+def test_on_an_lp_new_rows_do_not_cost_the_warm_start():
+    problem, random = generate.auction(200, 80), np.random.default_rng(0)
+    costs = problem.defaults.cost * random.normal(1, 0.002, (30, 80))
+    published = sc.Pruner(problem, certify=False, seed=0).solve_batch(cost=costs)
+    assert published.work < 2 * sc.Solver(problem).solve_batch(cost=costs).work

@@ -3,7 +3,7 @@ import pytest
 
 import secateur as sc
 from secateur import generate
-from support import assert_right, insistent, random_lp
+from support import assert_duals_prove_it, assert_right, insistent, random_lp
 
 
 def moved(problem, random, noise, *names):
@@ -16,17 +16,6 @@ def moved(problem, random, noise, *names):
             given[low], given[high] = getattr(data, low) + shift, getattr(data, high) + shift
             given[high][random.random(len(shift)) < noise / 5] = np.inf
     return given
-
-
-def assert_duals_prove_it(problem, solution, **given):
-    data = problem.data(problem.instance(given))
-    duals, reduced = solution.duals, solution.reduced_costs
-    assert reduced == pytest.approx(data.cost - problem.A.T @ duals, abs=1e-7)
-    prices = np.r_[duals, reduced]
-    lower, upper = np.r_[data.row_lower, data.lower], np.r_[data.row_upper, data.upper]
-    priced = np.abs(prices) > 1e-7
-    bound = prices[priced] @ np.where(problem.sign * prices > 0, lower, upper)[priced]
-    assert bound + data.offset == pytest.approx(solution.objective, abs=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -162,3 +151,23 @@ def test_other_code_may_have_fixed_the_thread_count():
         assert sc.Solver(generate.auction(5, 5)).solve().status == "optimal"
     finally:
         highspy.Highs.resetGlobalScheduler(True)
+
+
+def test_an_untimed_pruner_sees_that_small_iterations_are_cheap():
+    problem, random = generate.auction(300, 120), np.random.default_rng(0)
+    pruner = sc.Pruner(problem, timed=False)
+    pruner.solve_batch(cost=problem.defaults.cost * random.normal(1, 0.02, (150, 120)))
+    assert pruner.stats.full_solves < 30
+
+
+@pytest.mark.parametrize("make", [sc.Solver, insistent])
+def test_a_known_ray_settles_only_the_instances_that_it_holds_for(make):
+    solver = make(sc.LinearProblem([1, 1], [[1, -1]], row_upper=1))
+    for _ in range(3):
+        assert solver.solve().objective == 0
+        assert solver.solve(cost=[-2, 1]).status == "unbounded"
+        again = solver.solve(cost=[-3, 1])
+        assert (again.status, again.work) == ("unbounded", 0)
+        assert solver.solve(cost=[-1, 1]).objective == -1
+        assert solver.solve(cost=[-3, 1], upper=5).objective == -11
+        assert solver.solve(cost=[-3, 1], lower=[9, 0], upper=[np.inf, 1]).status == "infeasible"

@@ -1,0 +1,73 @@
+"""Answers from bases that came up before, singly and for a whole batch."""
+
+import numpy as np
+import pytest
+
+import secateur as sc
+from secateur import generate
+from support import assert_duals_prove_it, assert_right, insistent, random_lp
+
+
+def stream(problem, random, count, names):
+    data, given = problem.defaults, {}
+    if "cost" in names:
+        given["cost"] = data.cost + random.normal(size=(count, problem.size))
+    if "offset" in names:
+        given["offset"] = random.normal(size=count)
+    for low, high in (("row_lower", "row_upper"), ("lower", "upper")):
+        if low in names:
+            shift = 0.3 * random.normal(size=(count, len(getattr(data, low))))
+            given[low], given[high] = getattr(data, low) + shift, getattr(data, high) + shift
+            given[high][random.random(shift.shape) < 0.02] = np.inf
+    return given
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_long_batches_agree_with_cold_solves(seed):
+    random = np.random.default_rng(seed)
+    problem = random_lp(random, random.integers(1, 7), random.integers(1, 7))
+    pruner = insistent(problem, "highs")
+    for names in (["cost"], ["row_lower"], ["offset"], ["cost", "lower", "offset"]):
+        given = stream(problem, random, 120, names)
+        batch, plain = (s.solve_batch(given) for s in (pruner, sc.Solver(problem, "highs")))
+        assert list(batch.status) == list(plain.status)
+        np.testing.assert_allclose(batch.objective, plain.objective, 1e-6, 1e-6)
+        assert (np.isnan(batch.x).any(axis=1) == (batch.status != "optimal")).all()
+        for index in range(110, 120):
+            one, solution = {name: given[name][index] for name in given}, batch[index]
+            assert_right(problem, solution, **one)
+            if solution.has_x:
+                assert (solution.x == batch.x[index]).all()
+                assert_duals_prove_it(problem, solution, **one)
+    assert pruner.stats.solves == 480
+
+
+@pytest.mark.parametrize("name", ["cost", "row_upper"])
+def test_recurring_optima_need_no_simplex_iterations(name):
+    problem, random = generate.dense_lp(12, 3), np.random.default_rng(0)
+    usual, pruner = problem.parameter(name).default, insistent(problem, "highs")
+    values = usual * random.uniform(0.3, 3, (1500, len(usual)))
+    pruner.solve_batch({name: values[:1000]})
+    plain = sc.Solver(problem, "highs").solve_batch({name: values[1000:]})
+    singly = [pruner.solve({name: value}) for value in values[1000:]]
+    np.testing.assert_allclose([one.objective for one in singly], plain.objective)
+    assert sum(one.work for one in singly) < plain.work / 8
+
+
+def test_a_settled_batch_is_not_solved_one_by_one_and_keeps_no_input():
+    class Count:
+        calls = 0
+
+        @sc.hookimpl(wrapper=True)
+        def secateur_solve_restricted(self):
+            self.calls += 1
+            return (yield)
+
+    problem, plugins, count = generate.dense_lp(10, 3), sc.Plugins(), Count()
+    plugins.wrap(count)
+    costs = problem.defaults.cost * np.random.default_rng(0).normal(1, 0.3, (3000, 3))
+    last = costs[-1].copy()
+    batch = insistent(problem, "highs", plugins=plugins).solve_batch(cost=costs)
+    costs[:] = 0
+    assert 0 < count.calls < 150
+    assert_duals_prove_it(problem, batch[-1], cost=last)
