@@ -16,6 +16,7 @@ from secateur.problems.parameters import Values
 
 from . import rays, starts
 from .conflict import conflict_details
+from .meter import ITERATION, RESTART, RUN, Meter, size_of
 from .model import Model, floats, model_for
 from .unbounded import KnownRays
 
@@ -31,7 +32,7 @@ class FullSolver:
         self.options = dict(settings.options)
         presolve = "choose" if min(problem.A.shape) >= PRESOLVE_FROM else "off"
         self._model = model_for(problem, {"presolve": presolve}, self.options)
-        self.meter = self._model.meter
+        self.meter, self.size = Meter(), size_of(sum(problem.A.shape), problem.A.nnz)
         self.rays = KnownRays(problem.size)  # Of the problem with its own limits.
         self._defaults = problem.defaults
         self._held: LinearData | None = None
@@ -53,10 +54,13 @@ class FullSolver:
             return sc.Solution(Status.UNBOUNDED, evidence=self.rays)
         if memory is not None and (basis := starts.remembered(memory, self.problem.A.shape)):
             model.start_from(basis)
+            self.meter.charge(RESTART, self.size)
         status = model.run(time_limit)
         work = model.iterations
         if status is not Status.OPTIMAL:
             status, work = self._second_opinion(status, data, started + time_limit)
+        self.meter.charge(RUN, self.size)
+        self.meter.charge(ITERATION, self.size, work)
         if status is Status.INFEASIBLE:
             return sc.Solution(status, work=work, **conflict_details(self.problem, data))
         if status is not Status.OPTIMAL:

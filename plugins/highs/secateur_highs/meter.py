@@ -3,13 +3,15 @@
 The unit is about a microsecond. Only the ratio of pruned to full solves matters, and roughly.
 """
 
-#: What a job costs by itself, and for each unit of an LP's size.
-RUN = 30, 0.015
-ITERATION = 1.5, 0.0013
+#: What a job costs by itself, and for each unit of the whole LP's size. Fitted on Netlib.
+RUN = 20, 0.015
+ITERATION = 8, 0.0013
 RESTART = 10, 0.03
-LOADING = 40, 0.05
 PROOF = 15, 0.002
 ELIMINATION = 300, 0.03
+#: The same for the size of the small LP, whose iterations skip HiGHS's safeguards.
+SMALL_RUN = 60, 0.035
+SMALL_ITERATION = 0.7, 0.0002
 
 
 def size_of(lines: int, entries: int) -> int:

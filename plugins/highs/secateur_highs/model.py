@@ -14,7 +14,6 @@ from secateur.problems.linear import LinearData
 
 from . import rays
 from .interrupts import Interruptible
-from .meter import ITERATION, LOADING, RESTART, RUN, Meter, size_of
 from .strategy import COLD, DUAL, PRIMAL, Strategy
 
 _ERROR = highspy.HighsStatus.kError.value
@@ -58,20 +57,14 @@ class Model:
     Without a `strategy`, it makes one from its first solve.
     """
 
-    def __init__(
-        self,
-        options: Mapping[str, Any],
-        strategy: Strategy | None = None,
-        meter: Meter | None = None,
-    ) -> None:
-        self.meter = meter or Meter()
+    def __init__(self, options: Mapping[str, Any], strategy: Strategy | None = None) -> None:
         self.highs = highspy.Highs()
         self._run: Callable[[], Any] = self.highs.run
         self.iterations = self._unfinished = 0
         self._only_simplex = (
             options.get("presolve") == "off" and options.get("solver", "simplex") == "simplex"
         )
-        self.columns = self.rows = self._size = 0
+        self.columns = self.rows = 0
         self.is_integer = False
         self._positions = np.empty(0, dtype=np.int32)
         self._own_threads = "threads" in options
@@ -104,8 +97,7 @@ class Model:
         rowwise, minimise = 2, 1
         shape = (columns, rows, len(value), rowwise, minimise, 0.0, np.zeros(columns))
         _check(self.highs.passModel(*shape, *bounds, *sides, start, index, value, kinds))
-        self.columns = self.rows = self._size = 0
-        self._grow(columns, rows, len(value))
+        self._resize(columns, rows)
         self.is_integer = bool(kinds.any())
         self._may_choose &= not self.is_integer
         if self.is_integer or rows >= LONG_ROWS or len(value) >= LONG_ENTRIES:
@@ -121,20 +113,18 @@ class Model:
         count = len(lower)
         cost = np.zeros(count)
         _check(self.highs.addCols(count, cost, lower, upper, len(value), start, index, value))
-        self._grow(count, 0, len(value))
+        self._resize(self.columns + count, self.rows)
         self._widened = True
 
     def add_rows(self, by_row: Any, lower: Floats, upper: Floats) -> None:
         start, index, value = by_row
         _check(self.highs.addRows(len(lower), lower, upper, len(value), start, index, value))
-        self._grow(0, len(lower), len(value))
+        self._resize(self.columns, self.rows + len(lower))
         self._limits_changed = True
 
-    def _grow(self, columns: int, rows: int, entries: int) -> None:
-        self.columns, self.rows = self.columns + columns, self.rows + rows
-        self._positions = np.arange(max(self.columns, self.rows), dtype=np.int32)
-        self._size += size_of(columns + rows, entries)
-        self.meter.charge(LOADING, self._size)
+    def _resize(self, columns: int, rows: int) -> None:
+        self.columns, self.rows = columns, rows
+        self._positions = np.arange(max(columns, rows), dtype=np.int32)
 
     def set_cost(self, cost: Floats) -> None:
         _check(self.highs.changeColsCost(self.columns, self._positions, cost))
@@ -151,7 +141,6 @@ class Model:
     def start_from(self, basis: Any) -> None:
         """Start the next run from a `HighsBasis`. One that HiGHS refuses costs only time."""
         self.highs.setBasis(basis)
-        self.meter.charge(RESTART, self._size)
         if self._strategy is None and self._may_choose:  # No run will show what a cold one takes.
             self._strategy = Strategy(4 * min(self.rows, self.columns))
 
@@ -182,8 +171,6 @@ class Model:
         if self._run().value == _ERROR and highs.getModelStatus() == _Ended.kNotset:
             self._share_scheduler()
         self.iterations = max(highs.getInfoValue("simplex_iteration_count")[1], 0)
-        self.meter.charge(RUN, self._size)
-        self.meter.charge(ITERATION, self._size, self.iterations)
         status = _STATUS.get(highs.getModelStatus().value, Status.FAILED)
         stopped = status is Status.LIMIT
         self._unfinished += self.iterations  # Stopped runs count towards the one that finishes.

@@ -21,7 +21,7 @@ from secateur.problems.parameters import Values
 from . import rays
 from .centre import Centre
 from .full import FullSolver, dual_details
-from .meter import ELIMINATION, PROOF, size_of
+from .meter import ELIMINATION, PROOF, SMALL_ITERATION, SMALL_RUN
 from .model import AT_LOWER, AT_UPPER, BASIC, Model, floats
 from .optimality import TOLERANCE, Products, check
 from .screening import screen
@@ -61,7 +61,7 @@ class LpPruning:
         self._rows = Products.of(Lines.of(problem.A), n)
         self._columns = Products.of(Lines.of(problem.A.tocsc()), m)
         self._found = np.empty(n + m, np.int64), np.empty(n + m)
-        self._size = size_of(n + m, problem.A.nnz)
+        self._charge = full.meter.charge
         self._default_limits = _stack_limits(problem.defaults)
         self._short_side = np.arange(n) if n < m else np.arange(n, n + m)
         self._growing = False
@@ -69,7 +69,7 @@ class LpPruning:
         self._round = -1
         self._dense_until = 0
         self._new_model = partial(
-            Model, OPTIONS | full.options | SIMPLEX_ONLY, Strategy(4 * min(m, n)), full.meter
+            Model, OPTIONS | full.options | SIMPLEX_ONLY, Strategy(4 * min(m, n))
         )
 
     def _limits(self, data: LinearData) -> Floats:
@@ -103,7 +103,7 @@ class LpPruning:
         eliminate &= not self._growing and memory.round >= self._dense_until
         always = self._short_side if self._lopsided else NO_ELEMENTS
         rows, columns = self._rows.lines, self._columns.lines
-        self._full.meter.charge(ELIMINATION, self._size)
+        self._charge(ELIMINATION, self._full.size)
         memory.scratch = SmallLp(rows, columns, memory, eliminate, always, self._new_model)
         return memory.scratch
 
@@ -122,7 +122,7 @@ class LpPruning:
         small.update(memory.kept, limits)
         cost, y = np.empty(self._n), np.zeros(self._m)
         unit, stays = small.price(data.cost, self._sign, cost, y)
-        self._full.meter.charge(PROOF, self._size)
+        self._charge(PROOF, self._full.size)
         x = small.x.copy() if stays and small.vertex_feasible else small.recall(cost, y)
         ran, work = x is None, 0
         if x is None:
@@ -133,6 +133,8 @@ class LpPruning:
                 if self._centre.nearer:
                     small.go_home()
             status, work = small.run(time_limit)
+            self._charge(SMALL_RUN, small.size)
+            self._charge(SMALL_ITERATION, small.size, work)
             if status is not Status.OPTIMAL:
                 # An unbounded run ends at a feasible point; an infeasible one keeps the old duals.
                 x = small.expand(cost, y) if status is Status.UNBOUNDED else small.x

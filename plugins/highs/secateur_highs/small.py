@@ -17,6 +17,7 @@ from secateur.arrays import NO_ELEMENTS, Array, Floats, Indices
 from secateur.kernels import hot_kernel
 
 from . import bases, elimination, rays
+from .meter import size_of
 from .model import AT_LOWER, BASIC, Model, basis_of, floats
 from .optimality import TOLERANCE
 from .sparse import Lines
@@ -154,6 +155,10 @@ class SmallLp:
             raise TooDense
         self._entries += len(lines[2])
         return lines
+
+    @property
+    def size(self) -> int:
+        return size_of(len(self._members), self._entries)
 
     @property
     def model(self) -> Model:
