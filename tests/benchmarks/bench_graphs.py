@@ -28,6 +28,9 @@ def published_recipe(graph, features, seed, steps):
     spread = normalize(adjacency + torch.eye(len(graph)), p=1).to_sparse()
     features = normalize(features, p=1)
     layers = torch.nn.ModuleList([torch.nn.Linear(features.shape[1], 50), torch.nn.Linear(50, 50)])
+    for values in layers.parameters():
+        # As in pygcn, by the number of outputs. From torch's smaller start the weights decay to 0.
+        torch.nn.init.uniform_(values, -(50**-0.5), 50**-0.5)
     optimizer = torch.optim.Adam(layers.parameters(), lr=0.01, weight_decay=5e-4)
     start, best = torch.rand(K, 50), (-1, None)
 
