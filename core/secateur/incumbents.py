@@ -40,21 +40,25 @@ def pool_size(problem: LinearProblem) -> int:
 
 
 def remember(memory: Memory, x: Floats, most: int = PER_EXAMPLE) -> None:
-    """Put `x` first among the memory's solutions, and drop the oldest beyond `most`."""
+    """Keep `x` among the memory's newer solutions, and drop the oldest beyond `most`."""
     known = _known(memory, len(x))
-    memory.arrays[_KEY] = np.vstack((x, known[(known != x).any(axis=1)][: most - 1]))
+    same = (known == x).all(axis=1)
+    if not same[: most // 2].any():  # Moving it to the front would copy them all.
+        others = known[~same] if same.any() else known
+        memory.arrays[_KEY] = np.concatenate((x[None], others[: most - 1]), dtype=np.float64)
 
 
 def best(problem: LinearProblem, data: LinearData, *memories: Memory) -> Floats | None:
     """Return the memories' best solution that is feasible for this instance, if there is one."""
-    known = np.concatenate([_known(memory, problem.size) for memory in memories])
+    pools = [_known(memory, problem.size) for memory in memories]
+    known = pools[0] if len(pools) == 1 else np.concatenate(pools)
     if not len(known):
         return None
     order = np.argsort(problem.sign * (known @ data.cost), kind="stable")
     for candidates in (order[:1], order[1:]):  # Where only costs change, the first will do.
         usable = candidates[feasible(problem, data, known[candidates])]
         if len(usable):
-            return known[usable[0]]
+            return known[usable[0]].copy()
     return None
 
 

@@ -7,6 +7,7 @@ and a status says `optimal` only of a closed gap. Importing this loads Numba.
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from math import floor, inf, log2
+from operator import is_
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -53,14 +54,22 @@ class Outcome(NamedTuple):
 
 def scaled(problem: LinearProblem, data: LinearData) -> tuple[LinearData, float]:
     """Return the instance as a minimisation for the `lifted` problem, and the unit of its costs."""
-    unit = cost_unit(data.cost)
+    unit = _unit(problem, data.cost)
+    return _scaled_limits(problem, data)._replace(cost=data.cost / unit), unit
+
+
+def _unit(problem: LinearProblem, cost: Floats) -> float:
+    unit = cost_unit(cost)
     if unit >= LEAST_UNIT:
         unit = 2.0 ** max(floor(log2(unit / MOST_UNIT)), 0)
-    unit *= problem.sign
+    return unit * problem.sign
+
+
+def _scaled_limits(problem: LinearProblem, data: LinearData) -> LinearData:
     data = incumbents.whole_bounds(problem, data)
     sides = np.array((data.row_lower, data.row_upper))
     low, high = np.where(np.abs(sides) < HUGE, sides / incumbents.row_units(problem), sides)
-    return LinearData(data.cost / unit, np.zeros(()), low, high, data.lower, data.upper), unit
+    return LinearData(data.cost, np.zeros(()), low, high, data.lower, data.upper)
 
 
 def lifted(problem: LinearProblem) -> LinearProblem:
@@ -79,6 +88,11 @@ def crossed(data: LinearData) -> bool:
         (data.lower > data.upper + incumbents.TOLERANCE).any()
         or (data.row_lower > data.row_upper + incumbents.TOLERANCE).any()
     )
+
+
+def same_limits(these: LinearData, those: LinearData | None) -> bool:
+    """Whether two instances have the very same arrays for their sides and bounds."""
+    return those is not None and all(map(is_, these[2:], those[2:]))
 
 
 class Search(ABC):
@@ -101,11 +115,12 @@ class Search(ABC):
         self._strict = False
         self._pool = Memory()
         self._magnitudes = abs(self.lifted.A)
+        self._own_limits = self._limits(problem.defaults)
         cost_unit(problem.defaults.cost)  # Compile it now, not within a time limit.
 
     @abstractmethod
     def load(self, data: LinearData) -> None:
-        """Pass these numbers to the model, which minimises."""
+        """Pass these numbers to the model, which minimises. An array seen before is unchanged."""
 
     @abstractmethod
     def adopt(self, settings: Any) -> None:
@@ -123,9 +138,11 @@ class Search(ABC):
         """The solve hook."""
         problem, deadline, spent = self.problem, perf_counter() + time_limit, self._spent
         data = problem.data(values)
-        given, unit = scaled(problem, data)
-        if crossed(given):
+        limits = self._own_limits if same_limits(data, problem.defaults) else self._limits(data)
+        if limits is None:
             return Solution(Status.INFEASIBLE)
+        unit = _unit(problem, data.cost)
+        given = limits._replace(cost=data.cost / unit)
         start = incumbents.best(problem, data, *filter(None, (memory, self._pool)))
         offset = float(data.offset)
         status, x, bound, gap, *_ = self._optimise(given, unit, offset / unit, start, deadline)
@@ -137,7 +154,7 @@ class Search(ABC):
         if status not in (Status.OPTIMAL, Status.LIMIT):
             return Solution(status, work=work)
         if start is not None and (x is None or given.cost @ (start - x) < 0):
-            x = start.copy()
+            x = start
         if x is None:
             return Solution(status, work=work, bound=bound)
         if status is Status.OPTIMAL and gap > 0:
@@ -146,6 +163,11 @@ class Search(ABC):
         if memory is not None:
             incumbents.remember(memory, x)
         return Solution(status, float(data.cost @ x) + offset, x, work, bound=bound)
+
+    def _limits(self, data: LinearData) -> LinearData | None:
+        """Return the instance with its bounds and sides as the model takes them, unless crossed."""
+        limits = _scaled_limits(self.problem, data)
+        return None if crossed(limits) else limits
 
     def _optimise(
         self, data: LinearData, unit: float, offset: float, start: Floats | None, deadline: float
@@ -191,15 +213,19 @@ class Search(ABC):
             return Outcome(Status.FAILED)
         if outcome.x is None or outcome.status is Status.UNBOUNDED:
             return outcome
-        activity = self.lifted.A @ outcome.x
-        miss = np.maximum(data.row_lower - activity, activity - data.row_upper)
-        if (miss <= MISS + MISS_SHARE * (self._magnitudes @ np.abs(outcome.x))).all():
+        known = start is not None and np.array_equal(outcome.x, start)
+        if known or self._meets_rows(data, outcome.x):
             return outcome
         if self._strict:
             limited = outcome.status is Status.LIMIT
             return outcome._replace(x=None) if limited else Outcome(Status.FAILED)
         self._strict = self.tighten()
         return self._checked_search(data, start, deadline) if self._strict else outcome
+
+    def _meets_rows(self, data: LinearData, x: Floats) -> bool:
+        activity = self.lifted.A @ x
+        miss = np.maximum(data.row_lower - activity, activity - data.row_upper) - MISS
+        return bool((miss <= 0).all() or (miss <= MISS_SHARE * (self._magnitudes @ abs(x))).all())
 
     def _search(self, start: Floats | None, deadline: float) -> Outcome:
         race, began, spent = self._race, perf_counter(), self._spent

@@ -11,7 +11,7 @@ import secateur as sc
 from secateur import Status
 from secateur.arrays import Floats
 from secateur.problems.linear import LinearData
-from secateur.search import STRICT_TOLERANCE, Outcome, Search
+from secateur.search import STRICT_TOLERANCE, Outcome, Search, same_limits
 from secateur.tactics import Tactic
 
 from .model import Model, floats, model_for
@@ -49,6 +49,7 @@ class HighsSearch(Search):
         self._model = model_for(self.lifted, gaps, users)
         self._usual = {name: self._model.highs.getOptionValue(name)[1] for name in _NO_RESTARTS}
         self._has_run = False
+        self._held: LinearData | None = None
 
     @cached_property
     def model(self) -> Model:
@@ -60,8 +61,10 @@ class HighsSearch(Search):
         model = self.model
         model.set_cost(data.cost)
         model.highs.changeObjectiveOffset(float(data.offset))
-        model.set_bounds(data.lower, data.upper)
-        model.set_sides(data.row_lower, data.row_upper)
+        if not same_limits(data, self._held):
+            model.set_bounds(data.lower, data.upper)
+            model.set_sides(data.row_lower, data.row_upper)
+            self._held = data
 
     def adopt(self, settings: Any) -> None:
         for name, value in {**self._usual, **settings, **self._users}.items():

@@ -12,6 +12,7 @@ import secateur as sc
 from secateur.arrays import HUGE, Floats
 from secateur.interrupts import may_catch_interrupt
 from secateur.problems.linear import LinearData
+from secateur.search import same_limits
 
 
 class Model:
@@ -25,6 +26,8 @@ class Model:
         self._rows: list[Any] = []
         self._terms: list[Any] = []
         self._binary = np.zeros(problem.size, dtype=bool)
+        # The limits as they were given, and as SCIP holds them.
+        self._given: LinearData | None = None
         self._held: LinearData | None = None
 
     def set_options(self, options: Mapping[str, Any]) -> None:
@@ -37,9 +40,18 @@ class Model:
                 ) from None
 
     def load(self, data: LinearData) -> None:
-        """Take an instance whose limits do not cross."""
+        """Take an instance whose limits do not cross. An array seen before must be unchanged."""
         if not np.isfinite(data.cost).all():  # SCIP would hang, past any time limit.
             raise ValueError("cost must be finite")
+        self.scip.freeTransform()
+        if self._held is None or not same_limits(data, self._given):
+            self._set_limits(data)
+            self._given = data
+        terms = dict(zip(self._terms, data.cost.tolist(), strict=True))
+        terms[Term()] = float(data.offset)
+        self.scip.setObjective(Expr(terms), "minimize")
+
+    def _set_limits(self, data: LinearData) -> None:
         scip, held = self.scip, self._held
         lower, row_lower = np.maximum(data.lower, -HUGE), np.maximum(data.row_lower, -HUGE)
         upper, row_upper = (
@@ -48,7 +60,6 @@ class Model:
         )
         data = LinearData(data.cost, data.offset, row_lower, row_upper, lower, upper)
         self._held = None
-        scip.freeTransform()
         # SCIP makes an integer variable binary for good if it is born within [0, 1].
         binary = self._problem.integer & (lower >= 0) & (upper <= 1)
         if held is None or (self._binary & ~binary).any():
@@ -58,9 +69,6 @@ class Model:
             bounds, sides = (held.lower, held.upper), (held.row_lower, held.row_upper)
             _move(self.variables, bounds, (lower, upper), scip.chgVarLb, scip.chgVarUb)
             _move(self._rows, sides, (row_lower, row_upper), scip.chgLhs, scip.chgRhs)
-        terms = dict(zip(self._terms, data.cost.tolist(), strict=True))
-        terms[Term()] = float(data.offset)
-        scip.setObjective(Expr(terms), "minimize")
         self._held = data
 
     def _build(self, data: LinearData) -> None:
