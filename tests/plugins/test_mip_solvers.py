@@ -187,6 +187,23 @@ def test_a_limit_returns_the_incumbent_and_a_true_bound(backend, kind):
         assert solution.objective - 1e-6 <= best < solution.bound < 1.1 * best
 
 
+@either_way
+@pytest.mark.parametrize("sense", ["min", "max"])
+def test_an_lps_duals_are_its_rates_of_change_even_if_read_late(backend, kind, sense):
+    random = np.random.default_rng(0)
+    problem = sc.LinearProblem(0, random.normal(size=(20, 3)), row_upper=1, lower=-9, sense=sense)
+    solver, cost, sides = kind(problem, backend), np.empty(3), np.empty(20)
+    solved = []
+    for _ in range(4):
+        cost[:], sides[:] = random.normal(size=3), random.uniform(1, 2, 20)
+        solved.append((cost.copy(), sides.copy(), solver.solve(cost=cost, row_upper=sides)))
+    for cost, sides, solution in solved:
+        step = 1e-4 * random.random(20)
+        moved = solver.solve(cost=cost, row_upper=sides + step).objective
+        assert solution.duals @ step == pytest.approx(moved - solution.objective, rel=1e-3)
+        assert solution.reduced_costs == pytest.approx(cost - problem.A.T @ solution.duals)
+
+
 def test_bad_numbers_and_options_are_refused(backend):
     problem = knapsack(np.random.default_rng(0), 3, 10)
     solver = sc.Solver(problem, backend)

@@ -1,12 +1,12 @@
 """Specialised algorithms for linear problems that are a 0/1 knapsack or a bipartite matching."""
 
-from functools import cache, partial
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 import secateur as sc
 from secateur.arrays import Floats
+from secateur.duals import borrowed_duals
 from secateur.problems.linear import LinearData
 from secateur.problems.parameters import Values
 
@@ -63,18 +63,5 @@ def _solution(
 ) -> sc.Solution:
     if problem.integer.any():
         return sc.Solution(sc.Status.OPTIMAL, objective, x, work, bound=objective)
-    # Any optimal duals go with any optimal x, so a general solver finds them if they are read.
-    general = cache(partial(_general_solution, problem, cost))
-    return sc.Solution(
-        sc.Status.OPTIMAL,
-        objective,
-        x,
-        work,
-        duals=lambda: general().duals,
-        reduced_costs=lambda: general().reduced_costs,
-    )
-
-
-def _general_solution(problem: sc.LinearProblem, cost: Floats) -> Any:
-    data = problem.defaults._replace(cost=cost)._asdict()
-    return sc.Solver(sc.LinearProblem(A=problem.A, sense=problem.sense, **data), "highs").solve()
+    duals = borrowed_duals(problem, problem.defaults._replace(cost=cost))
+    return sc.Solution(sc.Status.OPTIMAL, objective, x, work, **duals)

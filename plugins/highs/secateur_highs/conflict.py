@@ -6,6 +6,7 @@ from typing import Any
 import highspy
 
 import secateur as sc
+from secateur.duals import snapshot
 from secateur.problems.linear import LinearData
 
 from .model import model_for
@@ -17,8 +18,7 @@ _UNINVOLVED = int(highspy.IisBoundStatus.kIisBoundStatusFree)
 
 def conflict_details(problem: sc.LinearProblem, data: LinearData) -> dict[str, Any]:
     """Return lazy `conflict` and `conflicting_bounds`, which no later solve can change."""
-    pairs = zip(data, problem.defaults, strict=True)
-    own = LinearData._make(given if given is default else given.copy() for given, default in pairs)
+    own = snapshot(problem, data)
     find = cache(lambda: _conflict(problem, own))
     return {
         "conflict": lambda: _named(find()[0], problem.row_names),

@@ -172,7 +172,7 @@ class Session(Attachment):
             }
             problem = problem.with_parameters(parameters, maps, places)
         if arguments["backend"] is None and duals and not integer.any():
-            arguments["backend"] = "highs"  # Specialised algorithms give no duals.
+            arguments["backend"] = "highs"  # Others would solve again for the duals.
         self.pruner = sc.Pruner(problem, **arguments)
         if log and integer.any() and self.pruner.backend in _LOGGING:
             arguments["options"] = _LOGGING[self.pruner.backend] | arguments["options"]

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import secateur as sc
+from secateur.duals import borrowed_duals, snapshot
 from secateur.problems.parameters import Values
 
 if TYPE_CHECKING:
@@ -43,9 +44,17 @@ def secateur_open(problem: sc.Problem, settings: sc.Settings) -> sc.Offer | None
 
 @sc.hookimpl
 def secateur_solve(
-    state: State, values: Values, memory: sc.Memory | None, time_limit: float
+    problem: sc.LinearProblem,
+    state: State,
+    values: Values,
+    memory: sc.Memory | None,
+    time_limit: float,
 ) -> sc.Solution:
-    return state.search.solve(values, memory, time_limit)
+    solution = state.search.solve(values, memory, time_limit)
+    if solution.status is sc.Status.OPTIMAL and not problem.integer.any():
+        # SCIP's own duals are those of the problem that its presolve leaves.
+        solution.details |= borrowed_duals(problem, snapshot(problem, problem.data(values)))
+    return solution
 
 
 @sc.hookimpl

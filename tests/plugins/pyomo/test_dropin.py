@@ -309,8 +309,11 @@ def test_a_failure_raises_on_request():
 
 
 def test_a_backend_without_duals_says_so():
+    def bare(cost):
+        return 0 * cost
+
     with pytest.warns(UserWarning, match="left empty"):
-        solve(plant(), options={"backend": "scip"})
+        solve(plant(), options={"backend": bare})
 
 
 INTERRUPTED = """
