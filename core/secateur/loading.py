@@ -29,7 +29,7 @@ def load(what: Any, /, *, plugins: Plugins | None = None, **options: Any) -> Pro
     plugins = plugins or installed()
     failures = []
     for plugin in plugins.backends():
-        if "secateur_load" in plugin.hooks:
+        if plugin.has("load"):
             try:
                 problem = plugins.hooks(plugin).secateur_load(source=what, options=options)
             except Exception as error:  # One broken plugin must not hide the right one.

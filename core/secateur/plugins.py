@@ -51,6 +51,10 @@ class Plugin:
     remedy: str = ""
     broken: bool = False
 
+    def has(self, *jobs: str) -> bool:
+        """Whether it implements all these hooks, named without their prefix."""
+        return all(f"secateur_{job}" in self.hooks for job in jobs)
+
     @property
     def complaint(self) -> str:
         return f"{self.name} is unavailable: {self.error}" + (

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from .. import generate
 from ..arrays import Floats
@@ -69,8 +70,6 @@ def _among(
 
 
 def _linear(random: Random) -> Iterator[Example]:
-    from scipy import sparse
-
     A: Any = random.uniform(0.5, 3, (6, 3))
     plan = LinearProblem([3, 2, 4], A, row_upper=np.arange(8, 14), sense="max", offset=1.5)
     changes: dict[str, Any] = {

@@ -49,7 +49,7 @@ class Trial:
         self.cases: set[str] = set()
 
     def has(self, *jobs: str) -> bool:
-        return all(f"secateur_{job}" in self.plugin.hooks for job in jobs)
+        return self.plugin.has(*jobs)
 
     @contextmanager
     def blame(self, job: str, case: str, circumstance: str = "") -> Iterator[None]:
@@ -117,9 +117,7 @@ class Trial:
                 )
             except (PluginError, AttributeError):
                 return None
-        return (
-            offer if self.has("solve") or self.has("relax") or self.has("solve_smoothed") else None
-        )
+        return offer if any(map(self.has, ("solve", "relax", "solve_smoothed"))) else None
 
     def start(self, example: Example, settings: Settings | None = None) -> Backend:
         """Open a problem that the plugin has taken before."""

@@ -91,16 +91,16 @@ def _parse(path: Path, text: str) -> Any:
     causes = [m for m in messages if m.startswith(("ERROR", "WARNING"))]
     if status != highspy.HighsStatus.kError:
         causes = list(filter(_CHANGES_THE_MODEL[file_format(path)].search, causes))
-    if causes or status == highspy.HighsStatus.kError:
-        # A message goes on with its place, and then with a picture of the line.
-        cause = (
-            " ".join(" ".join(causes[0].splitlines()[:2]).split()[1:])
-            if causes
-            else "no reason given"
-        )
-        cause = dialects.as_written(cause).replace("--> ", "at ").replace(str(copy), path.name)
-        raise ValueError(f"cannot read {path} as a {file_format(path)} file: {cause}")
-    return highs.getModel()
+        if not causes:
+            return highs.getModel()
+    cause = _reworded(causes[0]).replace(str(copy), path.name) if causes else "no reason given"
+    raise ValueError(f"cannot read {path} as a {file_format(path)} file: {cause}")
+
+
+def _reworded(message: str) -> str:
+    """Keep a message's text and its place, without its level and its picture of the line."""
+    _level, *words = " ".join(message.splitlines()[:2]).split()
+    return dialects.as_written(" ".join(words)).replace("--> ", "at ")
 
 
 def _check_bounds(path: Path, text: str, lp: Any, names: list[str]) -> None:

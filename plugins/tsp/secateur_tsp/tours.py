@@ -1,6 +1,7 @@
 """The warm state for one travelling-salesman problem."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from math import inf
 from time import perf_counter
 from typing import NamedTuple
@@ -137,6 +138,15 @@ class Relaxation:
             allowance = gap
 
 
+@dataclass
+class Restricted:
+    """A memory's scratch: the relaxation with the first `included` kept rows of one epoch."""
+
+    relaxation: Relaxation
+    epoch: int
+    included: int = 0
+
+
 class Tours:
     """Full and restricted solves. Element i is the row of the cities in `arrays["subtours"][i]`."""
 
@@ -176,13 +186,13 @@ class Tours:
 
     def solve_restricted(self, cost: Floats, memory: sc.Memory, time_limit: float) -> sc.Solution:
         """Solve with the kept rows alone."""
-        if memory.scratch is None or memory.scratch[1] != memory.epoch:
-            memory.scratch = [Relaxation(self._problem, self._options), memory.epoch, 0]
-        relaxation, _, included = memory.scratch
-        known, new = self._known(memory), memory.kept[included:]
-        relaxation.add(self._proper(known[new[new < len(known)]]))
-        memory.scratch[2] = len(memory.kept)
-        return relaxation.solve(cost, perf_counter() + time_limit)
+        if memory.scratch is None or memory.scratch.epoch != memory.epoch:
+            memory.scratch = Restricted(Relaxation(self._problem, self._options), memory.epoch)
+        restricted: Restricted = memory.scratch
+        known, new = self._known(memory), memory.kept[restricted.included :]
+        restricted.relaxation.add(self._proper(known[new[new < len(known)]]))
+        restricted.included = len(memory.kept)
+        return restricted.relaxation.solve(cost, perf_counter() + time_limit)
 
     def number(self, sets: Iterable[Mask], memory: sc.Memory) -> Indices:
         """Return the elements that stand for these sets. New ones reuse forgotten numbers."""
