@@ -3,7 +3,6 @@
 import gzip
 import io
 import re
-import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 import secateur as sc
+from secateur.archive import replacing
 from secateur.loading import file_format, open_bytes
 
 from . import dialects
@@ -121,7 +121,7 @@ def _if_distinct(names: list[str], count: int) -> list[str] | None:
 
 
 def write(problem: sc.LinearProblem, path: Path) -> None:
-    """Write a problem with its own numbers."""
+    """Write a problem with its own numbers. The file appears only when it is whole."""
     model, data, ending = model_for(problem, {}, {}), problem.defaults, file_format(path)
     model.load_problem(problem, data)
     model.set_cost(data.cost)
@@ -138,9 +138,9 @@ def write(problem: sc.LinearProblem, path: Path) -> None:
         copy = Path(folder, "model" + ending)
         if highs.writeModel(str(copy)) == highspy.HighsStatus.kError:
             raise ValueError(f"HiGHS cannot write {problem!r} as a {ending} file")
-        opener = gzip.open if path.suffix.lower() == ".gz" else open
-        with copy.open("rb") as source, opener(path, "wb") as target:
-            shutil.copyfileobj(source, target)
+        text = copy.read_bytes()
+    with replacing(path) as draft:
+        draft.write_bytes(gzip.compress(text) if path.suffix.lower() == ".gz" else text)
 
 
 def _writable(names: Sequence[str], ending: str) -> list[str]:

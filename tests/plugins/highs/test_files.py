@@ -129,3 +129,18 @@ def test_a_false_ray_from_primal_simplex_is_not_believed():
     solver = sc.Solver(problem)
     for cost in problem.defaults.cost * np.random.default_rng(0).normal(1, 0.02, (6, problem.size)):
         assert_right(problem, solver.solve(cost=cost), cost=cost)
+
+
+@pytest.mark.parametrize("name", ["m.lp", "m.mps.gz"])
+def test_a_write_that_fails_leaves_the_old_file(tmp_path, monkeypatch, name):
+    old, new = (sc.LinearProblem(cost, [[1, 1]], row_upper=1) for cost in ([1, 2], [3, 4]))
+    sc.Solver(old).relaxation().write(tmp_path / name)
+
+    def full_disk(descriptor):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        sc.Solver(new).relaxation().write(tmp_path / name)
+    assert sc.load(tmp_path / name).defaults.cost.tolist() == [1, 2]
+    assert [path.name for path in tmp_path.iterdir()] == [name]
