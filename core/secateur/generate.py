@@ -139,6 +139,11 @@ def portfolio(
     """
     from scipy import sparse
 
+    if not sectors / 2 <= (held or assets) <= assets:
+        raise ValueError(
+            f"with {sectors} sectors, a portfolio holds from {(sectors + 1) // 2} of its assets "
+            f"to all {assets}, not {held or assets}"
+        )
     random = np.random.default_rng(seed)
     in_sector = np.arange(assets) % sectors == np.arange(sectors)[:, None]
     exposure = random.standard_normal((3, assets))
