@@ -95,6 +95,13 @@ def same_limits(these: LinearData, those: LinearData | None) -> bool:
     return those is not None and all(map(is_, these[2:], those[2:]))
 
 
+def _without_variables(problem: LinearProblem, data: LinearData) -> Solution:
+    x, offset = np.zeros(0), float(data.offset)
+    if not incumbents.feasible(problem, data, x[None])[0]:
+        return Solution(Status.INFEASIBLE)
+    return Solution(Status.OPTIMAL, offset, x, bound=offset)
+
+
 class Search(ABC):
     """Full solves of one MIP on a kept model. A subclass drives the solver.
 
@@ -141,6 +148,8 @@ class Search(ABC):
         limits = self._own_limits if same_limits(data, problem.defaults) else self._limits(data)
         if limits is None:
             return Solution(Status.INFEASIBLE)
+        if not problem.size:  # As for a route that no edge can serve.
+            return _without_variables(problem, data)
         unit = _unit(problem, data.cost)
         given = limits._replace(cost=data.cost / unit)
         start = incumbents.best(problem, data, *filter(None, (memory, self._pool)))

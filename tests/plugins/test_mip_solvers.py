@@ -149,6 +149,15 @@ def test_unbounded_and_infeasible_mips_are_told_apart(backend, kind):
     assert solver.solve(upper=4.5).objective == -4
 
 
+@either_way
+def test_a_problem_may_have_no_variables(backend, kind):
+    solver = kind(sc.LinearProblem([], np.zeros((2, 0)), row_upper=1, offset=3), backend)
+    assert solver.solve().objective == 3
+    assert solver.solve(row_lower=[0, 1]).status == "infeasible"
+    no_route = sc.ShortestPath([(0, 1), (2, 1)], [1, 1], source=0, target=2)
+    assert kind(no_route, backend).solve().status == "infeasible"
+
+
 def test_answers_do_not_lean_on_the_solvers_tolerance(backend):
     weights = [[5e7 + 1, 5e7 + 2, 7e7], [1, 1, 1], [1, 2, 1]]
     heavy = sc.LinearProblem([3, 3, 4], weights, -np.inf, [1e8, 3, 4], 0, 1, True, "max")
