@@ -4,6 +4,7 @@ Given an incumbent, SCIP cuts off feasible points that are no better, and it doe
 cuts. So this model has no way to find or to keep a solution before its root LP is integral.
 """
 
+import weakref
 from math import inf
 from typing import Any
 
@@ -95,6 +96,8 @@ class Cutter:
         scip.setHeuristics(SCIP_PARAMSETTING.OFF)
         self._model.set_options(OPTIONS)
         scip.includeEventhdlr(self._collector, "cuts", "copies the cuts")
+        # Left until Python has dismantled the collector, freeing the model would print errors.
+        weakref.finalize(self, getattr(scip, "free", scip.freeTransform))
 
     def relax(self, values: Values, max_cuts: int | None, time_limit: float) -> sc.LinearProblem:
         data = self._problem.data(values)

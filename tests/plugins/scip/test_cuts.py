@@ -1,5 +1,7 @@
 import itertools
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -120,3 +122,11 @@ def test_without_scip_the_error_names_the_ways_out():
     with pytest.raises(sc.PluginError, match="extra 'scip'; max_cuts=0"):
         solver.relaxation()
     assert solver.relaxation(max_cuts=0).cuts == 0
+
+
+def test_python_exits_quietly_with_a_cutter_alive():
+    program = """import sys, secateur as sc, secateur.generate
+sys.kept = solver = sc.Solver(secateur.generate.knapsack(20, 2))
+assert solver.relaxation().cuts"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
+    assert not ended.stderr
