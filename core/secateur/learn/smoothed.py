@@ -15,7 +15,7 @@ from ..problems.base import Problem
 from ..problems.linear import LinearProblem
 from ..problems.parameters import Instances, Values
 from ..pruning.memory import Memory
-from ..solution import Solution
+from ..solution import Solution, Status
 from .layer import Backward, Layer
 from .method import positive
 from .minibatch import USABLE, Minibatch, SolveError
@@ -31,7 +31,14 @@ class Smoother:
             form, backend, Settings(), plugins or installed(), "solve_smoothed"
         )
         self._backend = self._open(problem)
+        self._examples: object = None
         self._restated = self._backend.problem is not problem
+
+    def follow(self, examples: object) -> None:
+        """Drop the warm state if these are other examples than before: the oracle has forgotten."""
+        if self._examples is not None and examples is not self._examples:
+            self._backend = self._open(self._problem)
+        self._examples = examples
 
     def solve(self, values: Values, gamma: float, memory: Memory | None) -> "Smoothed":
         """Solve one instance with the penalty `gamma * |x|^2`."""
@@ -119,12 +126,15 @@ class SmoothedLayer(Layer):
     def decide(self, minibatch: Minibatch) -> tuple[Floats, Backward]:
         instances, examples, solves = minibatch.at(minibatch.predicted), minibatch.examples, []
         gammas = self._gammas(instances)
+        self._smoother.follow(self.oracle.examples)
         for index, (values, gamma) in enumerate(zip(instances, gammas, strict=True)):
             solves.append(
                 self._smooth(values, gamma, examples[index].smoothed if examples else None)
             )
             if solves[-1].status not in USABLE:
                 what = f"the predictions, smoothed with gamma={gamma:g}"
+                if solves[-1].status == Status.FAILED:
+                    what += ": raise gamma, or bring the variables to similar scales"
                 raise SolveError(index, solves[-1].status, what)
 
         def backward(cotangent: Floats, names: Sequence[str]) -> list[Floats]:

@@ -1,4 +1,8 @@
-"""The linear algebra of one face of the polyhedron: some rows tight, some columns free."""
+"""The linear algebra of one face of the polyhedron: some rows tight, some columns free.
+
+With B for A's tight rows on its free columns, it solves `B @ B.T @ y = side`. A is stored by
+columns, and its rows have length 1 or 0. Both y and the side have an entry for every row.
+"""
 
 import numpy as np
 from scipy import sparse
@@ -21,11 +25,10 @@ SHORT = 1e-10
 DENSE_UP_TO = 200
 
 
-class Face:
-    """Solves `B @ B.T @ y = side`, where B is A's tight rows on its free columns.
+class SparseFace:
+    """The sparse solve.
 
     Args:
-        A: The matrix by columns, with rows of length 1 or 0.
         damping: Shortens y in the directions that B hardly spans.
         fine: Whether to tell nearly parallel rows from redundant ones, which takes longer.
 
@@ -38,10 +41,6 @@ class Face:
         self, A: sparse.csc_array, tight: Mask, free: Mask, damping: float = 0.0, fine: bool = False
     ) -> None:
         self._rows, self.settled = tight.nonzero()[0], True
-        self._dense = len(self._rows) <= DENSE_UP_TO and not fine
-        if self._dense:
-            self._factor, self._ridge = _cholesky(A.indptr, A.indices, A.data, tight, free, damping)
-            return
         # With a dense column B @ B.T would be dense, and this larger system is not. Its diagonal
         # blocks multiply to the ridge, so a fine one need not be lost in rounding.
         B = A[:, free].tocsr()[self._rows]
@@ -57,18 +56,14 @@ class Face:
         self._factor = splu(system, permc_spec="COLAMD", diag_pivot_thresh=1.0 if fine else 0.01)
 
     def solve(self, side: Floats) -> Floats:
-        """Return y, which is zero outside the tight rows. Both have an entry for every row."""
-        y = np.zeros(len(side))
-        if self._dense:
-            self.settled = _solve_refined(self._factor, self._ridge, self._rows, side, y)
-            return y
-        return self._solve_sparse(0.0, side[self._rows] / self._lengths, y)
+        """Return y, which is zero outside the tight rows."""
+        return self._refined(0.0, side[self._rows] / self._lengths, np.zeros(len(side)))
 
     def nearest(self, vector: Floats, rows: int) -> Floats:
         """Return the y whose `B.T @ y` is nearest to a vector on the free columns. Needs `fine`."""
-        return self._solve_sparse(vector, 0.0, np.zeros(rows))
+        return self._refined(vector, 0.0, np.zeros(rows))
 
-    def _solve_sparse(self, vector: Floats | float, side: Floats | float, y: Floats) -> Floats:
+    def _refined(self, vector: Floats | float, side: Floats | float, y: Floats) -> Floats:
         padded, found = np.empty(self._factor.shape[0]), np.zeros(len(self._rows))
         columns = len(padded) - len(found)
         padded[:columns] = vector
@@ -78,6 +73,43 @@ class Face:
         self.settled = bool(abs(found - before).sum() <= SETTLED * abs(found).sum())
         y[self._rows] = found / self._lengths
         return y
+
+
+@kernel
+def solve_dense(
+    start: Array, row: Array, value: Floats, tight: Mask, free: Mask, damping: float, side: Floats
+) -> tuple[Floats, bool]:
+    """Return y, and whether it has settled. A damped step is rough anyway, so is not refined."""
+    upper, ridge = _cholesky(start, row, value, tight, free, damping)
+    y = np.zeros(len(side))
+    return y, _solve_refined(
+        upper, ridge, tight.nonzero()[0], side, y, 1 if damping else REFINEMENTS
+    )
+
+
+@kernel
+def times(start: Array, row: Array, value: Floats, x: Floats, rows: int) -> Floats:
+    """Return `A @ x`. On a small matrix, SciPy's checks take longer than the product."""
+    result = np.zeros(rows)
+    for j in range(len(x)):
+        if x[j] != 0.0:
+            for entry in range(start[j], start[j + 1]):
+                result[row[entry]] += value[entry] * x[j]
+    return result
+
+
+@kernel
+def transposed_times(start: Array, row: Array, value: Floats, y: Floats) -> Floats:
+    """Return `A.T @ y`."""
+    result = np.empty(len(start) - 1)
+    entry = np.uint64(0)  # Unsigned indices spare Numba its check for negative ones.
+    for j in range(len(result)):
+        total, end = 0.0, np.uint64(start[j + 1])
+        while entry < end:
+            total += value[entry] * y[np.uint64(row[entry])]
+            entry += np.uint64(1)
+        result[j] = total
+    return result
 
 
 @kernel
@@ -101,14 +133,16 @@ def _cholesky(
     for i in range(size):
         ridge[i] = RIDGE * (product[i, i] if product[i, i] > SHORT**2 else 1.0)
         product[i, i] += ridge[i] + damping
-    return np.linalg.cholesky(product).T.copy() if size else product, ridge
+    return np.ascontiguousarray(np.linalg.cholesky(product).T) if size else product, ridge
 
 
 @kernel
-def _solve_refined(upper: Floats, ridge: Floats, rows: Array, side: Floats, y: Floats) -> bool:
+def _solve_refined(
+    upper: Floats, ridge: Floats, rows: Array, side: Floats, y: Floats, rounds: int
+) -> bool:
     """Fill in y, and say whether it has settled."""
     work = np.zeros(len(rows))
-    for _ in range(REFINEMENTS):
+    for _ in range(rounds):
         for i in range(len(rows)):
             y[rows[i]] = work[i]
             work[i] = side[rows[i]] + ridge[i] * work[i]

@@ -15,19 +15,28 @@ from secateur import Status
 from secateur.arrays import HUGE, Array, Floats, Mask
 from secateur.kernels import inner, kernel
 
-from .face import Face
+from .face import DENSE_UP_TO, SparseFace, solve_dense, times, transposed_times
 
-#: How far a row of length 1 may be off, plus rounding in proportion to the numbers involved.
+#: A row of length 1 is tight within this, plus rounding in proportion to the numbers involved.
 TOLERANCE, ROUNDING = 1e-9, 1e-13
+#: The share of that which the arithmetic itself explains. Nearly parallel rows multiply what is
+#: left of a row's error many times, so x is taken only when it holds this well or stops moving.
+EXACT = 3e-2
 #: However large the point, rounding excuses no more than this share of x.
 COARSEST = 1e-6
-#: Corrections tried on a guess of the optimal face.
-CORRECTIONS = 16
+#: Corrections tried on a guess of the optimal face: in general, and where they are cheap.
+CORRECTIONS, CHEAP_CORRECTIONS = 16, 48
+#: They are cheap beside PIQP up to this ratio of the rows squared to the columns and entries.
+CHEAP = 6
+#: While guesses keep failing, they are tried ever less often, down to one instance in this many.
+RAREST = 64
 #: Keeps a row with few free columns from overshooting. It is scaled by the error, so it fades.
-DAMPING = 0.2
+DAMPING = 0.35
 #: PIQP first stops early, since that mostly shows the face, and polishing is exact. It goes on to
 #: the next tolerance only where polishing fails.
 TOLERANCES = (1e-3, 1e-9, 1e-11, 1e-13)
+#: An answer that cannot be polished must be this close, as a share of x, to the one before it.
+AGREEMENT = 5e-6
 #: With fewer columns than this, dropping some saves less than building a smaller model costs.
 PRUNE_FROM = 1000
 #: Where x is smaller than this, it is measured in a smaller unit, so that tolerances stay relative.
@@ -55,10 +64,13 @@ class Projector:
 
     def __init__(self, A: sparse.csc_array) -> None:
         self.A = A
-        self._arrays = A.indptr, A.indices, A.data
+        self.arrays = A.indptr, A.indices, A.data
         self._whole: tuple[Limits, Any] | None = None
         self._last: Projection | None = None
-        self.iterations = 0
+        self._last_limits: Limits | None = None
+        rows, columns = A.shape
+        self._cheap = rows <= DENSE_UP_TO and rows**2 <= CHEAP * (columns + A.nnz)
+        self._period, self._waiting, self.iterations = 1, 0, 0
 
     def project(self, point: Floats, limits: Limits, guess: Floats | None) -> Projection | Status:
         """Return the projection, or why there is none. `guess` holds multipliers to try first."""
@@ -66,39 +78,51 @@ class Projector:
         if unit != 1:
             point, limits = point / unit, Limits(*(limit / unit for limit in limits))
             guess = None if guess is None else guess / unit
-        found: Any = None if guess is None else self._polish(point, limits, guess)
+        found: Any = self._from_guess(point, limits, guess)
         if found is None:
             found = self._solve(point, limits, guess)
         if isinstance(found, Projection):
-            self._last = found
+            self._last, self._last_limits = found, limits
             if unit != 1:
                 return found._replace(x=found.x * unit, y=found.y * unit)
+        return found
+
+    def _from_guess(self, point: Floats, limits: Limits, y: Floats | None) -> Projection | None:
+        """Polish the given multipliers; or, where that is cheap, the last instance's or zeros."""
+        if y is None:
+            if not self._cheap:
+                return None
+            last = self._last if self._last_limits is limits else None
+            y = np.zeros(self.A.shape[0]) if last is None else last.y
+        if self._waiting:
+            self._waiting -= 1
+            return None
+        if (found := self._polish(point, limits, y)) is None:
+            self._waiting, self._period = self._period - 1, min(2 * self._period, RAREST)
+        else:
+            self._period = 1
         return found
 
     def _polish(
         self, point: Floats, limits: Limits, y: Floats, fine: bool = False
     ) -> Projection | None:
-        """Return the exact projection, if it is on or next to the face that `y` points to."""
-        damping = np.inf
-        for _ in range(CORRECTIONS):
-            x, error, tight, free, y, lack = _judge(*self._arrays, point, *limits, y)
-            # An undamped step is exact, which finite differences need.
-            if error <= (1 if damping == 0 else 1e-4):
-                return Projection(x, y, tight, free)
-            size = np.sqrt(inner(lack, lack) / max(np.count_nonzero(tight), 1))
-            damping = DAMPING * size / max(x[x.argmax()], -x[x.argmin()], size, 1e-300)
-            if not np.isfinite(damping):
-                break
-            damping *= damping > 1e-5
-            y = y + Face(self.A, tight, free, damping, fine).solve(lack)
-        return None
+        """Return the exact projection, if it is on or near the face that `y` points to."""
+        left, before = CHEAP_CORRECTIONS if self._cheap else CORRECTIONS, point[:0]
+        while True:
+            done, left, x, y, tight, free, lack, damping = _correct(
+                *self.arrays, point, *limits, y, before, left, -1 if fine else DENSE_UP_TO
+            )
+            if done or not left:
+                return Projection(x, y, tight, free) if done else None
+            y = y + SparseFace(self.A, tight, free, damping, fine).solve(lack)
+            left, before = left - 1, x[:0] if damping else x
 
     def _solve(self, point: Floats, limits: Limits, guess: Floats | None) -> Projection | Status:
         """Ask PIQP: on the columns that may be free, and on more of them until none is missing."""
         if (limits.lower > limits.upper).any() or (limits.row_lower > limits.row_upper).any():
             return Status.INFEASIBLE
         kept, rest = self._likely_free(point, limits, guess)
-        stage, unpolished = 0, None
+        stage, unpolished, agreed = 0, None, False
         while stage < len(TOLERANCES):
             solved = self._run(point, limits, kept, rest, TOLERANCES[stage])
             if solved is None:
@@ -110,7 +134,7 @@ class Projector:
             x, y = solved
             if (found := self._polish(point, limits, y)) is not None:
                 return found
-            pulled = point + self.A.T @ y
+            pulled = point + transposed_times(*self.arrays, y)
             missing = np.clip(pulled, limits.lower, limits.upper) != rest
             if kept is not None and (missing & ~kept).any():
                 kept |= missing
@@ -118,9 +142,13 @@ class Projector:
             if stage:
                 if (found := self._polish(point, limits, y, fine=True)) is not None:
                     return found
+                if unpolished:
+                    agreed = abs(x - unpolished[0]).max() <= AGREEMENT * max(abs(x).max(), 1)
                 unpolished = x, y, pulled
             stage += 1
-        return self._as_found(*unpolished, limits) if unpolished else self._why_not(limits)
+        return (
+            self._as_found(*unpolished, limits) if unpolished and agreed else self._why_not(limits)
+        )
 
     def _why_not(self, limits: Limits) -> Status:
         """Ask an LP solver, since PIQP often runs out of iterations on an empty polyhedron."""
@@ -135,7 +163,7 @@ class Projector:
         rows, columns = self.A.shape
         if self._last is None or columns < PRUNE_FROM:
             return None, 0.0
-        pulled = point + self.A.T @ (self._last.y if guess is None else guess)
+        pulled = point + transposed_times(*self.arrays, self._last.y if guess is None else guess)
         rest = np.clip(pulled, limits.lower, limits.upper)
         beyond = np.abs(pulled - rest)
         count = 2 * int(self._last.free.sum()) + rows
@@ -173,7 +201,7 @@ class Projector:
         return x, y
 
     def _as_found(self, x: Floats, y: Floats, pulled: Floats, limits: Limits) -> Projection:
-        """Take an interior-point solution as it is, where its face is too ill-conditioned."""
+        """Take a solution on which two tolerances agree, where its face is too ill-conditioned."""
         x = np.clip(x, limits.lower, limits.upper)
         activity = self.A @ x
         slack = np.minimum(activity - limits.row_lower, limits.row_upper - activity)
@@ -225,6 +253,48 @@ def _unit(
 
 
 @kernel
+def _correct(
+    start: Array,
+    row: Array,
+    value: Floats,
+    point: Floats,
+    row_lower: Floats,
+    row_upper: Floats,
+    lower: Floats,
+    upper: Floats,
+    y: Floats,
+    before: Floats,
+    left: int,
+    dense_up_to: int,
+) -> tuple[bool, int, Floats, Floats, Mask, Mask, Floats, float]:
+    """Correct `y` until it is right, no tries are left, or its face is too large to be dense.
+
+    `before` is x before the last correction if that was undamped, and otherwise empty. Return
+    whether y is right, the tries left, the projection so far, and what a sparse correction needs.
+    """
+    while True:
+        x, error, rounding, tight, free, y, lack = _judge(
+            start, row, value, point, row_lower, row_upper, lower, upper, y
+        )
+        # Redundant rows whose sides differ a little leave an error that nothing removes.
+        still = error <= TOLERANCE + rounding and len(before) > 0
+        if error <= EXACT * rounding or (still and np.abs(x - before).max() <= rounding):
+            return True, left, x, y, tight, free, lack, 0.0
+        count = tight.sum()
+        size = np.sqrt(inner(lack, lack) / max(count, 1))
+        largest = max(size, 1e-300)
+        for entry in x:
+            largest = max(largest, abs(entry))
+        damping = DAMPING * size / largest
+        damping *= damping > 1e-5
+        left = left if np.isfinite(damping) else 0
+        if not left or count > dense_up_to:
+            return False, left, x, y, tight, free, lack, damping
+        y += solve_dense(start, row, value, tight, free, damping, lack)[0]
+        left, before = left - 1, x[:0] if damping else x
+
+
+@kernel
 def _judge(
     start: Array,
     row: Array,
@@ -235,43 +305,41 @@ def _judge(
     lower: Floats,
     upper: Floats,
     y: Floats,
-) -> tuple[Floats, float, Mask, Mask, Floats, Floats]:
-    """Return the x that `y` gives, its error in tolerances, and the face that they point to.
+) -> tuple[Floats, float, float, Mask, Mask, Floats, Floats]:
+    """Return the x that `y` gives, its worst row's error, the rounding, and the face pointed to.
 
     Also return `y` without the rows that are not tight, and what each tight row then lacks if the
     free columns are not clipped.
     """
-    x, free = np.empty(len(point)), np.empty(len(point), np.bool_)
-    activity, largest = np.zeros(len(y)), 0.0
-    size = 1.0
+    x, free = transposed_times(start, row, value, y), np.empty(len(point), np.bool_)
     for j in range(len(x)):
-        pulled = point[j]
-        for entry in range(start[j], start[j + 1]):
-            pulled += value[entry] * y[row[entry]]
+        pulled = point[j] + x[j]
         x[j] = min(max(pulled, lower[j]), upper[j])
         slack = 10 * (TOLERANCE + ROUNDING * abs(point[j]))
-        free[j] = lower[j] + slack < pulled < upper[j] - slack
+        free[j] = (lower[j] + slack < pulled) & (pulled < upper[j] - slack)
+    largest, size = 0.0, 1.0
+    for j in range(len(x)):
         if free[j]:
-            largest = max(largest, abs(point[j]) + abs(pulled))
-            size = max(size, abs(pulled))
-        if x[j] != 0.0:
-            for entry in range(start[j], start[j + 1]):
-                activity[row[entry]] += value[entry] * x[j]
+            largest, size = max(largest, abs(point[j]) + abs(x[j])), max(size, abs(x[j]))
+    activity, largest = (
+        times(start, row, value, x, len(y)),
+        min(largest, size * COARSEST / ROUNDING),
+    )
     tight, kept, lack = np.empty(len(y), np.bool_), np.zeros(len(y)), np.empty(len(y))
-    error, dropped, largest = 0.0, False, min(largest, size * COARSEST / ROUNDING)
+    error, dropped = 0.0, False
     for i in range(len(y)):
-        slack = TOLERANCE + ROUNDING * (largest + abs(activity[i]))
-        pushed = activity[i] - y[i]
+        own = 1 + largest + abs(activity[i])
+        slack, pushed = TOLERANCE + ROUNDING * own, activity[i] - y[i]
         lack[i] = min(max(pushed, row_lower[i]), row_upper[i]) - activity[i]
-        error = max(error, abs(lack[i]) / slack) if np.isfinite(lack[i]) else np.inf
+        error = max(error, abs(lack[i]) * (1 + largest) / own) if np.isfinite(lack[i]) else np.inf
         tight[i] = not row_lower[i] + 10 * slack < pushed < row_upper[i] - 10 * slack
         kept[i] = y[i] if tight[i] else 0.0
         dropped |= kept[i] != y[i]
-    if error > 1 and dropped:
+    if dropped:
         for column in free.nonzero()[0]:
             change = 0.0
             for entry in range(start[column], start[column + 1]):
                 change += value[entry] * (kept[row[entry]] - y[row[entry]])
             for entry in range(start[column], start[column + 1]):
                 lack[row[entry]] -= value[entry] * change
-    return x, error, tight, free, kept, lack
+    return x, error, ROUNDING * (1 + largest), tight, free, kept, lack

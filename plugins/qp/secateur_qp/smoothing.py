@@ -5,15 +5,14 @@ from operator import is_
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 import secateur as sc
-from secateur.arrays import HUGE, Floats
+from secateur.arrays import HUGE, Floats, Mask
 from secateur.kernels import inner
 from secateur.problems.linear import LinearData
 from secateur.problems.parameters import Values
 
-from .face import Face
+from .face import DENSE_UP_TO, SparseFace, solve_dense, times, transposed_times
 from .projection import Limits, Projection, Projector
 
 #: A gradient below this share of the incoming one is rounding error at a vertex.
@@ -34,13 +33,11 @@ class Smoothing:
 
     def __init__(self, problem: sc.LinearProblem) -> None:
         self._problem = problem
-        A = problem.A
-        rows = np.arange(A.shape[0]).repeat(np.diff(A.indptr))
-        lengths = np.sqrt(np.bincount(rows, A.data**2, A.shape[0]))
+        A = problem.A.tocsc()
+        lengths = np.sqrt(np.bincount(A.indices, A.data**2, A.shape[0]))
         self._scale = 1 / np.where(lengths > 0, lengths, 1.0)
-        self._by_row = sparse.csr_array((A.data * self._scale[rows], A.indices, A.indptr), A.shape)
-        self._transposed = self._by_row.T
-        self._projector = Projector(self._by_row.tocsc())
+        A.data = A.data * self._scale[A.indices]
+        self._projector = Projector(A)
         self._defaults = problem.defaults
         self._default_limits = self._limits(self._defaults)
 
@@ -78,12 +75,8 @@ class Smoothing:
     ) -> Mapping[str, Floats]:
         """Split the cotangent into a part along the optimal face, and parts across its sides."""
         (x, y, tight, free), point, factor, values = solution.evidence
-        face = Face(self._projector.A, tight, free)
-        across = face.solve(self._by_row @ (cotangent * free))
-        if not face.settled:
-            face = Face(self._projector.A, tight, free, fine=True)
-            across = face.nearest(cotangent[free], len(y))
-        rest = cotangent - self._transposed @ across
+        across = self._across(cotangent * free, tight, free)
+        rest = cotangent - transposed_times(*self._projector.arrays, across)
         along = rest * free
         if inner(along, along) <= FLAT**2 * inner(rest - cotangent, rest - cotangent):
             along[:] = 0.0
@@ -91,7 +84,10 @@ class Smoothing:
         if any(set(self._problem.fields_set_by(name)) - {"cost", "offset"} for name in names):
             # Where two limits coincide, the one that presses gets the gradient.
             data, across = self._problem.data(values), across * self._scale
-            activity, pulled = self._problem.A @ x, point + self._transposed @ y
+            activity, pulled = (
+                self._problem.A @ x,
+                point + transposed_times(*self._projector.arrays, y),
+            )
             on_lower = np.where(
                 y != 0, y > 0, activity - data.row_lower <= data.row_upper - activity
             )
@@ -99,3 +95,16 @@ class Smoothing:
             weights |= {"row_lower": across * on_lower, "row_upper": across * ~on_lower}
             weights |= {"lower": rest * (~free & at_lower), "upper": rest * (~free & ~at_lower)}
         return {name: self._problem.pull_back(name, weights, values) for name in names}
+
+    def _across(self, vector: Floats, tight: Mask, free: Mask) -> Floats:
+        """Return the mixture of tight rows that is nearest to a vector on the free columns."""
+        A, arrays = self._projector.A, self._projector.arrays
+        side = times(*arrays, vector, len(tight))
+        if np.count_nonzero(tight) <= DENSE_UP_TO:
+            across, settled = solve_dense(*arrays, tight, free, 0.0, side)
+        else:
+            face = SparseFace(A, tight, free)
+            across, settled = face.solve(side), face.settled
+        if settled:
+            return across
+        return SparseFace(A, tight, free, fine=True).nearest(vector[free], len(tight))

@@ -1,5 +1,7 @@
 """Problems built around a known optimum, at scales that strain the tolerances."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 import torch
@@ -42,8 +44,8 @@ def planted(seed, size=1.0, push=1.0, decades=0.0, columns=None):
         ({"size": 1e-7}, 30, 1e-6),
         ({"push": 1e6}, 15, 1e-5),
         ({"push": 1e-5}, 15, 1e-6),
-        ({"decades": 2.5}, 30, 1e-3),
-        ({"decades": 2.5, "columns": 1000}, 1, 1e-3),
+        ({"decades": 2.5}, 30, 1e-6),
+        ({"decades": 2.5, "columns": 1000}, 1, 1e-6),
     ],
     ids=str,
 )
@@ -59,6 +61,23 @@ def test_decisions_and_gradients_hold_at_any_scale(scales, seeds, tolerance):
             assert found.detach().numpy() == pytest.approx(x, abs=tolerance * size)
             assert cost.grad.numpy() == pytest.approx(jacobian @ weights, abs=1e-4)
             layer(1.3 * cost, keys=0)
+
+
+@pytest.mark.parametrize("decades", [3, 4])
+def test_nearly_parallel_rows_do_not_pass_a_wrong_point_as_exact(decades):
+    for seed in (0, 5, 16, 22, 66, 72, 83, 134, 286, 304):
+        problem, x, _ = planted(seed, decades=decades)
+        layer, cost = learn.QPLayer(problem, 0.5), torch.tensor(problem.defaults.cost)
+        assert layer(cost, keys=0).numpy() == pytest.approx(x, abs=3e-6)
+        with suppress(learn.SolveError):
+            layer(1.3 * cost, keys=0)
+        assert layer(cost, keys=0).numpy() == pytest.approx(x, abs=3e-6)
+
+
+def test_redundant_rows_may_differ_by_rounding():
+    problem = sc.LinearProblem([-1, -2], [[1, 1], [1, 1]], [2, 2 + 1e-10], [2, 2 + 1e-10])
+    x = learn.QPLayer(problem, 0.5)(torch.tensor(problem.defaults.cost))
+    assert x.tolist() == pytest.approx([0.5, 1.5], abs=1e-9)
 
 
 def test_a_big_m_row_holds_back_the_gradient():

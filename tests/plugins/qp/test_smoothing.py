@@ -1,4 +1,5 @@
 import warnings
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from scipy.optimize import minimize
 
 import secateur as sc
 from secateur import generate, learn
+from secateur_qp.projection import Limits, Projector
 from support import random_lp
 
 
@@ -116,3 +118,38 @@ def test_routes_come_back_as_flow_on_edges():
     layer, cost = learn.QPLayer(problem, 1.0), torch.tensor([1.0, 1, 2], dtype=torch.float64)
     assert layer(cost).tolist() == pytest.approx([1 / 3, 1 / 3, 2 / 3])
     assert_differences_agree(layer, cost)
+
+
+def test_new_instances_start_from_the_last_face_and_give_up_where_that_fails(monkeypatch):
+    calls = Counter()
+
+    def count(name):
+        method = getattr(Projector, name)
+        monkeypatch.setattr(Projector, name, lambda *a: calls.update([name]) or method(*a))
+
+    count("_solve")
+    problem, random = generate.matching(12), np.random.default_rng(0)
+    costs = torch.tensor(random.random((40, 144)))
+    x = learn.QPLayer(problem, 0.1)(costs)
+    assert calls["_solve"] <= 2
+    assert x[-1].numpy() == pytest.approx(slsqp(problem, costs[-1].numpy(), 0.1).x, abs=1e-5)
+    monkeypatch.setattr(Projector, "_solve", lambda *_: sc.Status.FAILED)
+    monkeypatch.setattr(Projector, "_polish", lambda *_: None)
+    count("_polish")
+    projector = Projector(problem.A.tocsc())
+    for cost in costs.numpy():
+        projector.project(cost, Limits(*map(np.array, problem.defaults[2:])), None)
+    assert 3 < calls["_polish"] < 8
+
+
+def test_a_resumed_fit_repeats_to_the_last_bit(tmp_path):
+    features, values = generate.costs_from_features(12, 25)
+
+    def weights(name, *stops):
+        for epochs in stops:
+            torch.manual_seed(0)
+            model, layer = torch.nn.Linear(5, 25).double(), learn.QPLayer(generate.matching(5))
+            learn.fit(model, layer, features, values, epochs, 4, checkpoint=tmp_path / name)
+        return model.weight.tolist()
+
+    assert weights("whole", 3) == weights("resumed", 1, 3)
