@@ -30,10 +30,10 @@ def methods():
             ["costs"],
             True,
         ),
-        "blackbox": (learn.BlackboxLayer, peer(func.DBB), None, True),
+        "blackbox": (partial(learn.BlackboxLayer, step=10), peer(func.DBB), None, True),
         "negative identity": (learn.NegativeIdentityLayer, peer(func.NID), None, True),
-        "NCE": (partial(learn.NCE, **pool), peer(func.NCE, True), ["sols"], True),
-        "MAP": (partial(learn.MAP, **pool), peer(func.CMAP, True), ["sols"], True),
+        "NCE": (partial(learn.NCE, centred=False, **pool), peer(func.NCE, True), ["sols"], True),
+        "MAP": (partial(learn.MAP, centred=False, **pool), peer(func.CMAP, True), ["sols"], True),
         "pointwise": (
             partial(learn.PointwiseRanking, **pool),
             peer(func.ptLTR, True),
@@ -67,7 +67,7 @@ def methods():
             False,
         ),
         "I-MLE": (
-            partial(learn.ImplicitMLELayer, **noise),
+            partial(learn.ImplicitMLELayer, step=10, **noise),
             peer(func.IMLE, **their_noise),
             None,
             False,

@@ -5,14 +5,19 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.sparse.linalg import LinearOperator, lsqr
 
 from ..arrays import Floats
 from ..problems.base import Problem
+from ..problems.linear import LinearProblem
 from .layer import Backward, Layer
 from .loss import per_row, row_dots
 from .method import positive
 from .minibatch import Minibatch
 from .noise import Noise
+
+#: The default step moves the predictions by this share of their length.
+SHARE = 0.5
 
 
 class NegativeIdentityLayer(Layer):
@@ -45,12 +50,13 @@ class BlackboxLayer(Layer):
     """Interpolates the solver along the incoming gradient, at one extra solve (Vlastelica et al.).
 
     Args:
-        step: The paper's lambda: the predictions move by this times the gradient.
+        step: The paper's lambda: the predictions move by this times the gradient. None moves them
+            by a share of their own length, whatever the units.
         central: Whether to move both ways.
     """
 
     def __init__(
-        self, problem: Problem, step: float = 10.0, central: bool = False, **arguments: Any
+        self, problem: Problem, step: float | None = None, central: bool = False, **arguments: Any
     ) -> None:
         super().__init__(problem, **arguments)
         self.step, self.central = positive("step", step), central
@@ -59,7 +65,12 @@ class BlackboxLayer(Layer):
         return minibatch.predicted[:, None].copy()
 
     def _step(self, predicted: Floats, direction: Floats) -> float:
-        return self.step
+        return self.step or SHARE * self._full_step(predicted, direction)
+
+    def _full_step(self, predicted: Floats, direction: Floats) -> float:
+        """Return the step that moves the predictions by their own length."""
+        size = float(np.linalg.norm(predicted)) or self.oracle.unit
+        return size / (float(np.linalg.norm(direction)) or 1.0)
 
     def _observe(self, gradient: Floats) -> None:
         """Let a subclass adapt its step."""
@@ -69,7 +80,7 @@ class BlackboxLayer(Layer):
         x, _, slope = minibatch.decide_each(samples, "the predictions")
 
         def backward(cotangent: Floats, names: Sequence[str]) -> list[Floats]:
-            direction = minibatch.as_target(cotangent)
+            direction = _direction(minibatch, cotangent)
             step = self._step(minibatch.predicted, direction)
             shift, what = step * direction[:, None], "the predictions moved along the gradient"
             ahead = minibatch.decide_each(samples + shift, what).slope
@@ -79,6 +90,26 @@ class BlackboxLayer(Layer):
             return [gradient]
 
         return x.mean(axis=1), backward
+
+
+def _direction(minibatch: Minibatch, cotangent: Floats) -> Floats:
+    """Return the change of the target that comes closest to adding `cotangent` to the cost."""
+    problem, pulled = minibatch.problem, minibatch.as_target(cotangent)
+    if not isinstance(problem, LinearProblem) or np.array_equal(pulled, problem.sign * cotangent):
+        return pulled
+
+    def cost(target: Floats) -> Floats:
+        instances = minibatch.at(target.reshape(pulled.shape).copy())
+        return problem.sign * problem.objective_gradient(cotangent, instances).ravel()
+
+    fixed = cost(np.zeros_like(pulled))
+    to_cost = LinearOperator(
+        (cotangent.size, pulled.size),
+        lambda target: cost(target) - fixed,
+        lambda change: minibatch.as_target(change.reshape(cotangent.shape)).ravel(),
+        dtype=float,
+    )
+    return lsqr(to_cost, cotangent.ravel(), iter_lim=100)[0].reshape(pulled.shape)
 
 
 class ImplicitMLELayer(BlackboxLayer):
@@ -129,8 +160,7 @@ class AdaptiveImplicitMLELayer(ImplicitMLELayer):
         self.register_buffer("state", torch.tensor([1.0, density], dtype=torch.float64))
 
     def _step(self, predicted: Floats, direction: Floats) -> float:
-        size = float(np.linalg.norm(predicted)) or self.oracle.unit
-        return float(self.state[0]) * size / (float(np.linalg.norm(direction)) or 1.0)
+        return float(self.state[0]) * self._full_step(predicted, direction)
 
     def _observe(self, gradient: Floats) -> None:
         alpha, share = self.state.tolist()

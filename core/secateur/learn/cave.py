@@ -78,12 +78,21 @@ class CaVE(Loss):
         direction = -linear.sign * data.cost / length
         goal = _unit(direction - self._feasible_part(minibatch, rows, direction, tight))
         if self.inner:
-            sides = 1.0 * tight["row_upper"] - tight["row_lower"]
-            middle = (self._normals @ sides.T).T + tight["upper"] - tight["lower"]
-            goal = _unit((1 - self.inner) * goal + self.inner * _unit(middle))
+            goal = _unit((1 - self.inner) * goal + self.inner * self._middle(tight))
         cosine = row_dots(direction, goal)
         by_cost = linear.sign * (goal - cosine[:, None] * direction) / length
         return 1 - cosine, linear.pull_back(self.oracle.target, {"cost": by_cost}, values)
+
+    def _middle(self, tight: dict[str, Any]) -> Floats:
+        """Return a direction inside each cone: a sum of the tight constraints' normals.
+
+        Where most variables are zero, their bounds would outvote the rows, and a knapsack would
+        learn to stay part empty. So each row also makes up for the bounds' pull against it.
+        """
+        sides = 1.0 * tight["row_upper"] - tight["row_lower"]
+        bounds = 1.0 * tight["upper"] - tight["lower"]
+        against = np.maximum(-sides * (bounds @ self._normals), 0)
+        return _unit(bounds + (sides * (1 + against)) @ self._normals.T)
 
     def _feasible_part(
         self, minibatch: Minibatch, rows: Indices, direction: Floats, tight: dict[str, Any]

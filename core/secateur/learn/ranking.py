@@ -7,7 +7,7 @@ import torch
 
 from ..arrays import Floats, Mask
 from ..problems.base import Problem
-from .loss import Loss
+from .loss import Loss, per_row
 from .method import positive
 from .minibatch import Minibatch
 from .pool import Pool
@@ -45,12 +45,14 @@ class NCE(PoolLoss):
     """How much worse the best decision looks than the pool's, on average. It can imitate.
 
     Args:
-        centred: Whether to judge by `predicted - true`, so that predicting zero is not optimal.
+        centred: Whether to judge by `predicted - true` where there are true values, and to count
+            only the decisions that then look better than the best. Without this, `NCE` is linear in
+            the predictions and has no minimum, and predicting zero minimises `MAP`.
     """
 
     imitates = True
 
-    def __init__(self, problem: Problem, centred: bool = False, **arguments: Any) -> None:
+    def __init__(self, problem: Problem, centred: bool = True, **arguments: Any) -> None:
         super().__init__(problem, **arguments)
         self.centred = centred
 
@@ -61,12 +63,17 @@ class NCE(PoolLoss):
         slopes, constants, usable = self._grow(minibatch)
         best, predicted = minibatch.best, minibatch.predicted
         own, scores = minibatch.objectives(best), _scores(predicted, slopes, constants)
-        if self.centred:
+        centred = self.centred and minibatch.decisions is None
+        if centred:
             own = own - minibatch.objectives(best, minibatch.at(minibatch.true))
             scores -= _scores(minibatch.true, slopes, constants)
         weights = self._weights(scores, usable)
-        gradient = minibatch.slopes(best) - (weights @ slopes).reshape(predicted.shape)
-        return own - (weights * scores).sum(axis=1), gradient
+        if centred:
+            weights *= scores < own[:, None]
+        total = weights.sum(axis=1)
+        gradient = per_row(total, predicted) * minibatch.slopes(best)
+        gradient -= (weights @ slopes).reshape(predicted.shape)
+        return total * own - (weights * scores).sum(axis=1), gradient
 
 
 class MAP(NCE):

@@ -27,7 +27,7 @@ SOLVER_ONLY = {
     "I-MLE": learn.ImplicitMLELayer,
     "AI-MLE": learn.AdaptiveImplicitMLELayer,
     "NCE": learn.NCE,
-    "MAP": partial(learn.MAP, centred=True),
+    "MAP": learn.MAP,
     "pointwise": learn.PointwiseRanking,
     "pairwise": learn.PairwiseRanking,
     "listwise": learn.ListwiseRanking,
@@ -100,8 +100,10 @@ def test_a_one_hook_plugin_a_function_and_highs_give_the_same_gradient(name):
 
 TRUE_DERIVATIVES = {
     **{n: METHODS[n] for n in METHODS if "PG" in n or "Young" in n or "Wolfe" in n or "wise" in n},
-    "NCE": partial(learn.NCE, centred=True),
+    "NCE": learn.NCE,
     "MAP": learn.MAP,
+    "plain NCE": partial(learn.NCE, centred=False),
+    "plain MAP": partial(learn.MAP, centred=False),
     "two-stage": learn.TwoStage,
     "exact CaVE": partial(learn.CaVE, inner=0),
     "Frank-Wolfe layer": partial(learn.FrankWolfeLayer, tolerance=1e-12),
@@ -181,6 +183,53 @@ def test_a_layer_called_twice_before_backward_gives_both_gradients(name):
         torch.testing.assert_close(
             gradient, torch.autograd.grad((layer(tensor) * weights).sum(), tensor)[0]
         )
+
+
+@pytest.mark.parametrize("step", [None, 0.7])
+@pytest.mark.parametrize("scale", [1e-3, 1e3])
+def test_the_blackbox_step_is_the_same_in_any_unit_of_the_target(step, scale):
+    predicted, true = torch.rand(2, 8, 6, generator=torch.Generator().manual_seed(0)).double()
+    factors = scale * np.linspace(1, 1 if step is None else 9, 6)
+    maps = {"cost": sc.AffineMap(np.zeros(6), {"price": sparse.diags_array(factors)})}
+    mapped = PICK_TWO.with_parameters([sc.Parameter("price", np.ones(6))], maps)
+    gradients = []
+    for problem, target, unit in ((PICK_TWO, "cost", 1), (mapped, "price", torch.tensor(factors))):
+        loss = learn.DecisionLoss(learn.BlackboxLayer(problem, step, target=target))
+        value = loss(predicted.requires_grad_() / unit, true / unit)
+        gradients.append(torch.autograd.grad(value, predicted)[0])
+    assert gradients[0].any()
+    torch.testing.assert_close(*gradients)
+
+
+def test_the_default_blackbox_step_ignores_the_size_of_the_incoming_gradient():
+    predicted, weights = torch.rand(2, 8, 6, generator=torch.Generator().manual_seed(0)).double()
+    x = learn.BlackboxLayer(PICK_TWO)(predicted.requires_grad_())
+    small, large = (
+        torch.autograd.grad(x, predicted, size * weights, retain_graph=True)[0] / size
+        for size in (1e-4, 1e4)
+    )
+    assert small.any()
+    torch.testing.assert_close(small, large)
+
+
+@pytest.mark.parametrize("method", [learn.NCE, learn.MAP])
+def test_contrastive_losses_are_least_at_the_truth(method):
+    loss, true = method(GRID), torch.rand(20, GRID.size, generator=torch.Generator().manual_seed(0))
+    assert loss(0 * true, true) > 0.1
+    assert loss(true, true) == pytest.approx(0, abs=1e-6)
+    assert loss(100 * true, true) == pytest.approx(0, abs=1e-6)
+
+
+def test_cave_learns_to_fill_a_tight_knapsack():
+    random = np.random.default_rng(0)
+    problem = sc.LinearProblem(1, np.ones((1, 30)), row_upper=4, upper=1, integer=True, sense="max")
+    features = random.normal(size=(64, 30, 1)) + random.normal(size=(64, 1, 1))
+    values = 8 + features[..., 0] + random.normal(size=(64, 30))
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Linear(1, 1), torch.nn.Flatten())
+    learn.fit(model, learn.CaVE(problem), features, values, batch_size=16, lr=0.1)
+    predicted = model(torch.tensor(features).float()).detach().numpy()
+    assert sc.Solver(problem).solve_batch(cost=predicted).x.sum(axis=1).mean() > 3.9
 
 
 def test_a_stopped_solve_gives_no_gradient():
