@@ -3,8 +3,9 @@
 The parts are target, knapsack, grids and scheduling.
 """
 
+import math
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 import battery
 import icon
@@ -21,11 +22,13 @@ from secateur import generate, learn
 NAMES = """TwoStage SPOPlus FenchelYoung PerturbationGradient NCE MAP PointwiseRanking
 PairwiseRanking ListwiseRanking CaVE FrankWolfeFenchelYoung FrankWolfeLayer PerturbedLayer
 BlackboxLayer NegativeIdentityLayer ImplicitMLELayer AdaptiveImplicitMLELayer QPLayer MIPLayer"""
-METHODS = {name: getattr(learn, name) for name in NAMES.split()} | {
-    f"{layer.__name__}(step=0.1)": partial(layer, step=0.1)
-    for layer in (learn.BlackboxLayer, learn.ImplicitMLELayer)
-}
-FRANK_WOLFE = ("FrankWolfeFenchelYoung", "FrankWolfeLayer")
+METHODS = NAMES.split()
+#: These get a quarter of the epochs, in batches a quarter as large.
+SLOW = ("FrankWolfeFenchelYoung", "FrankWolfeLayer", "MIPLayer")
+#: The methods that compete in cross-validation on the knapsack, each at these rates.
+FINALISTS = """SPOPlus FenchelYoung PerturbationGradient MAP CaVE PerturbedLayer ImplicitMLELayer
+QPLayer"""
+RATES = (0.01, 0.03)
 #: The settings of `fit` that every method may try.
 TRIES = {"cold": {}, "warm": {"warm_start": 10}, "slow": {"warm_start": 10, "lr": 0.003}}
 #: By capacity, the test regret in percent of PyEPO's SPO+ and of least squares.
@@ -38,10 +41,20 @@ class Task:
     train: icon.Examples
     test: icon.Examples
     target: str = "cost"
-    skip: tuple[str, ...] = ()
+    tries: tuple[str, ...] = tuple(TRIES)
     settings: dict = field(default_factory=dict)
     #: What `MIPLayer` trains on, where `problem` is a relaxation.
     integer_problem: sc.Problem | None = None
+
+    @cached_property
+    def optimum(self):
+        """The sum of the test examples' true optima."""
+        return sc.Solver(self.problem).solve_batch(**{self.target: self.test[1]}).objective.sum()
+
+    def regret(self, predicted):
+        """Return the normalised test regret in percent."""
+        achieved = learn.true_objective(self.problem, predicted, self.test[1], self.target)
+        return 100 * abs(achieved.sum() / self.optimum - 1)
 
     def run(self, name, seed, **settings):
         """Train a new linear model. Return its validation scores, and test regret in percent."""
@@ -53,11 +66,12 @@ class Task:
             torch.nn.Linear(features.shape[-1], outputs), torch.nn.Flatten()
         )
         problem = (name == "MIPLayer" and self.integer_problem) or self.problem
-        method, settings = METHODS[name](problem, target=self.target), self.settings | settings
+        settings = {"epochs": 20, "batch_size": 32} | self.settings | settings
+        if name in SLOW:
+            settings |= {key: math.ceil(settings[key] / 4) for key in ("epochs", "batch_size")}
+        method = getattr(learn, name)(problem, target=self.target)
         history = learn.fit(model, method, features, targets, seed=seed, **settings)
-        predicted = model(torch.tensor(self.test[0], dtype=torch.float32)).detach()
-        regret = learn.regret(self.problem, predicted, self.test[1], self.target, normalize=True)
-        return history.validation, 100 * regret.mean()
+        return history.validation, self.regret(model(torch.tensor(self.test[0]).float()))
 
 
 @dataclass
@@ -70,10 +84,10 @@ class Tuned:
         return f"{study.interval(self.regrets)} {self.choice}"
 
 
-def tune(task, name, tries, seeds):
+def tune(task, name, seeds):
     """Choose among the tries by the first seed's validation regret, then run the other seeds."""
     run = partial(task.run, name, validation=0.2)
-    first = {choice: run(0, **TRIES[choice]) for choice in tries}
+    first = {choice: run(0, **TRIES[choice]) for choice in task.tries}
     choice = min(first, key=lambda choice: min(first[choice][0]))
     runs = [first[choice], *(run(seed, **TRIES[choice]) for seed in range(1, seeds))]
     return Tuned(choice, np.mean([min(scores) for scores, _ in runs]), [r for _, r in runs])
@@ -84,13 +98,12 @@ def grids(options):
     for degree in (1, 6):
         x, cost = generate.costs_from_features(3 * count, problem.size, degree=degree)
         parts = (x[:count], cost[:count]), (x[count:], cost[count:])
-        yield f"degree {degree}", Task(problem, *parts, skip=("MIPLayer",))
+        yield f"degree {degree}", Task(problem, *parts)
 
 
 def knapsack(options):
     for capacity in REFERENCE:
-        skip = ("MIPLayer", *(() if capacity == 120 else FRANK_WOLFE))
-        yield f"capacity {capacity}", Task(*icon.knapsack(options.data, capacity), skip=skip)
+        yield f"capacity {capacity}", Task(*icon.knapsack(options.data, capacity))
 
 
 def read_schedule(path):
@@ -120,27 +133,28 @@ def read_schedule(path):
 
 
 def scheduling(options):
-    problem = read_schedule(options.data / "energy" / "scheduling_load1_day01.txt")
     x, price = battery.irish_days(options.data)
     past, future = slice(0, 552, 6), slice(552, 562 if options.quick else None)
     x = (x - x[past].mean(axis=(0, 1))) / x[past].std(axis=(0, 1))
-    relaxed = problem.relax()
-    optima = [sc.Pruner(p).solve_batch(price=price[future]).objective for p in (problem, relaxed)]
-    gap = np.max(1 - optima[1] / optima[0])
-    print(f"\nOn the test days the LP's optimum is at most {gap:.4%} below the integer one.")
     parts = (x[past], price[past]), (x[future], price[future])
-    settings = {"epochs": 5, "batch_size": 4}
-    yield "load 1", Task(relaxed, *parts, "price", FRANK_WOLFE, settings, problem)
+    loads = {1: tuple(TRIES)} if options.quick else {1: tuple(TRIES), 2: ("warm",)}
+    for load, tries in loads.items():
+        problem = read_schedule(options.data / "energy" / f"scheduling_load{load}_day01.txt")
+        relaxed = problem.relax()
+        whole, part = (sc.Pruner(p).solve_batch(price=price[future]) for p in (problem, relaxed))
+        gap = np.max(1 - part.objective / whole.objective)
+        print(f"\nLoad {load}: the LP's optimum is at most {gap:.4%} below the integer one.")
+        settings = {"epochs": 5, "batch_size": 4}
+        yield f"load {load}", Task(relaxed, *parts, "price", tries, settings, problem)
 
 
 def searched(task, generations):
     """Return the least regret found by fitting a linear model to the test days themselves."""
     (features, values), solver = task.test, sc.Solver(task.problem)
-    best = solver.solve_batch(cost=values).objective.sum()
 
     def regret(weights):
         x = solver.solve_batch(cost=features @ weights[1:] + weights[0]).x
-        return 100 * (1 - (x * values).sum() / best)
+        return 100 * (1 - (x * values).sum() / task.optimum)
 
     bounds = [(-1, 1)] * (features.shape[-1] + 1)
     return differential_evolution(regret, bounds, maxiter=generations, tol=0, seed=0).fun
@@ -157,28 +171,60 @@ def weighted(task):
     return Task(task.problem, *parts)
 
 
+def folds(task):
+    """Yield tasks that test on each of the last three sixths of the training days."""
+    size = len(task.train[0]) // 6
+    for end in range(3 * size, 6 * size, size):
+        spans = slice(end), slice(end, end + size)
+        yield Task(task.problem, *(tuple(part[span] for part in task.train) for span in spans))
+
+
+def cross_validate(tasks, names, **settings):
+    """Return the method and rate whose regrets, over all capacities, have the least product."""
+    splits = [list(folds(task)) for task in tasks.values()]
+    scores = {
+        (name, lr): [
+            np.mean([fold.run(name, i, lr=lr, **settings)[1] for i, fold in enumerate(split)])
+            for split in splits
+        ]
+        for name in names
+        for lr in RATES
+    }
+    ranked = sorted(scores, key=lambda entry: np.prod(scores[entry]))
+    rows = [(f"`{n}`, `lr={lr}`", *(f"{s:.2f}" for s in scores[n, lr])) for n, lr in ranked]
+    study.table("Knapsack, cross-validated: regret in percent", ["", *tasks], rows)
+    return ranked[0]
+
+
 def target(options):
-    """Train on all the training days with every default, and compare with PyEPO."""
+    """Train on all the training days, and compare with PyEPO."""
     tasks = dict(knapsack(options))
-    names = ["TwoStage", "SPOPlus", "PerturbationGradient"]
     seeds, settings = (range(2), {"epochs": 1}) if options.quick else (range(5), {})
+    best, rate = cross_validate(
+        tasks, FINALISTS.split()[: 1 if options.quick else None], **settings
+    )
+    entries = {
+        "`TwoStage`": ("TwoStage", {}),
+        "`SPOPlus`": ("SPOPlus", {}),
+        "`SPOPlus`, `keep_best=False`": ("SPOPlus", {"keep_best": False}),
+        f"Chosen: `{best}`, `lr={rate}`": (best, {"lr": rate}),
+    }
     rows = [
         ("PyEPO's SPO+", *(spo for spo, _ in REFERENCE.values())),
         ("Least squares", *(squares for _, squares in REFERENCE.values())),
     ]
     for note, forms in (("", tasks.values()), (", with weights", [*map(weighted, tasks.values())])):
-        for name in names:
-            regrets = ([task.run(name, seed, **settings)[1] for seed in seeds] for task in forms)
-            rows.append((f"`{name}`{note}", *map(study.interval, regrets)))
+        for label, (name, own) in entries.items():
+            regrets = ([t.run(name, seed, **settings, **own)[1] for seed in seeds] for t in forms)
+            rows.append((label + note, *map(study.interval, regrets)))
     floors = (searched(task, 0 if options.quick else 60) for task in tasks.values())
     rows.append(("Search on the test days", *(f"{floor:.2f}" for floor in floors)))
-    study.table("Knapsack with default settings: test regret in percent", ["", *tasks], rows)
+    study.table("Knapsack against PyEPO: test regret in percent", ["", *tasks], rows)
 
 
 def main():
     options = study.arguments(__doc__)
-    names = ["TwoStage", "SPOPlus"] if options.quick else METHODS
-    tries, seeds = (["cold"], 2) if options.quick else (TRIES, 3)
+    names, seeds = (METHODS[:2], 2) if options.quick else (METHODS, 3)
     if not options.only or "target" in options.only:
         target(options)
     panels = {}
@@ -188,14 +234,13 @@ def main():
         columns = {}
         for title, task in part(options):
             if options.quick:
-                task.settings["epochs"] = 1
-            tuned = {n: tune(task, n, tries, seeds) for n in names if n not in task.skip}
-            columns[title] = tuned
-        rows = [(f"`{n}`", *(c.get(n, "not run") for c in columns.values())) for n in names]
+                task.settings["epochs"], task.tries = 1, ("cold",)
+            columns[title] = {name: tune(task, name, seeds) for name in names}
+        rows = [(f"`{n}`", *(c[n] for c in columns.values())) for n in names]
         winners = (min(c, key=lambda name, c=c: c[name].validation) for c in columns.values())
         rows.append(("Best on validation data", *(f"`{name}`" for name in winners)))
         study.table(f"{part.__name__.title()}: test regret in percent", ["", *columns], rows)
-        title = list(columns)[len(columns) // 2]
+        title = list(columns)[-1 if part is grids else (len(columns) - 1) // 2]
         panels[f"{part.__name__}, {title}"] = {n: t.regrets for n, t in columns[title].items()}
     if panels:
         study.bars(options.out / "methods.png", panels, "test regret (%)")
