@@ -43,7 +43,7 @@ class Task:
     target: str = "cost"
     tries: tuple[str, ...] = tuple(TRIES)
     settings: dict = field(default_factory=dict)
-    #: What `MIPLayer` trains on, where `problem` is a relaxation.
+    #: What `MIPLayer` trains on; None if no variable is an integer.
     integer_problem: sc.Problem | None = None
 
     @cached_property
@@ -65,7 +65,7 @@ class Task:
         model = torch.nn.Sequential(
             torch.nn.Linear(features.shape[-1], outputs), torch.nn.Flatten()
         )
-        problem = (name == "MIPLayer" and self.integer_problem) or self.problem
+        problem = self.integer_problem if name == "MIPLayer" else self.problem
         settings = {"epochs": 20, "batch_size": 32} | self.settings | settings
         if name in SLOW:
             settings |= {key: math.ceil(settings[key] / 4) for key in ("epochs", "batch_size")}
@@ -103,7 +103,8 @@ def grids(options):
 
 def knapsack(options):
     for capacity in REFERENCE:
-        yield f"capacity {capacity}", Task(*icon.knapsack(options.data, capacity))
+        problem, *parts = icon.knapsack(options.data, capacity)
+        yield f"capacity {capacity}", Task(problem, *parts, integer_problem=problem)
 
 
 def read_schedule(path):
@@ -235,8 +236,9 @@ def main():
         for title, task in part(options):
             if options.quick:
                 task.settings["epochs"], task.tries = 1, ("cold",)
-            columns[title] = {name: tune(task, name, seeds) for name in names}
-        rows = [(f"`{n}`", *(c[n] for c in columns.values())) for n in names]
+            apply = [name for name in names if name != "MIPLayer" or task.integer_problem]
+            columns[title] = {name: tune(task, name, seeds) for name in apply}
+        rows = [(f"`{n}`", *(c.get(n, "no integers") for c in columns.values())) for n in names]
         winners = (min(c, key=lambda name, c=c: c[name].validation) for c in columns.values())
         rows.append(("Best on validation data", *(f"`{name}`" for name in winners)))
         study.table(f"{part.__name__.title()}: test regret in percent", ["", *columns], rows)
