@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 from report import duration, ratio, row, table, timed, wanted
 
+import secateur as sc
 from secateur import generate
 
-#: What a user would write instead. Like the command, it keeps each row as soon as it is solved.
+#: What a user would write instead. Like the command, it writes several rows at a time.
 SCRIPT = """
 import csv, sys, highspy, numpy as np
 highs = highspy.Highs()
@@ -19,10 +20,10 @@ highs.silent()
 for option in (("threads", 1), ("presolve", "off"), ("simplex_strategy", 4)):
     highs.setOptionValue(*option)
 highs.readModel(sys.argv[1])
-names = highs.getLp().col_names_
-with open(sys.argv[2]) as table, open(sys.argv[3], "w", 1, newline="") as out:
+names = {name: index for index, name in enumerate(highs.getLp().col_names_)}
+with open(sys.argv[2]) as table, open(sys.argv[3], "w", newline="") as out:
     rows, writer = csv.reader(table), csv.writer(out)
-    columns = np.array([names.index(name) for name in next(rows)], np.int32)
+    columns = np.array([names[name] for name in next(rows)], np.int32)
     writer.writerow(["status", "objective", *names])
     for cells in rows:
         highs.changeColsCost(len(columns), columns, np.array(cells, float))
@@ -30,20 +31,6 @@ with open(sys.argv[2]) as table, open(sys.argv[3], "w", 1, newline="") as out:
         status = highs.modelStatusToString(highs.getModelStatus())
         writer.writerow([status, highs.getObjectiveValue(), *highs.getSolution().col_value])
 """
-
-
-def write_model(path, problem):
-    def terms(factors):
-        return " ".join(f"{factor:+.17g} x{column}" for column, factor in enumerate(factors))
-
-    data = problem.defaults
-    lines = [problem.sense, terms(data.cost), "subject to"]
-    lines += [
-        f"{terms(a)} <= {b}" for a, b in zip(problem.A.toarray(), data.row_upper, strict=True)
-    ]
-    bounds = enumerate(zip(data.lower, data.upper, strict=True))
-    lines += ["bounds", *(f"{low} <= x{column} <= {high}" for column, (low, high) in bounds), "end"]
-    path.write_text("\n".join(lines))
 
 
 def peak_megabytes(*arguments):
@@ -65,16 +52,20 @@ def run(options):
         *("Model", "Scenarios", "Peak memory", "secateur solve", "HiGHS script", "Speed-up"),
     )
     cases = [("small", 10, 3, 10_000), ("small", 10, 3, 100_000), ("tall", 5000, 20, 4000)]
+    cases.append(("wide", 30, 50_000, 128))
     if "million" in options.only:
         cases.append(("million", 10, 3, 1_000_000))
     with tempfile.TemporaryDirectory() as folder:
-        model, costs, ours, theirs = (Path(folder, n) for n in ("m.lp", "c.csv", "a.csv", "b.csv"))
+        model, costs, ours, theirs = (Path(folder, n) for n in ("m.mps", "c.csv", "a.csv", "b.csv"))
         for name, rows, columns, count in cases:
             if not wanted(options, name):
                 continue
-            rows, count = (min(rows, 100), count // 1000) if options.quick else (rows, count)
-            problem = generate.dense_lp(rows, columns)
-            write_model(model, problem)
+            if options.quick:
+                rows, columns, count = min(rows, 100), min(columns, 200), count // 1000 + 2
+            make = generate.crew_pairing if name == "wide" else generate.dense_lp
+            problem = make(rows, columns)
+            sc.Solver(problem).relaxation().write(model)
+            rows, columns = problem.A.shape
             noise = np.random.default_rng(0).normal(1, 0.02, (count, columns))
             header = ",".join(problem.names)
             np.savetxt(
@@ -86,4 +77,4 @@ def run(options):
             found = (np.loadtxt(p, delimiter=",", skiprows=1, usecols=1) for p in (ours, theirs))
             np.testing.assert_allclose(*found, rtol=1e-6)
             times = duration(seconds), duration(baseline), ratio(baseline / seconds)
-            row(f"{rows} x {columns}", f"{count:,}", f"{peak:.0f} MB", *times)
+            row(f"{rows:,} x {columns:,}", f"{count:,}", f"{peak:.0f} MB", *times)

@@ -1,7 +1,6 @@
-"""Results on their way to a file: each row is kept as it comes, so that a killed run can go on."""
+"""Results on their way to a file: rows are kept as they come, so that a killed run can go on."""
 
 import csv
-import io
 import os
 import shutil
 import sys
@@ -12,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from .. import archive
-from .cells import allow_long_cells
-from .tables import as_text, write_table
+from ..arrays import Array
+from .tables.delimited import allow_long_cells
+from .tables.writing import Columns, csv_cells, write_table
 
 
 def side_files(out: Path) -> tuple[Path, Path]:
@@ -26,24 +26,19 @@ class Journal:
 
     Args:
         out: The table to write.
-        header: Its headings, one of which is "status".
-        texts: The positions of the columns that hold text.
+        columns: Its columns, one of which is "status".
         job: All that the results depend on, by name. Rows are resumed only for the same job.
 
     Attributes:
         statuses: How many of the rows so far have each status.
     """
 
-    def __init__(
-        self, out: Path, header: Sequence[str], texts: Sequence[int], job: dict[str, Any]
-    ) -> None:
-        self._out, self._header, self._texts, self._job = out, header, texts, job
-        self._status = header.index("status")
+    def __init__(self, out: Path, columns: Columns, job: dict[str, Any]) -> None:
+        self._out, self._columns, self._job = out, columns, job
+        self._status = columns.headings.index("status")
         self._path, self._job_path = side_files(out)
         self._is_final = out.suffix.lower() == ".csv"  # Else the rows are converted at the end.
         self._finished = False
-        self._line = io.StringIO()
-        self._writer = csv.writer(self._line)
         self.statuses: Counter[str] = Counter()
 
     def open(self, resume: bool, restart: bool) -> None:
@@ -60,7 +55,7 @@ class Journal:
             if not end:
                 os.fsync(self._file.fileno())  # No old row may outlive the old job's note.
                 archive.write(self._job_path, "solve job", self._job, {})
-                self._append(list(map(as_text, self._header)))
+                self._append([csv_cells(self._columns.headings, True)])
         except BaseException:
             self._file.close()
             raise
@@ -92,19 +87,20 @@ class Journal:
                     return
                 yield cells, self._file.tell()
 
-    def add(self, cells: list[Any]) -> None:
-        """Hand one row to the operating system, which keeps it even if this process is killed."""
-        if self._is_final:
-            for position in self._texts:
-                cells[position] = as_text(cells[position])
-        self._append(cells)
-        self.statuses[cells[self._status]] += 1
+    def add(self, cells: Array) -> None:
+        """Hand rows to the operating system, which keeps them even if this process is killed.
 
-    def _append(self, cells: list[Any]) -> None:
-        self._line.seek(0)
-        self._line.truncate()
-        self._writer.writerow(cells)
-        self._file.write(self._line.getvalue().encode())
+        `cells` is an array of strings, with the numbers `spelt`. It is changed.
+        """
+        statuses = Counter(cells[:, self._status].tolist())
+        for position in self._columns.texts:
+            if position != self._status:
+                cells[:, position] = csv_cells(cells[:, position].tolist(), self._is_final)
+        self._append(cells.tolist())
+        self.statuses += statuses
+
+    def _append(self, rows: list[Sequence[str]]) -> None:
+        self._file.write("\r\n".join([*map(",".join, rows), ""]).encode())
         self._file.flush()
 
     def finish(self) -> None:
@@ -117,14 +113,8 @@ class Journal:
                 self._file.close()
             os.replace(self._path, self._out)
         else:
-            write_table(self._out, self._header, (self._typed(cells) for cells, _ in self._rows()))
+            write_table(self._out, self._columns, (cells for cells, _ in self._rows()))
         self._finished = True
-
-    def _typed(self, cells: list[str]) -> list[Any]:
-        return [
-            cell if position in self._texts else float(cell) if cell else None
-            for position, cell in enumerate(cells)
-        ]
 
     def close(self) -> None:
         """Remove the side files, unless they hold rows that are nowhere else."""

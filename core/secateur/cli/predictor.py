@@ -10,8 +10,8 @@ from .. import archive
 from ..arrays import Floats
 from ..problems.base import Problem
 from ..problems.parameters import Values
-from .scenarios import Target, targets_of
-from .tables import Table
+from .scenarios import Scenarios, Target, headings_of
+from .tables import Names, Table
 
 _KIND = "predictor"
 
@@ -59,30 +59,9 @@ def positions_of(variables: list[str], problem: Problem) -> list[int]:
 
 def headings(problem: Problem) -> tuple[dict[str, int], dict[str, Target]]:
     """Return the position of the cost that each heading names; and what the other headings set."""
-    targets = dict(targets_of(problem))
+    targets = headings_of(problem).everything()
     costs = {heading: entry for heading, (names, entry) in targets.items() if names == ("cost",)}
     return costs, {heading: targets[heading] for heading in targets if heading not in costs}
-
-
-class Known:
-    """The columns of a table that set row sides or bounds, as they do in a table of scenarios."""
-
-    def __init__(self, table: Table, targets: dict[str, Target], problem: Problem) -> None:
-        self._columns: dict[tuple[str, int], int] = {}
-        for column, heading in enumerate(table.columns):
-            names, entry = targets.get(heading, ((), 0))
-            for name in names:
-                if self._columns.setdefault((name, entry), column) != column:
-                    raise ValueError(f"{table.path}: {heading!r} sets what another column sets")
-        self._defaults = {name: problem.parameter(name).default for name, _ in self._columns}
-        self.size = sum(default.size for default in self._defaults.values())
-
-    def values(self, numbers: Floats) -> dict[str, Floats]:
-        """Return the parameters that these rows change, each with a leading axis."""
-        values = {name: own[None].repeat(len(numbers), 0) for name, own in self._defaults.items()}
-        for (name, entry), column in self._columns.items():
-            values[name].reshape(len(numbers), -1)[:, entry] = numbers[:, column]
-        return values
 
 
 class PredictedScenarios:
@@ -90,23 +69,24 @@ class PredictedScenarios:
 
     def __init__(self, path: Path, problem: Problem, predictor: Predictor, **options: Any) -> None:
         _, others = headings(problem)
-        self.table = Table(
-            path, dict.fromkeys([*predictor.features, *others]), others="skip", **options
-        )
-        self._known = Known(self.table, others, problem)
+        self.table = Table(path, Names.of([*predictor.features, *others]), others="skip", **options)
+        self._known = Scenarios(self.table, problem, others)
         if missing := [name for name in predictor.features if name not in self.table.columns]:
             raise ValueError(f"{path} lacks the feature {missing[0]!r}")
         self._order = [self.table.columns.index(name) for name in predictor.features]
         self._predictor, self._positions = predictor, positions_of(predictor.outcomes, problem)
         self._default, self._clip = problem.parameter("cost").default, problem.clip
-        self.instance_size = self._default.size + self._known.size
+        self.instance_size = self._default.size + self._known.instance_size
 
     def check(self) -> int:
         """Read the whole table, and count its rows."""
-        return sum(len(chunk.rows) for chunk in self.table.chunks())
+        return self._known.check()
 
     def values(self, numbers: Floats) -> Values:
         """Return the costs for these rows, and the sides and bounds that they set."""
         costs = np.tile(self._default, (len(numbers), 1))
         costs[:, self._positions] = self._predictor(numbers[:, self._order])
         return {"cost": self._clip("cost", costs)} | self._known.values(numbers)
+
+
+AnyScenarios = Scenarios | PredictedScenarios

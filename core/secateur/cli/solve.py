@@ -1,36 +1,23 @@
 """Solve a model once for each row of a table."""
 
 import argparse
+import gc
 import hashlib
 import sys
-from collections.abc import Iterator
-from contextlib import closing
-from functools import partial
-from itertools import islice, repeat
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
-from time import perf_counter
 from typing import Any
-
-import numpy as np
 
 from ..archive import fingerprint
 from ..problems.base import Problem
-from ..problems.path import ShortestPath
 from ..pruning.pruner import Pruner
-from ..solution import Solution
-from . import model, tables
+from . import model, results, tables
+from .batches import solved
 from .journal import Journal, side_files
-from .predictor import PredictedScenarios, Predictor
+from .predictor import AnyScenarios, PredictedScenarios, Predictor
 from .scenarios import Scenarios
-
-#: About how many numbers are held at a time, as parameters or as decisions.
-LOCAL_NUMBERS, CLUSTER_NUMBERS = 2**18, 2**23
-#: A cluster's batches grow until they take about this long. A kill loses the one under way.
-BATCH_SECONDS = 2.0
-
-#: A scenario's id, if the table has them, and its solution.
-Answer = tuple[str | None, Solution]
-AnyScenarios = Scenarios | PredictedScenarios
+from .tables.writing import check_outputs, check_writable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -53,29 +40,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from tqdm import tqdm
-
     out = options.out.resolve() if options.out.is_symlink() else options.out
     inputs = [Path(options.model).expanduser(), options.scenarios, options.predictor]
-    tables.check_outputs([options.learned, out, *side_files(out)], inputs)
-    problem = model.problem_from(options)
+    check_outputs([options.learned, out, *side_files(out)], inputs)
+    with _importing():
+        problem = model.problem_from(options)
     scenarios = _scenarios(options, problem)
     total = scenarios.check()
-    header, texts = _layout(problem, scenarios.table.id_column)
-    tables.check_writable(out, len(header), total)
-    journal = Journal(out, header, texts, _job(options, problem, scenarios))
+    columns = results.columns(problem, scenarios.table.id_column)
+    check_writable(out, len(columns.headings), total)
+    journal = Journal(out, columns, _job(options, problem, scenarios))
     with model.connected(options) as client:
-        pruner = _pruner(options, problem, client)
+        with _importing():
+            pruner = _pruner(options, problem, client)
         journal.open(options.resume, options.restart)
         with closing(journal):
             done = journal.statuses.total()
-            solved = _solved_here if client is None else partial(_solved_on, client)
-            rows = solved(pruner, scenarios, done)
-            for id, solution in tqdm(
-                rows, initial=done, total=total, unit=" scenarios", delay=1, disable=None
-            ):
-                cells = _cells(problem, solution)
-                journal.add(cells if id is None else [id, *cells])
+            with _progress(done, total) as advance:
+                for ids, batch in solved(pruner, scenarios, done, client):
+                    for cells in results.cells(problem, ids, batch):
+                        journal.add(cells)
+                    advance(len(batch))
             journal.finish()
         if options.learned:
             pruner.save(options.learned)
@@ -86,7 +71,7 @@ def run(options: argparse.Namespace) -> None:
 def _scenarios(options: argparse.Namespace, problem: Problem) -> AnyScenarios:
     reading = tables.options_from(options)
     if options.predictor is None:
-        return Scenarios(options.scenarios, problem, **reading)
+        return Scenarios.read(options.scenarios, problem, **reading)
     predictor = Predictor.load(options.predictor, problem)
     return PredictedScenarios(options.scenarios, problem, predictor, **reading)
 
@@ -114,54 +99,27 @@ def _pruner(options: argparse.Namespace, problem: Problem, client: Any) -> Prune
     return Pruner(problem, **arguments)
 
 
-def _solved_here(pruner: Pruner, scenarios: AnyScenarios, skip: int) -> Iterator[Answer]:
-    """Solve one row at a time, so that each is kept before the next begins."""
-    most = LOCAL_NUMBERS // scenarios.instance_size
-    for chunk in scenarios.table.chunks(min(most, 4096), skip):
-        values = scenarios.values(chunk.numbers)
-        for row, id in enumerate(chunk.ids or [None] * len(chunk.rows)):
-            yield id, pruner.solve({name: array[row] for name, array in values.items()})
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Pause the garbage collector, which would go through the solvers' modules again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()  # These two make all objects old, without a collection.
+        gc.unfreeze()
+        if was_enabled:
+            gc.enable()
 
 
-def _solved_on(client: Any, pruner: Pruner, scenarios: AnyScenarios, skip: int) -> Iterator[Answer]:
-    """Solve in batches, which grow while they are quick and fit in memory."""
-    most = CLUSTER_NUMBERS // (scenarios.instance_size + pruner.problem.size)
-    size = 4 * max(sum(client.nthreads().values()), 1)
-    rows = (
-        row
-        for chunk in scenarios.table.chunks(skip=skip)
-        for row in zip(chunk.ids or repeat(None), chunk.numbers, strict=False)
-    )
-    while block := list(islice(rows, size)):
-        ids, numbers = zip(*block, strict=True)
-        started = perf_counter()
-        batch = pruner.solve_batch(scenarios.values(np.array(numbers)))
-        if perf_counter() - started < BATCH_SECONDS and 2 * size <= min(most, 2**15):
-            size *= 2
-        yield from zip(ids, batch, strict=True)
+@contextmanager
+def _progress(done: int, total: int) -> Iterator[Callable[[int], object]]:
+    """Lend what advances a bar, which shows only on a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda count: None
+        return
+    from tqdm import tqdm
 
-
-def _layout(problem: Problem, id_column: str | None) -> tuple[list[str], list[int]]:
-    """Return the headings of the results, and the positions of those that hold text."""
-    is_route = isinstance(problem, ShortestPath)
-    own = ["status", "objective", *(["route", "edges"] if is_route else [])]
-    if id_column is not None:
-        own.insert(0, "id" if id_column in own else id_column)
-    texts = [position for position, heading in enumerate(own) if heading != "objective"]
-    names = [] if is_route else [f"x:{name}" if name in own else name for name in problem.names]
-    return [*own, *names], texts
-
-
-def _cells(problem: Problem, solution: Solution) -> list[Any]:
-    is_route = isinstance(problem, ShortestPath)
-    if not solution.has_x:
-        return [solution.status, "", *[""] * (2 if is_route else problem.size)]
-    if is_route:
-        decision = [" ".join(map(str, items)) for items in (solution.route, solution.edges)]
-    else:
-        # Spelling numbers is most of the cost of a wide row, and most of them are zero.
-        decision, x = ["0.0"] * problem.size, solution.x
-        (used,) = x.nonzero()
-        for position, value in zip(used.tolist(), x[used].tolist(), strict=True):
-            decision[position] = value
-    return [solution.status, float(solution.objective) + 0.0, *decision]
+    with tqdm(initial=done, total=total, unit=" scenarios", delay=1, miniters=1) as bar:
+        yield bar.update

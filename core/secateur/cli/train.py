@@ -12,7 +12,9 @@ from ..arrays import Floats
 from ..messages import choices
 from ..problems.base import Problem
 from . import model, tables
-from .predictor import Known, Predictor, headings
+from .predictor import Predictor, headings
+from .scenarios import Scenarios
+from .tables.writing import check_outputs
 
 METHODS = {
     "spo+": "SPOPlus",
@@ -55,9 +57,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    tables.check_outputs(
-        [options.out, options.plot], [Path(options.model).expanduser(), options.table]
-    )
+    check_outputs([options.out, options.plot], [Path(options.model).expanduser(), options.table])
     if options.hidden < 0 or min(options.epochs, options.seeds) < 1:
         raise ValueError("--hidden must be 0 or more, and --epochs and --seeds 1 or more")
     if options.plot and options.plot.suffix.lower() not in PICTURES:
@@ -121,7 +121,7 @@ def _read(
         raise ValueError(f"{clash[0]!r} names a variable, so it cannot be a feature")
     table = tables.Table(
         options.table,
-        dict.fromkeys([*costs, *others, *chosen]),
+        tables.Names.of([*costs, *others, *chosen]),
         others="skip" if chosen else "read",
         **tables.options_from(options),
     )
@@ -142,7 +142,7 @@ def _read(
         raise ValueError(
             f"{options.table}: every column names a variable, so there are no features"
         )
-    known = Known(table, others, problem)
+    known = Scenarios(table, problem, others)
     chunks = [chunk.numbers for chunk in table.chunks()]
     if (count := sum(map(len, chunks))) < MIN_ROWS:
         raise ValueError(f"{options.table} has {count} rows; training needs {MIN_ROWS} or more")

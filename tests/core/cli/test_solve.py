@@ -1,4 +1,5 @@
 import csv
+import io
 import subprocess
 import sys
 import tracemalloc
@@ -67,6 +68,7 @@ def test_scenarios_in_and_results_out(solve, table):
         ('id,Coal\n"a,1\n"b,2\nc,3\n', "row 2: a quote is not closed"),
         ('Coal,id\n1,a\n2,"b\n3,c\n', "row 3: a quote is not closed"),
         ("", "is empty"),
+        ("day,Coal\nMon,1\n", "if that column names the rows, say so with --id"),
     ],
 )
 def test_an_error_is_one_message_and_no_file(solve, capsys, tmp_path, table, message):
@@ -203,9 +205,10 @@ def test_the_sheet_is_found_or_asked_for(solve, capsys):
 
 KILLED = """
 import os, sys, secateur as sc
-from secateur.cli import main
-solve = sc.Pruner.solve
-sc.Pruner.solve = lambda self, v: os._exit(9) if self.stats.solves == 7 else solve(self, v)
+from secateur.cli import batches, main
+batches.LOCAL_SECONDS = 0  # Every row is a slow one.
+solve = sc.Pruner.solve_batch
+sc.Pruner.solve_batch = lambda self, v: os._exit(9) if self.stats.solves == 7 else solve(self, v)
 main(sys.argv[1:])
 """
 TWELVE = "id,rhs:d\n" + "".join(f'"é\n{i}",{i}\n' for i in range(12))
@@ -236,6 +239,60 @@ def test_a_killed_run_has_lost_no_row_and_goes_on_when_asked(solve, capsys):
     assert solve("Coal\n1\n", "--restart")[1:] == [["optimal", "4.0", "4.0", "0.0", "0.0"]]
 
 
+@pytest.fixture
+def watched(monkeypatch):
+    """Note each batch's size and the rows kept before it. A cost of 7 takes a minute; 8, Ctrl-C."""
+    seen, clock, solve_batch = [], [0.0], sc.Pruner.solve_batch
+
+    def watch(self, values):
+        costs = values["cost"][:, 0]
+        seen.append((len(costs), Path("out.csv.partial").read_text().count("optimal")))
+        clock[0] += 60 * (costs == 7).sum()
+        if 8 in costs:
+            raise KeyboardInterrupt
+        return solve_batch(self, values)
+
+    monkeypatch.setattr(sc.Pruner, "solve_batch", watch)
+    monkeypatch.setattr("secateur.cli.batches.perf_counter", lambda: clock[0])
+    return seen
+
+
+def test_quick_rows_share_batches_and_slow_ones_do_not(solve, watched):
+    assert len(solve("Coal\n" + "1\n" * 127 + "7\n" * 131)) == 259
+    assert [size for size, _ in watched] == [1, 2, 4, 8, 16, 32, 64, 128, 1, 1, 1]
+    assert [kept for _, kept in watched[-4:]] == [0, 255, 256, 257]
+
+
+def test_a_slow_search_after_quick_ones_is_kept_at_once(solve, watched):
+    Path("i.lp").write_text(MODEL.replace("End", "General\n Coal\nEnd"))
+    solve("Coal\n" + "1\n" * 9 + "7\n7\n1\n", model="i.lp")
+    assert watched[-3:] == [(1, 0), (1, 10), (1, 11)]
+
+
+def test_an_interrupt_keeps_the_rows_that_were_solved(solve, watched):
+    assert solve("Coal\n" + "1\n" * 7 + "8\n") == 130
+    assert Path("out.csv.partial").read_text().count("optimal") == 7
+
+
+@pytest.mark.parametrize("out", ["out.csv", "out.tsv"])
+def test_results_read_back_as_they_were(solve, monkeypatch, out):
+    monkeypatch.setattr("secateur.cli.tables.delimited.CHUNK_CELLS", 30)
+    monkeypatch.setattr("secateur.cli.results.CHUNK_CELLS", 30)
+    ids = ["a,b", 'say "c"', "d\re", "", "-5", "-f", "@g", "é"] * 10
+    demands = [(-1) ** row * 1.7**row / 3e6 for row in range(len(ids))]
+    table = io.StringIO()
+    csv.writer(table).writerows([("rhs:d", "id"), *zip(demands, ids, strict=True)])
+    solve(table.getvalue(), out=out)
+    with Path(out).open(newline="", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file, delimiter="," if out == "out.csv" else "\t"))
+    assert [row["id"] for row in rows] == ["'" * (id in ("-f", "@g")) + id for id in ids]
+    assert [float(row["Coal"]) for row in rows] == [max(demand, 0) for demand in demands]
+
+
+def test_a_dash_is_not_taken_for_a_file_name(solve):
+    assert solve("Coal\n1\n", out="-") == 1 and not Path("-").exists()
+
+
 def test_two_runs_cannot_write_one_file(solve, capsys):
     fcntl = pytest.importorskip("fcntl")
     with Path("out.csv.partial").open("w") as other:
@@ -254,7 +311,9 @@ def test_what_was_learned_is_kept_between_runs(solve):
 
 
 def test_memory_does_not_grow_with_the_table(solve, monkeypatch):
-    monkeypatch.setattr("secateur.cli.tables.CHUNK_CELLS", 200)
+    for name in ("tables.delimited.CHUNK_CELLS", "tables.table.KEPT_BYTES"):
+        monkeypatch.setattr(f"secateur.cli.{name}", 2000)
+    monkeypatch.setattr("secateur.cli.batches.LOCAL_ROWS", 50)
     peaks = []
     for rows in (10, 500, 5000):
         Path("in.csv").write_text("id,Coal\n" + f"{'x' * 200},1\n" * rows)

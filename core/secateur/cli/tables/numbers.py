@@ -1,7 +1,7 @@
 """Numbers as people write them: with a decimal point or comma, and perhaps grouped digits."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from math import isnan
 from typing import Any
 
@@ -15,14 +15,13 @@ _GROUPED = {
 }
 
 
-def decimal_mark(rows: Iterable[Sequence[Any]]) -> str:
+def decimal_mark(cells: Iterable[Any]) -> str:
     """Return the mark of the first number that reads in only one way; "" if there is none."""
-    for cells in rows:
-        for cell in cells:
-            if isinstance(cell, str) and ("." in cell or "," in cell):
-                marks = [mark for mark in _OTHER if _parse(cell, mark) is not None]
-                if len(marks) == 1:
-                    return marks[0]
+    for cell in cells:
+        if isinstance(cell, str) and ("." in cell or "," in cell):
+            marks = [mark for mark in _OTHER if _parse(cell, mark) is not None]
+            if len(marks) == 1:
+                return marks[0]
     return ""
 
 
