@@ -90,7 +90,10 @@ def _linear(random: Random) -> Iterator[Example]:
         "cost": AffineMap(np.array([0, 1, -1.0]), {"price": sparse.coo_array(A)[:3, :2]}),
         "row_upper": AffineMap(np.arange(6.0), {"stock": sparse.coo_array(np.ones((6, 1)))}),
     }
-    priced = plan.with_parameters([Parameter("price", [2, 1]), Parameter("stock", [5])], maps)
+    own = {"price": np.array([2.0, 1.0]), "stock": np.array([5.0])}
+    cost, supply = maps["cost"](own), maps["row_upper"](own)
+    plain = LinearProblem(cost, plan.A, row_upper=supply, sense="max", offset=1.5)
+    priced = plain.with_parameters([Parameter(*pair) for pair in own.items()], maps)
     changes = {"other prices": {"price": [0.4, -1.3]}, "more stock": {"stock": [9]}}
     yield from _enumerated("plan with named parameters", priced, changes)
 

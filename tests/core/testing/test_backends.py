@@ -52,6 +52,14 @@ def test_enumerated_answers_agree_with_scipy():
     assert compared == {"optimal", "infeasible", "unbounded"}
 
 
+def test_an_example_is_the_same_with_its_defaults_spelt_out():
+    for example in catalogue.examples():
+        if isinstance(problem := example.problem, sc.LinearProblem):
+            spelt_out = {name: value.copy() for name, value in example.values.items()}
+            for pair in zip(problem.data(example.values), problem.data(spelt_out), strict=True):
+                assert (pair[0] == pair[1]).all(), example.name
+
+
 def test_calling_greedy_selection_optimal_is_caught():
     class Boast:
         @sc.hookimpl(wrapper=True)
