@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import Floats, Mask
 from ..problems.linear import LinearProblem
 from ..problems.parameters import Values
-from ..solution import Solution, Status
+from ..solution import Batch, Solution, Status
 from .example import Example
 
 #: Numbers agree within this, absolute plus relative. Examples are small and well scaled.
@@ -51,6 +51,18 @@ def expect_consistent(example: Example, solution: Solution) -> None:
         close(solution.objective, worth),
         f"the objective is given as {solution.objective}, but x = {brief(x)} is worth {worth}",
     )
+
+
+def expect_row(batch: Batch, index: int) -> None:
+    """A batch's arrays say the same as its solution at this index."""
+    solution, row = batch[index], np.append(batch.x[index], batch.objective[index])
+    expect(
+        close(row, np.append(solution.x, solution.objective))
+        if solution.has_x
+        else np.isnan(row).all(),
+        "batch.x and batch.objective must hold each solution, or NaN for none",
+    )
+    expect(batch.status[index] == solution.status, "batch.status differs from it")
 
 
 def expect_feasible(example: Example, x: Floats) -> None:

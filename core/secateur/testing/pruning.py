@@ -1,4 +1,4 @@
-"""Laws of the restricted solve, extract and certify hooks."""
+"""Laws of the restricted solve, extract, certify and screen hooks."""
 
 from collections.abc import Iterator
 from math import inf
@@ -10,7 +10,15 @@ from ..arrays import Indices
 from ..hookspecs import Settings
 from ..pruning.memory import Memory
 from ..solution import Solution, Status
-from .answers import brief, close, expect, expect_consistent, expect_no_worse, expect_right
+from .answers import (
+    brief,
+    close,
+    expect,
+    expect_consistent,
+    expect_no_worse,
+    expect_right,
+    expect_row,
+)
 from .example import Example
 from .trial import Family, Trial, as_batch, restated
 
@@ -159,13 +167,45 @@ def distrusts_its_memory(trial: Trial) -> None:
         for example in family:
             taught.prove(example, "in a stream of its problem's examples")
         for example in family:
-            learner = Learner(trial, example)
-            memory, kept = learner.memory, taught.memory.kept
-            memory.keep(kept[random.random(len(kept)) < 0.7])
-            memory.round = taught.memory.round
-            for name, array in taught.memory.arrays.items():
-                memory.arrays[name] = random.permutation(array.ravel()).reshape(array.shape)
+            learner = _misled(taught, example, random)
             learner.prove(example, "with the arrays in its memory shuffled")
+
+
+def _misled(taught: Learner, example: Example, random: np.random.Generator) -> Learner:
+    """Return a new learner with most of another's elements, and its arrays shuffled."""
+    learner = Learner(taught.trial, example)
+    memory, kept = learner.memory, taught.memory.kept
+    memory.keep(kept[random.random(len(kept)) < 0.7])
+    memory.round = taught.memory.round
+    for name, array in taught.memory.arrays.items():
+        memory.arrays[name] = random.permutation(array.ravel()).reshape(array.shape)
+    return learner
+
+
+def screening_settles_nothing_wrongly(trial: Trial) -> None:
+    random = np.random.default_rng(0)
+    for family in _pruned(trial):
+        learner = Learner(trial, family[0])
+        _screen(learner, family, "with nothing kept")
+        for teacher in family:
+            learner.prove(teacher, "in a stream of its problem's examples")
+            _screen(learner, family, f"after {teacher.name!r}")
+        misled = _misled(learner, family[0], random)
+        _screen(misled, family, "with the arrays in its memory shuffled")
+
+
+def _screen(learner: Learner, family: Family, circumstance: str) -> None:
+    trial = learner.trial
+    with trial.blame("screen_batch", f"{family[0].name} and its like", circumstance):
+        batch = learner.backend.screen(as_batch(family), learner.memory)
+        if batch is None:
+            return
+        expect(len(batch) == len(family), f"{len(batch)} answers to {len(family)}")
+    for index, example in enumerate(family):
+        if batch.status[index] != Status.FAILED:
+            with trial.case("screen_batch", example.name, circumstance):
+                expect_right(example, restated(learner.backend, example, batch[index]))
+                expect_row(batch, index)
 
 
 def batches_accept_no_wrong_answer(trial: Trial) -> None:

@@ -11,7 +11,7 @@ from ..problems.parameters import Parameter, Values
 from ..pruning.memory import Memory
 from ..pruning.pruner import Pruner
 from ..solution import Batch, Solution, Status
-from .answers import close, expect, expect_consistent, expect_feasible, expect_right
+from .answers import expect, expect_consistent, expect_feasible, expect_right, expect_row
 from .example import Example
 from .trial import Family, Trial, as_batch, restated
 
@@ -132,16 +132,8 @@ def _by_parameters(family: Family) -> list[Family]:
 def _expect_batch(trial: Trial, backend: Backend, family: Family, batch: Batch) -> None:
     for index, example in enumerate(family):
         with trial.case("solve_batch", example.name):
-            solution = batch[index]
-            expect_right(example, restated(backend, example, solution))
-            row = np.append(batch.x[index], batch.objective[index])
-            expect(
-                close(row, np.append(solution.x, solution.objective))
-                if solution.has_x
-                else np.isnan(row).all(),
-                "batch.x and batch.objective must hold each solution, or NaN for none",
-            )
-            expect(batch.status[index] == solution.status, "batch.status differs from it")
+            expect_right(example, restated(backend, example, batch[index]))
+            expect_row(batch, index)
 
 
 def serves_a_pruner(trial: Trial) -> None:

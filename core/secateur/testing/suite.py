@@ -28,6 +28,7 @@ _LAWS: list[tuple[Callable[[Trial], None], str, str]] = [
     (pruning.accepts_no_wrong_answer, "certify", _PRUNES),
     (pruning.distrusts_its_memory, "certify", _PRUNES),
     (pruning.batches_accept_no_wrong_answer, "certify_batch", f"{_PRUNES} solve_restricted_batch"),
+    (pruning.screening_settles_nothing_wrongly, "screen_batch", f"{_PRUNES} certify"),
     (solving.serves_a_pruner, "solve", ""),
     (differentiation.cuts_are_valid, "relax", ""),
     (differentiation.smoothed_solutions_are_optimal, "solve_smoothed", ""),

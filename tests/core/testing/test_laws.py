@@ -55,6 +55,11 @@ class Sound(PruningScanner):
         return [Sound.secateur_certify(self, *pair) for pair in zip(instances, batch, strict=True)]
 
     @hookimpl
+    def secateur_screen_batch(self, instances, memory):
+        found = [best(values) for values in instances]
+        return sc.Batch.of([s if s.x @ memory.mask else sc.Solution("failed") for s in found], 4)
+
+    @hookimpl
     def secateur_solve_smoothed(self, values, gamma):
         aim = -values["cost"] / (2 * gamma)  # Its projection onto the simplex is the answer.
         x = np.maximum(aim - ((np.sort(aim)[::-1].cumsum() - 1) / np.arange(1, 5)).max(), 0)
@@ -235,6 +240,12 @@ def accepts_any_batch(self, batch):
 @breaks("batches accept no wrong answer", "secateur_solve_restricted_batch fails on 'first'")
 def ignores_what_is_kept(self, instances):
     return sc.Batch.of([pick(values["cost"], np.array([2]), 1) for values in instances], 4)
+
+
+@breaks("screening settles nothing wrongly", "secateur_screen_batch fails on 'last' after 'first'")
+def screens_without_proof(self, instances, memory):
+    if len(memory.kept):
+        return sc.Batch.of([pick(values["cost"], memory.kept, 1) for values in instances], 4)
 
 
 @breaks("serves a pruner", "secateur_certify fails on .* in a stream through sc.Pruner")
