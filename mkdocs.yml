@@ -25,7 +25,7 @@ plugins:
             docstring_options: { warn_unknown_params: false, warn_missing_types: false }
 
 nav:
-  - Start: [index.md, installing.md]
+  - Start: [index.md, installing.md, getting-started.md, when-pruning-does-not-help.md, limits.md]
   - Solving: [solving.md, pruning.md, integer-programs.md, pyomo.md, selection.md]
   - Training: [training.md, methods.md, from-pyepo.md, graphs.md]
   - In production: [command-line.md, saving.md, clusters.md]
