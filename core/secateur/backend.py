@@ -36,7 +36,7 @@ class Backend:
 
     def has(self, *jobs: str) -> bool:
         """Whether the plugin implements all these hooks, named without their prefix."""
-        return all(f"secateur_{job}" in self.plugin.hooks for job in jobs)
+        return self.plugin.has(*jobs)
 
     def solve(self, values: Values, memory: Memory | None, time_limit: float) -> Solution:
         solution = self.hooks.secateur_solve(
@@ -54,7 +54,7 @@ class Backend:
     def _stand_in(self) -> "Backend":
         """The best backend for the instances that a partial offer leaves out."""
         settings = replace(self.settings, pruning=False, variant="")
-        solvers = [plugin for plugin in self.plugins.backends() if "secateur_solve" in plugin.hooks]
+        solvers = [plugin for plugin in self.plugins.backends() if plugin.has("solve")]
         offers = _offers(self.problem, solvers, settings, self.plugins, named=False)
         whole = [pair for pair in offers if not pair[1].partial]
         if not whole:
@@ -165,7 +165,7 @@ def choose(
         if inspect.isroutine(backend) or isinstance(backend, partial):
             backend = FunctionBackend(backend)
         candidates = [checked(getattr(backend, "__name__", type(backend).__name__), backend)]
-    candidates = [plugin for plugin in candidates if f"secateur_{job}" in plugin.hooks]
+    candidates = [plugin for plugin in candidates if plugin.has(job)]
 
     forms = []
     for form in _forms(problem):
@@ -180,7 +180,7 @@ def choose(
         Backend(plugins, plugin, form, _SILENT_OFFER, settings)
         for form in forms
         for plugin in candidates
-        if "secateur_open" not in plugin.hooks
+        if not plugin.has("open")
     ]
     for candidate in silent:
         if len(silent) == 1 or _solves(candidate):

@@ -181,6 +181,8 @@ class Batch:
         return len(self.status)
 
     def __getitem__(self, index: int) -> Solution:
+        if isinstance(index, slice):
+            raise TypeError("a batch gives one solution at a time: slice its x or its objective")
         index = range(len(self))[index]
         if self._solution is not None:
             return self._solution(index)

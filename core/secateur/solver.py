@@ -16,7 +16,7 @@ import numpy as np
 from .arrays import Floats
 from .backend import choose
 from .hookspecs import Settings
-from .plugins import Plugins, installed
+from .plugins import Plugin, Plugins, installed
 from .problems.base import Problem
 from .problems.linear import LinearProblem
 from .problems.parameters import Instances, Values
@@ -106,6 +106,11 @@ class Solver:
     def backend(self) -> str:
         """The name of the backend in use."""
         return self._backend.plugin.name
+
+    @property
+    def plugin(self) -> Plugin:
+        """That backend's plugin, which knows its version and its hooks."""
+        return self._backend.plugin
 
     @property
     def reason(self) -> str:

@@ -52,11 +52,9 @@ class Oracle:
         self.solver_arguments = solver_arguments
         self.unit = 1.0
         self._workers, self._budget = workers, budget
-        whole = (
-            self.pruner._backend.has("solve_batch") or solver_arguments.get("client") is not None
-        )
+        whole = self.pruner.plugin.has("solve_batch") or solver_arguments.get("client") is not None
         self._lanes = 1 if whole else LANES
-        self.uses_memories = wants_memories(self.pruner._backend.plugin)
+        self.uses_memories = wants_memories(self.pruner.plugin)
         numbers = problem.size + sum(p.default.size for p in problem.parameters.values())
         self.examples = Examples(budget // (1000 + 10 * numbers))
 

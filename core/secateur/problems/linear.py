@@ -112,6 +112,12 @@ class LinearProblem(Problem):
             for place, field in enumerate(LinearData._fields)
             if field in maps
         ]
+        problem._fields = dict(self._fields)
+        for _, field, mapping, _ in problem._plan:
+            if not mapping.inputs.intersection(problem._required):
+                problem._fields[field] = own = copy.copy(self._fields[field])
+                own.default = problem._evaluate(field, mapping, problem._defaults)
+        problem._gather_defaults()
         return problem
 
     def _is_copy(self, field: str, mapping: AffineMap) -> bool:

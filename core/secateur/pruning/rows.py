@@ -5,6 +5,8 @@ without integer variables. On an LP this universe is also that of the published 
 """
 
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -71,6 +73,13 @@ def excess(problem: LinearProblem, data: LinearData, x: Floats) -> Floats:
     return outside / (TOLERANCE * row_units(problem) + ROUNDING * np.abs(activity))
 
 
+def _spread(duals: Any, kept: Indices, rows: int) -> Floats:
+    """Return the kept rows' duals, which may be lazy, among zeros for the others."""
+    whole = np.zeros(rows)
+    whole[kept] = duals() if callable(duals) else duals
+    return whole
+
+
 class RowPruning:
     """The solve and pruning hooks, with rows as the universe."""
 
@@ -111,9 +120,8 @@ class RowPruning:
         solution = backend.solve(backend.problem.instance(given._asdict()), start, time_limit)
         solution.evidence = None
         if "duals" in solution.details:
-            duals = np.zeros(problem.A.shape[0])
-            duals[kept] = solution.duals
-            solution.details["duals"] = duals
+            duals = solution.details["duals"]
+            solution.details["duals"] = partial(_spread, duals, kept, problem.A.shape[0])
         return solution
 
     @hookimpl

@@ -18,7 +18,7 @@ from . import rays, starts
 from .conflict import conflict_details
 from .meter import ITERATION, RESTART, RUN, Meter, size_of
 from .model import Model, floats, model_for
-from .unbounded import KnownRays
+from .unbounded import KNOWN_RAY, KnownRays
 
 #: With fewer rows or columns than this, presolve slows an LP's first solve. Later ones skip it.
 PRESOLVE_FROM = 1000
@@ -51,7 +51,7 @@ class FullSolver:
         data, model = self.problem.data(values), self.model
         self._update(data)
         if self.rays.unbounded(self._cost) and self.has_own_limits(data):
-            return sc.Solution(Status.UNBOUNDED, evidence=self.rays)
+            return sc.Solution(Status.UNBOUNDED, evidence=KNOWN_RAY)
         if memory is not None and (basis := starts.remembered(memory, self.problem.A.shape)):
             model.start_from(basis)
             self.meter.charge(RESTART, self.size)

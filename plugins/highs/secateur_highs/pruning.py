@@ -28,6 +28,7 @@ from .screening import screen
 from .small import OPTIONS, SIMPLEX_ONLY, SmallLp, TooDense, take_basis
 from .sparse import Lines, combine
 from .strategy import Strategy
+from .unbounded import KNOWN_RAY
 
 #: One repair adds at least this many of the worst rows, and of the best columns.
 PER_REPAIR = 10
@@ -127,7 +128,7 @@ class LpPruning:
         ran, work = x is None, 0
         if x is None:
             if limits is self._default_limits and self._full.rays.unbounded(cost):
-                return sc.Solution(Status.UNBOUNDED, evidence=self._full.rays)
+                return sc.Solution(Status.UNBOUNDED, evidence=KNOWN_RAY)
             if steady:  # A repair carries on from where the last run ended.
                 self._centre.add(cost)
                 if self._centre.nearer:
@@ -193,7 +194,7 @@ class LpPruning:
 
     def certify(self, solution: sc.Solution, memory: sc.Memory) -> sc.Solution | Indices:
         evidence = solution.evidence
-        if evidence is self._full.rays:
+        if evidence is KNOWN_RAY:
             return solution
         if self._growing and len(memory.kept) > GROWTH_LIMIT * len(self._short_side) + 100:
             return NO_ELEMENTS
@@ -284,7 +285,7 @@ class LpPruning:
         if solution.status is not Status.OPTIMAL and solution.status is not Status.UNBOUNDED:
             return NO_ELEMENTS
         if evidence is not None:
-            if evidence is self._full.rays or not evidence.ran:
+            if evidence is KNOWN_RAY or not evidence.ran:
                 return NO_ELEMENTS
             changed = memory.scratch.take_basis(memory.arrays["basis"], evidence.x)
             if grown:  # This is the first reference; what led to it says little about later needs.

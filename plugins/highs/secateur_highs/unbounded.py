@@ -7,6 +7,8 @@ from secateur.kernels import kernel
 
 #: The most rays that are remembered, and the most numbers in them.
 MAX_RAYS, MAX_NUMBERS = 32, 2**21
+#: The evidence of a solution that one of them settled.
+KNOWN_RAY = object()
 
 
 class KnownRays:

@@ -54,3 +54,14 @@ def test_maps_near_the_identity_are_applied_and_checked(matrix):
         assert (problem.data(problem.instance({"p": [1, 2, 3]})).cost == matrix @ [1, 2, 3]).all()
     with pytest.raises(ValueError, match=r"cost.* is inf"):
         problem.data(problem.instance({"p": [1, 2, np.inf]}))
+
+
+def test_leaving_a_parameter_out_is_passing_its_default():
+    plain = sc.LinearProblem([1, 1], [[1, 1]], row_lower=1)
+    price = sc.Parameter("price", [3.0, 5.0])
+    problem = plain.with_parameters(
+        [price], {"cost": sc.AffineMap(np.zeros(2), {"price": sparse.eye(2)})}
+    )
+    solver = sc.Solver(problem)
+    assert solver.solve().objective == solver.solve(price=[3, 5]).objective == 3
+    assert sc.Solver(plain).solve().objective == 1
