@@ -7,7 +7,6 @@ and a status says `optimal` only of a closed gap. Importing this loads Numba.
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from math import floor, inf, log2
-from operator import is_
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -90,11 +89,6 @@ def crossed(data: LinearData) -> bool:
     )
 
 
-def same_limits(these: LinearData, those: LinearData | None) -> bool:
-    """Whether two instances have the very same arrays for their sides and bounds."""
-    return those is not None and all(map(is_, these[2:], those[2:]))
-
-
 def _without_variables(problem: LinearProblem, data: LinearData) -> Solution:
     x, offset = np.zeros(0), float(data.offset)
     if not incumbents.feasible(problem, data, x[None])[0]:
@@ -145,7 +139,7 @@ class Search(ABC):
         """The solve hook."""
         problem, deadline, spent = self.problem, perf_counter() + time_limit, self._spent
         data = problem.data(values)
-        limits = self._own_limits if same_limits(data, problem.defaults) else self._limits(data)
+        limits = self._own_limits if data.same_limits(problem.defaults) else self._limits(data)
         if limits is None:
             return Solution(Status.INFEASIBLE)
         if not problem.size:  # As for a route that no edge can serve.

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ..arrays import Floats
+from ..arrays import Floats, as_floats
 from .parameters import Values
 
 
@@ -12,15 +12,23 @@ class AffineMap:
 
     Args:
         constant: The result when every parameter is zero.
-        terms: A SciPy sparse matrix for each parameter that the result depends on.
+        terms: A matrix, dense or sparse, for each parameter that the result depends on.
         scalars: The parameters of shape (), whose matrices have one column.
     """
 
     def __init__(
-        self, constant: Floats, terms: Mapping[str, Any], scalars: Iterable[str] = ()
+        self, constant: Any, terms: Mapping[str, Any], scalars: Iterable[str] = ()
     ) -> None:
-        self.constant = constant
-        self.terms = {name: matrix.tocsr() for name, matrix in terms.items()}
+        from scipy import sparse
+
+        self.constant = as_floats("constant", constant)
+        self.terms = {name: sparse.csr_array(matrix) for name, matrix in terms.items()}
+        for name, matrix in self.terms.items():
+            if matrix.ndim != 2 or matrix.shape[:1] != self.constant.shape:
+                raise ValueError(
+                    f"the matrix of {name!r} has shape {matrix.shape}, but needs a row for "
+                    f"each entry of the constant, whose shape is {self.constant.shape}"
+                )
         self.inputs = frozenset(self.terms)
         self.scalars = self.inputs.intersection(scalars)
 

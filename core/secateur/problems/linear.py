@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterable, Mapping, Sequence
 from math import inf
-from operator import itemgetter
+from operator import is_, itemgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -28,6 +28,10 @@ class LinearData(NamedTuple):
     row_upper: Floats
     lower: Floats
     upper: Floats
+
+    def same_limits(self, other: "LinearData | None") -> bool:
+        """Whether both have the very same arrays for their sides and bounds."""
+        return other is not None and all(map(is_, self[2:], other[2:]))
 
 
 _pick_fields = itemgetter(*LinearData._fields)
@@ -105,6 +109,8 @@ class LinearProblem(Problem):
         """
         problem = self._copy_without("size", "sense")
         Problem.__init__(problem, self.size, parameters, self.sense)
+        for field, mapping in maps.items():
+            problem._check_map(field, mapping)
         problem._maps = dict(maps)
         problem._varying_entries = varying_entries
         problem._plan = [
@@ -119,6 +125,17 @@ class LinearProblem(Problem):
                 own.default = problem._evaluate(field, mapping, problem._defaults)
         problem._gather_defaults()
         return problem
+
+    def _check_map(self, field: str, mapping: AffineMap) -> None:
+        if field != "entries" and field not in self._fields:
+            raise ValueError(f"unknown field {field!r}: {choices(field, self._fields)}")
+        for name in mapping.inputs:
+            size = self.parameter(name).default.size
+            if name in mapping.terms and (columns := mapping.terms[name].shape[1]) != size:
+                raise ValueError(
+                    f"the map to {field} has {columns} columns for {name!r}, "
+                    f"which has {size} entries"
+                )
 
     def _is_copy(self, field: str, mapping: AffineMap) -> bool:
         """Whether a field is just a parameter, whose own check will do for both."""

@@ -50,7 +50,7 @@ class FullSolver:
         started = perf_counter()
         data, model = self.problem.data(values), self.model
         self._update(data)
-        if self.rays.unbounded(self._cost) and self.has_own_limits(data):
+        if self.rays.unbounded(self._cost) and data.same_limits(self._defaults):
             return sc.Solution(Status.UNBOUNDED, evidence=KNOWN_RAY)
         if memory is not None and (basis := starts.remembered(memory, self.problem.A.shape)):
             model.start_from(basis)
@@ -72,16 +72,6 @@ class FullSolver:
         objective = inner(self._cost, x) * self._unit + float(data.offset)
         details = dual_details(self.problem, self._cost, self._unit, lambda: self._duals(found))
         return sc.Solution(status, objective, x, work, **details)
-
-    def has_own_limits(self, data: LinearData) -> bool:
-        """Whether an instance leaves the problem's bounds and sides as they are."""
-        defaults = self._defaults
-        return (
-            data.lower is defaults.lower
-            and data.upper is defaults.upper
-            and data.row_lower is defaults.row_lower
-            and data.row_upper is defaults.row_upper
-        )
 
     def _duals(self, found: Any) -> Floats:
         return floats(found.row_dual) if self.problem.size else np.zeros(self.problem.A.shape[0])
@@ -152,7 +142,7 @@ class FullSolver:
             and not len(rays.blocked(ray, data.lower, data.upper))
             and not len(rays.blocked(A @ ray, data.row_lower, data.row_upper, self._row_sizes))
         )
-        if stands and self.has_own_limits(data):
+        if stands and data.same_limits(self._defaults):
             self.rays.add(ray)
         return stands
 

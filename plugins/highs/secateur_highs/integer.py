@@ -11,7 +11,7 @@ import secateur as sc
 from secateur import Status
 from secateur.arrays import Floats
 from secateur.problems.linear import LinearData
-from secateur.search import STRICT_TOLERANCE, Outcome, Search, same_limits
+from secateur.search import STRICT_TOLERANCE, Outcome, Search
 from secateur.tactics import Tactic
 
 from .model import Model, floats, model_for
@@ -61,7 +61,7 @@ class HighsSearch(Search):
         model = self.model
         model.set_cost(data.cost)
         model.highs.changeObjectiveOffset(float(data.offset))
-        if not same_limits(data, self._held):
+        if not data.same_limits(self._held):
             model.set_bounds(data.lower, data.upper)
             model.set_sides(data.row_lower, data.row_upper)
             self._held = data

@@ -63,7 +63,8 @@ class LpPruning:
         self._columns = Products.of(Lines.of(problem.A.tocsc()), m)
         self._found = np.empty(n + m, np.int64), np.empty(n + m)
         self._charge = full.meter.charge
-        self._default_limits = _stack_limits(problem.defaults)
+        self._defaults = problem.defaults
+        self._default_limits = _stack_limits(self._defaults)
         self._short_side = np.arange(n) if n < m else np.arange(n, n + m)
         self._growing = False
         self._centre = Centre(n)
@@ -75,7 +76,7 @@ class LpPruning:
 
     def _limits(self, data: LinearData) -> Floats:
         """Return the lower and upper limits of all variables: the same array while unchanged."""
-        return self._default_limits if self._full.has_own_limits(data) else _stack_limits(data)
+        return self._default_limits if data.same_limits(self._defaults) else _stack_limits(data)
 
     def solve(self, values: Values, memory: sc.Memory, time_limit: float) -> sc.Solution:
         if memory.scratch is None and not self._has_basis(memory):

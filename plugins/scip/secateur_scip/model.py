@@ -12,7 +12,6 @@ import secateur as sc
 from secateur.arrays import HUGE, Floats
 from secateur.interrupts import may_catch_interrupt
 from secateur.problems.linear import LinearData
-from secateur.search import same_limits
 
 
 class Model:
@@ -44,7 +43,7 @@ class Model:
         if not np.isfinite(data.cost).all():  # SCIP would hang, past any time limit.
             raise ValueError("cost must be finite")
         self.scip.freeTransform()
-        if self._held is None or not same_limits(data, self._given):
+        if self._held is None or not data.same_limits(self._given):
             self._set_limits(data)
             self._given = data
         terms = dict(zip(self._terms, data.cost.tolist(), strict=True))

@@ -59,9 +59,22 @@ def test_maps_near_the_identity_are_applied_and_checked(matrix):
 def test_leaving_a_parameter_out_is_passing_its_default():
     plain = sc.LinearProblem([1, 1], [[1, 1]], row_lower=1)
     price = sc.Parameter("price", [3.0, 5.0])
-    problem = plain.with_parameters(
-        [price], {"cost": sc.AffineMap(np.zeros(2), {"price": sparse.eye(2)})}
-    )
+    problem = plain.with_parameters([price], {"cost": sc.AffineMap([0, 0], {"price": np.eye(2)})})
     solver = sc.Solver(problem)
     assert solver.solve().objective == solver.solve(price=[3, 5]).objective == 3
     assert sc.Solver(plain).solve().objective == 1
+
+
+@pytest.mark.parametrize(
+    ("field", "constant", "terms", "message"),
+    [
+        ("costs", [0, 0, 0], {"price": np.ones((3, 2))}, "unknown field 'costs'"),
+        ("cost", [0, 0, 0], {"prise": np.ones((3, 2))}, "unknown parameter 'prise'"),
+        ("cost", [0, 0, 0], {"price": np.ones((2, 3))}, "needs a row for each entry"),
+        ("cost", [0, 0, 0], {"price": np.ones((3, 3))}, "3 columns for 'price'"),
+        ("cost", [0, 0], {"price": np.ones((2, 2))}, r"cost must have shape \(3,\)"),
+    ],
+)
+def test_a_map_that_does_not_fit_is_named(field, constant, terms, message):
+    with pytest.raises(ValueError, match=message):
+        PLAIN.with_parameters([sc.Parameter("price", [1, 2])], {field: AffineMap(constant, terms)})
