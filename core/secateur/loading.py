@@ -40,8 +40,10 @@ def load(what: Any, /, *, plugins: Plugins | None = None, **options: Any) -> Pro
     if failures:
         raise next((error for error in failures if isinstance(error, ValueError)), failures[0])
     kind = f"the file {what.name!r}" if isinstance(what, Path) else f"a {type(what).__name__}"
-    hint = "; a file's format is told by its ending" if isinstance(what, Path) else ""
-    raise PluginError(f"no plugin reads {kind}{hint}{plugins.unavailable()}")
+    raise PluginError(
+        f"no plugin reads {kind}. Ours read networkx graphs, Pyomo models, and files that end in "
+        f".mps, .lp, .graphml, .gr or .tntp{plugins.unavailable()}"
+    )
 
 
 def file_format(source: object) -> str:

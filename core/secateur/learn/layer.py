@@ -87,6 +87,8 @@ class DecisionLoss(Loss):
         torch.nn.Module.__init__(self)  # The oracle is the layer's.
         if not isinstance(layer, Layer):
             raise ValueError(f"DecisionLoss needs a layer, not a {type(layer).__name__}")
+        if not 0 <= prediction_weight < float("inf"):
+            raise ValueError(f"prediction_weight must be zero or more, not {prediction_weight}")
         layer.oracle.problem.check_target(layer.oracle.target)
         self.layer, self.oracle, self.prediction_weight = layer, layer.oracle, prediction_weight
         self.reduction = checked_reduction(reduction)

@@ -6,17 +6,21 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import Any
 
+from ..messages import choices
 from ..plugins import Plugin
 from ..problems.base import Problem
 from ..problems.parameters import Instances
+from ..problems.selection import whole_number
 from ..pruning.memory import Memory
 from ..pruning.pruner import Pruner
 from ..solution import Batch
+from ..solver import checked_problem
 from .examples import BUDGET, Examples
 
 #: A batch is dealt out to this many pruners. Workers only decide how many run at once, so each
 #: pruner sees the same instances, and breaks ties the same way, at any number of workers.
 LANES = 4
+_SOLVER_ARGUMENTS = ("time_limit", "gap", "options", "plugins", "client")
 
 
 class Oracle:
@@ -43,8 +47,15 @@ class Oracle:
         budget: int = BUDGET,
         **solver_arguments: Any,
     ) -> None:
-        if workers < 1:
-            raise ValueError(f"workers must be 1 or more, not {workers}")
+        workers = whole_number("workers", workers, 1)
+        if unknown := solver_arguments.keys() - _SOLVER_ARGUMENTS:
+            name, known = unknown.pop(), ["workers", "budget", *_SOLVER_ARGUMENTS]
+            raise TypeError(f"this method has no argument {name!r}: {choices(name, known)}")
+        if target not in checked_problem(problem).parameters:
+            raise ValueError(
+                f"pass the predicted parameter as target=; the problem has no {target!r}: "
+                + choices(target, problem.parameters)
+            )
         self._new_pruner = partial(Pruner, problem, backend, timed=False, **solver_arguments)
         self._pruners = [self._new_pruner()]
         self.problem, self.target, self.backend = problem, target, backend

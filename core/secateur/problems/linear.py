@@ -41,14 +41,14 @@ _OBJECTIVE_FIELDS = ("cost", "offset")
 class LinearProblem(Problem):
     """Optimise `cost @ x + offset` over `row_lower <= A @ x <= row_upper`, `lower <= x <= upper`.
 
-    `A` is dense or sparse, and scalars broadcast. `cost`, `offset`, the sides and the bounds are
-    parameters of those names. `integer` is one flag, or one per variable.
+    `A` is dense, sparse or None, and scalars broadcast. `cost`, `offset`, the sides and the bounds
+    are parameters of those names. `integer` is one flag, or one per variable.
     """
 
     def __init__(
         self,
         cost: Any,
-        A: Any,
+        A: Any = None,
         row_lower: Any = -inf,
         row_upper: Any = inf,
         lower: Any = 0.0,
@@ -60,6 +60,8 @@ class LinearProblem(Problem):
         names: Sequence[str] | None = None,
         row_names: Sequence[str] | None = None,
     ) -> None:
+        if A is None:
+            A = np.empty((0, as_floats("cost", cost).size))
         self.A = _as_matrix(A, row_names, names)
         rows, columns = self.A.shape
         self._names = _as_names("names", names, columns)

@@ -1,6 +1,6 @@
 """Named parameters, and the checked values that make an instance."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -55,12 +55,18 @@ class Parameter:
         array = self._as_array(value)
         if array.shape != self.shape:
             if array.ndim or not self.broadcast:
-                batch = "; use solve_batch for several" if array.shape[1:] == self.shape else ""
                 raise ValueError(
-                    f"{self.name} must have shape {self.shape}, not {array.shape}{batch}"
+                    f"{self.name} must have shape {self.shape}, not {array.shape}"
+                    + self._advice(array)
                 )
             array = np.full(self.shape, array)
         return self._in_range(array)
+
+    def _advice(self, array: Floats) -> str:
+        if array.shape[1:] == self.shape:
+            return "; use solve_batch for several"
+        flat = len(self.shape) == 1 and array.size == self.default.size
+        return "; flatten it, in the order of its entries" if flat else ""
 
     def check_batch(self, value: Any) -> Floats:
         """Like `check`, but the value may also have a leading axis of instances."""
@@ -95,12 +101,23 @@ class Parameter:
             raise ValueError(
                 f"{self.name} has no entry {label!r}: {choices(label, self.labels)}"
             ) from None
-        entries = as_floats(self.name, list(value.values()) if is_dict else value)
-        if (entries.ndim != 1 and is_dict) or len(set(positions)) < len(positions):
-            raise ValueError(f"{self.name} by name must hold one number for each name")
+        entries = self._columns(value.values()) if is_dict else as_floats(self.name, value)
+        if entries.ndim > 2 or len(set(positions)) < len(positions):
+            raise ValueError(f"{self.name} by name must hold one number or list for each name")
         array = np.tile(self.default, (*entries.shape[:-1], 1))
         array[..., positions] = entries
         return array
+
+    def _columns(self, entries: Iterable[Any]) -> Floats:
+        """Stack a dict's numbers, or its lists with one number for each instance, as columns."""
+        entries = list(entries)
+        try:
+            return as_floats(self.name, entries).T
+        except ValueError:
+            columns = [as_floats(self.name, entry) for entry in entries]
+            if len({column.shape for column in columns} - {()}) > 1:
+                raise ValueError(f"the lists in {self.name} must have one length") from None
+            return np.stack(np.broadcast_arrays(*columns), axis=-1)
 
     def _in_range(self, array: Floats) -> Floats:
         if array.size > CACHED:

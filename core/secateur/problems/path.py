@@ -1,7 +1,7 @@
 """Shortest paths between two fixed nodes."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -202,6 +202,9 @@ class _EdgeNames(Sequence[str]):
 
     def __len__(self) -> int:
         return len(self._edges)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
 
     def __getitem__(self, index: Any) -> Any:
         return self._names[index]

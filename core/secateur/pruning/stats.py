@@ -52,7 +52,7 @@ class Stats:
     def __str__(self) -> str:
         unverified = f", {self.unverified:,} unverified" if self.unverified else ""
         return (
-            f"{self.solves:,} solves in {self.seconds:.3g} s ({self.full_solves:,} in full, "
+            f"{self.solves:,} solved in {self.seconds:.3g} s ({self.full_solves:,} in full, "
             f"{self.repairs:,} repaired{unverified}); "
             f"keeps {self.kept:,} of {self.universe:,} {self.elements}; "
             f"{self.work:,} {self.work_unit}" + ("" if self.pruning else "; now solving in full")

@@ -15,6 +15,7 @@ _FLAGS = re.MULTILINE | re.IGNORECASE
 _COMMENT = re.compile(r"[ \t]\$[ \t].*")
 #: In a file of fixed format, HiGHS would drop Fortran's exponent from 1.5D3.
 _FORTRAN = re.compile(r"( [+-]?\d*\.\d*)[dD](?=[+-]?\d+\s)")
+_MAY_BE_FORTRAN = re.compile(r"\.\d*+[dD]")  # A search for a leading literal is far quicker.
 _SECTION = re.compile(r"^(ROWS|COLUMNS|RHS|RANGES|BOUNDS)[ \t]*\n((?:(?:[ \t*].*)?\n)*+)", _FLAGS)
 _NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[ed][+-]?\d+)?|inf(?:inity)?)"
 #: A line that should end in a number and does not, or whose middle number has a comma.
@@ -32,7 +33,8 @@ def legible(text: str, ending: str) -> str:
     """Spell a file so that HiGHS reads what its writer meant. Lines keep their numbers."""
     text = text.replace("\N{NO-BREAK SPACE}", " ")
     if ending == ".mps":
-        return _FORTRAN.sub(r"\1E", _COMMENT.sub("", text))
+        text = _COMMENT.sub("", text) if "$" in text else text
+        return _FORTRAN.sub(r"\1E", text) if _MAY_BE_FORTRAN.search(text) else text
     names = _GUROBI_NAME if _GUROBI_COMMENT in text else _SUBSCRIPT
     return names.sub(lambda name: name[0].translate(_HIDE), text)
 

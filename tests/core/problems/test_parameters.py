@@ -109,3 +109,17 @@ def test_pandas_labels_count_if_they_are_the_problems(lp):
     assert solver.solve_batch(cost=table).objective.tolist() == [0.5, 2]
     with pytest.raises(ValueError, match="no entry 'd'"):
         solver.solve(cost=pandas.Series({"a": 1, "d": 2, "c": 3}))
+
+
+def test_a_dict_of_lists_is_a_batch(lp):
+    solver = sc.Solver(lp)
+    assert solver.solve_batch(cost={"c": [0.5, 9], "a": [7, 7]}).objective.tolist() == [0.5, 2]
+    assert solver.solve_batch(cost={"c": [0.5, 9], "a": 7}).objective.tolist() == [0.5, 2]
+    with pytest.raises(ValueError, match="one length"):
+        solver.solve_batch(cost={"c": [1, 2], "a": [1, 2, 3]})
+    with pytest.raises(ValueError, match="use solve_batch"):
+        solver.solve(cost={"c": [1, 2]})
+
+
+def test_a_box_needs_no_matrix():
+    assert sc.Solver(sc.LinearProblem([1, -2], upper=1)).solve().x.tolist() == [0, 1]
