@@ -1,13 +1,15 @@
 """Scheduling health visits from adherence histories. All patients are generated; none is real."""
 
 from collections import defaultdict
+from copy import deepcopy
 from functools import partial
+from itertools import product
 
 import numpy as np
 import study
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import special
+from scipy import sparse, special
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.metrics import roc_auc_score
 from torch import nn
@@ -21,9 +23,17 @@ RIVAL = "Two-stage, cross-entropy"
 
 
 def schedule():
-    """Visit at most one place a day, and each place at most once. Variables are place by day."""
+    """Visit at most one place a day, and each place at most once. Variables are place by day.
+
+    The parameter `in_time` is patient by day. A visit is worth the sum over the place's patients.
+    """
     rows = np.r_[np.repeat(np.eye(PLACES), DAYS, axis=1), np.tile(np.eye(DAYS), PLACES)]
-    return sc.LinearProblem(np.ones(PLACES * DAYS), rows, row_upper=1, upper=1, sense="max")
+    visits = sc.LinearProblem(np.ones(PLACES * DAYS), rows, row_upper=1, upper=1, sense="max")
+    by_place = sparse.csr_array(np.kron(np.eye(PLACES), np.tile(np.eye(DAYS), PATIENTS)))
+    return visits.with_parameters(
+        [sc.Parameter("in_time", np.ones(by_place.shape[1]))],
+        {"cost": sc.AffineMap(np.zeros(visits.size), {"in_time": by_place})},
+    )
 
 
 def cohort(weeks, random):
@@ -44,74 +54,73 @@ def cohort(weeks, random):
     in_time = lapses.any(axis=-1)[..., None] & (
         np.arange(DAYS) <= lapses.argmax(axis=-1)[..., None]
     )
-    return torch.tensor(history, dtype=torch.float32), torch.tensor(in_time, dtype=torch.float32)
+    return torch.tensor(history).float(), torch.tensor(in_time).float().flatten(1)
 
 
-class ByPlace(nn.Module):
-    """Add up the patients of each place, which gives the schedule's costs."""
-
-    def forward(self, patients):
-        return patients.sum(dim=2).flatten(1)
-
-
-def network(make_loss, past, epochs, rate):
-    """Train one model for all patients. A loss of Secateur's sees its sums by place."""
-    torch.manual_seed(0)
-    model = nn.Sequential(nn.Linear(HISTORY, 32), nn.ReLU(), nn.Linear(32, DAYS), nn.Sigmoid())
-    trained, loss = model, make_loss()
-    if not isinstance(loss, nn.BCELoss):
-        trained, past = nn.Sequential(model, ByPlace()), [(x, ByPlace()(y)) for x, y in past]
-    learn.fit(trained, loss, *past[0], epochs, batch_size=4, lr=rate, validation=past[1])
-    return model.requires_grad_(False)
+def trained(start, loss, rate, train, held_out, epochs):
+    model = deepcopy(start)
+    learn.fit(model, loss, *train, epochs, batch_size=4, lr=rate, validation=held_out)
+    return model
 
 
-def forest(train, trees, leaf):
+def forest(history, in_time, trees, leaf):
     model = RandomForestRegressor(trees, min_samples_leaf=leaf, max_features="sqrt", random_state=0)
-    model.fit(*(part.flatten(0, 2) for part in train))
-    return lambda x: torch.tensor(model.predict(x.flatten(0, 2))).reshape(*x.shape[:3], DAYS)
+    model.fit(history.reshape(-1, HISTORY), in_time.reshape(-1, DAYS))
+    return lambda x: torch.tensor(model.predict(x.reshape(-1, HISTORY))).reshape(len(x), -1)
 
 
 def recent_misses(days, history):
     """The rule of thumb: go first where the most doses were missed lately."""
-    return history[..., -days:].mean(dim=-1, keepdim=True) * torch.arange(DAYS, 0, -1)
+    return (history[..., -days:].mean(dim=-1, keepdim=True) * torch.arange(DAYS, 0, -1)).flatten(1)
 
 
-def reached(predicted, in_time):
-    """Return the patients a week that the predictions' schedules reach before a lapse."""
-    visits = sc.Solver(schedule()).solve_batch(cost=ByPlace()(predicted).numpy()).x
-    return (visits * ByPlace()(in_time).numpy()).sum(axis=1).mean()
+def predictors(problem, train, held_out, epochs, trees):
+    """Return each method's predictor, with the settings that reach most patients in validation."""
+
+    def best(candidates):
+        def reached(model):
+            return learn.true_objective(problem, model(held_out[0]), held_out[1], "in_time").mean()
+
+        return max(candidates, key=reached)
+
+    def network(method, starts, **settings):
+        return best(
+            trained(
+                start, method(problem, target="in_time", **settings), rate, train, held_out, epochs
+            )
+            for start, rate in product(starts, RATES)
+        )
+
+    torch.manual_seed(0)
+    new = nn.Sequential(
+        nn.Linear(HISTORY, 32), nn.ReLU(), nn.Linear(32, DAYS), nn.Sigmoid(), nn.Flatten()
+    )
+    two_stage = network(learn.TwoStage, [new], criterion=nn.BCELoss())
+    return {
+        "Decision-focused, QPLayer": network(learn.QPLayer, [new, two_stage]),
+        "Decision-focused, SPO+": network(learn.SPOPlus, [new, two_stage]),
+        RIVAL: two_stage,
+        "Two-stage, squared error": network(learn.TwoStage, [new, two_stage]),
+        "Forest": best(forest(*train, trees, leaf) for leaf in LEAVES),
+        "Recent missed doses": best(partial(recent_misses, days) for days in (3, 7)),
+    }
 
 
 def main():
     options = study.arguments(__doc__)
     cohorts, weeks, epochs, trees = (2, 30, 2, 5) if options.quick else (8, 150, 36, 50)
-    losses = {
-        "Decision-focused, QPLayer": lambda: learn.QPLayer(schedule()),
-        "Decision-focused, SPO+": lambda: learn.SPOPlus(schedule()),
-        RIVAL: nn.BCELoss,
-        "Two-stage, squared error": lambda: learn.TwoStage(schedule()),
-    }
-    values, areas = defaultdict(list), defaultdict(list)
-    for seed in range(cohorts):
-        parts = cohort(weeks, np.random.default_rng(seed))
-        ends = [weeks // 2, 2 * weeks // 3]
+    problem, values, areas = schedule(), defaultdict(list), defaultdict(list)
+    for seed in range(100, 100 + cohorts):
+        parts, ends = cohort(weeks, np.random.default_rng(seed)), [weeks // 2, 2 * weeks // 3]
         train, held_out, (history, in_time) = zip(
-            *(p.tensor_split(ends) for p in parts), strict=True
+            *(part.tensor_split(ends) for part in parts), strict=True
         )
-        methods = {
-            name: [network(loss, (train, held_out), epochs, rate) for rate in RATES]
-            for name, loss in losses.items()
-        }
-        methods["Forest"] = [forest(train, trees, leaf) for leaf in LEAVES]
-        methods["Recent missed doses"] = [partial(recent_misses, days) for days in (3, 7)]
-        predictions = {
-            name: max(candidates, key=lambda own: reached(own(held_out[0]), held_out[1]))(history)
-            for name, candidates in methods.items()
-        }
+        models = predictors(problem, train, held_out, epochs, trees)
+        predictions = {name: model(history).detach() for name, model in models.items()}
         predictions["Random"] = torch.rand(in_time.shape, generator=torch.manual_seed(seed))
         for name, predicted in (predictions | {"Hindsight": in_time}).items():
-            values[name].append(reached(predicted, in_time))
-            areas[name].append(roc_auc_score(in_time[..., 0].ravel(), predicted[..., 0].ravel()))
+            values[name].append(learn.true_objective(problem, predicted, in_time, "in_time").mean())
+            areas[name].append(roc_auc_score(in_time.ravel()[::DAYS], predicted.ravel()[::DAYS]))
     rows = [
         [
             name,

@@ -3,7 +3,7 @@
 import csv
 import gzip
 from collections import Counter, defaultdict
-from itertools import product
+from itertools import islice, product
 
 import networkx as nx
 import numpy as np
@@ -11,94 +11,85 @@ import study
 import torch
 from scipy import sparse
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.model_selection import KFold, ShuffleSplit, train_test_split
 from torch import nn
 
 import secateur as sc
 from secateur import generate, learn
 
-ITEMS, SIDE, BUDGET, HIDDEN = 100, 50, 10, 200
-FOLDS, EPOCHS, RATES, TREES, LEAVES = 5, 10, (1e-3, 1e-2), 20, (3, 20)
+ITEMS, TARGETS, SIDE, HIDDEN = 100, 500, 50, 200
+BUDGETS, RATES, LEAVES = (5, 10, 20), (1e-3, 1e-2), (5, 20)
 
 
 class Selection:
     """Choose items. Each item's features predict the chance that it covers each target."""
 
-    target = "probabilities"
+    target, layer, gammas = "probabilities", learn.CoverageLayer, (None, 2.0)
 
     def __init__(self, features, true):
         self.features, self.true = (torch.tensor(a, dtype=torch.float32) for a in (features, true))
-        self.problem = sc.Coverage(true[0], BUDGET)
 
-    def layer(self):
-        return learn.CoverageLayer(self.problem)
+    def problems(self):
+        return {f", k={budget}": sc.Coverage(self.true[0], budget) for budget in BUDGETS}
 
-    def network(self, depth):
-        inputs, outputs = self.features.shape[-1], self.true.shape[-1]
-        if depth == 1:
-            return [nn.Linear(inputs, outputs)]
-        return [nn.Linear(inputs, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, outputs)]
+    def network(self, hidden):
+        return network(nn.Linear, self.features.shape[-1], hidden, TARGETS, self.true.mean())
 
-    def samples(self, rows):
+    def table(self, rows):
         """Return some instances as a table of features and one of targets, for a forest."""
-        return self.features[rows].flatten(0, 1).numpy(), self.true[rows].flatten(0, 1).numpy()
-
-    def values(self, predicted, rows):
-        """Return what the decisions made from some predictions are truly worth."""
-        problem = self.problem
-        chosen = sc.Solver(problem).solve_batch(**{self.target: predicted}).x
-        truths = (problem.instance({self.target: true}) for true in self.true[rows].numpy())
-        return np.array([problem.objective(*pair) for pair in zip(chosen, truths, strict=True)])
-
-
-class Pairs(nn.Module):
-    """A linear layer on each pair's joined features, without building those."""
-
-    def __init__(self, inputs, outputs):
-        super().__init__()
-        self.left, self.right = nn.Linear(inputs, outputs), nn.Linear(inputs, outputs, bias=False)
-
-    def forward(self, features):
-        pairs = self.left(features[:, :SIDE, None]) + self.right(features[:, None, SIDE:])
-        return pairs.flatten(1, 2)
+        return self.features[rows].flatten(0, 1), self.true[rows].flatten(0, 1)
 
 
 class Matching(Selection):
     """Choose pairs. The features of two papers predict whether a citation links them."""
 
-    target = "cost"
+    target, layer, gammas = "cost", learn.QPLayer, (0.05, 0.5)
 
-    def __init__(self, features, true):
-        super().__init__(features, true)
-        self.problem, self.true = generate.matching(SIDE), self.true.flatten(1)
+    def problems(self):
+        return {"": generate.matching(SIDE)}
 
-    def layer(self):
-        return learn.QPLayer(self.problem, gamma=0.05)
+    def network(self, hidden):
+        model = network(Pairs, 2 * self.features.shape[-1], hidden, 1, self.true.mean())
+        return model.append(nn.Flatten())
 
-    def network(self, depth):
-        inputs = self.features.shape[-1]
-        if depth == 1:
-            return [Pairs(inputs, 1), nn.Flatten()]
-        return [Pairs(inputs, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, 1), nn.Flatten()]
-
-    def samples(self, rows):
+    def table(self, rows):
         left, right = np.divmod(np.arange(SIDE**2), SIDE)
         words = map(sparse.csr_matrix, self.features[rows].numpy())
         pairs = sparse.vstack([sparse.hstack([own[left], own[SIDE + right]]) for own in words])
-        return pairs.tocsr(), self.true[rows].flatten().numpy()
+        return pairs.tocsr(), self.true[rows].flatten()
+
+
+class Pairs(nn.Linear):
+    """A linear layer on each pair's joined features, without building those."""
+
+    def forward(self, features):
+        left, right = self.weight.T.chunk(2)
+        return features[:, :SIDE, None] @ left + (features[:, None, SIDE:] @ right + self.bias)
+
+
+def network(first, inputs, hidden, outputs, base_rate):
+    """Return a network whose probabilities start near the base rate."""
+    torch.manual_seed(0)
+    layers = [first(inputs, hidden or outputs)]
+    if hidden:
+        layers += [nn.ReLU(), nn.Linear(hidden, outputs)]
+    nn.init.constant_(layers[-1].bias, base_rate.logit())
+    return nn.Sequential(*layers, nn.Sigmoid())
 
 
 def budget(data, count, random):
-    """Generate channels that reach 100 customers; features are a scrambled copy of the truth."""
-    reach = random.beta(1, 6, (count, ITEMS, 1)) * random.uniform(0.2, 1.8, (count, 1, 100))
-    features = true = (random.random(reach.shape) < reach) * random.uniform(0, 0.2, reach.shape)
+    """Generate channels that reach customers; features are a scrambled copy of the truth."""
+    reach = random.lognormal(-3.7, 1, (count, ITEMS, 1))
+    reach = reach * random.uniform(0.2, 1.8, (count, 1, TARGETS))
+    true = (random.random(reach.shape) < reach) * random.uniform(0, 0.2, reach.shape)
+    features = true @ random.standard_normal((TARGETS, TARGETS))
     for _ in range(4):
-        features = np.maximum(features @ random.standard_normal((100, 100)), 0)
-    features = features @ random.standard_normal((100, 100))
+        features = np.maximum(features, 0) @ random.standard_normal((TARGETS, TARGETS))
     return Selection(features / np.sqrt(np.mean(features**2)), true)
 
 
 def recommendation(data, count, random):
-    """Deal out the most rated films. Ratings are features; topics are genres within a decade."""
+    """Deal out the most rated films. Ratings are features; topics are genres within a year."""
 
     def read(name):
         path = data / f"recommend/ml-latest-small/{name}.csv.gz"
@@ -109,11 +100,11 @@ def recommendation(data, count, random):
     film = film.astype(int)
     ratings = sparse.csr_array((stars / 5, (film, user.astype(int) - 1)))
     topics = {
-        int(number): {(genre, title.strip()[-5:-2]) for genre in genres.split("|")}
+        int(number): {(genre, title.strip()[-5:-1]) for genre in genres.split("|")}
         for number, title, genres in read("movies")
     }
     films = random.permutation(np.argsort(-np.bincount(film), kind="stable")[: count * ITEMS])
-    common = Counter(topic for film in films for topic in sorted(topics[film])).most_common(100)
+    common = Counter(topic for film in films for topic in sorted(topics[film])).most_common(TARGETS)
     true = np.array([[topic in topics[film] for topic, _ in common] for film in films], dtype=float)
     return Selection(*(a.reshape(count, ITEMS, -1) for a in (ratings[films].toarray(), true)))
 
@@ -125,7 +116,7 @@ def matching(data, count, random):
     links = nx.to_numpy_array(graph, range(len(graph)))
     nx.set_edge_attributes(graph, -1, "weight")  # So that the lightest cut has the most edges.
     free, parts = np.ones(len(graph), dtype=bool), []
-    for _ in range(min(count, len(graph) // ITEMS)):
+    for _ in range(count):
         part, pull, degree = [], 1e-6 * random.random(len(graph)), links @ free + 1
         while len(part) < ITEMS:
             part.append(int(np.argmax(free * pull / degree)))
@@ -133,85 +124,90 @@ def matching(data, count, random):
             pull += links[part[-1]]
         halves = nx.community.kernighan_lin_bisection(graph.subgraph(part).copy(), seed=0)
         parts.append(np.concatenate([random.permutation(sorted(half)) for half in halves]))
-    true = np.array([links[np.ix_(part[:SIDE], part[SIDE:])] for part in parts])
+    true = np.array([links[np.ix_(part[:SIDE], part[SIDE:])].ravel() for part in parts])
     return Matching(cora["features"][np.array(parts)], true)
 
 
-class Probability(nn.Module):
-    """A sigmoid that starts at the base rate."""
-
-    def __init__(self, rate):
-        super().__init__()
-        self.shift = torch.logit(rate)
-
-    def forward(self, score):
-        return torch.sigmoid(score + self.shift)
-
-
-def networks(task, depth, losses, train, held_out, epochs):
-    """Yield a trained predictor for each loss and rate. All start from the same weights."""
-    features, true = task.features[train], task.true[train]
+def networks(task, hidden, losses, train, held_out, epochs):
+    """Yield the predictions of a network for each loss and rate."""
     for loss, rate in product(losses, RATES):
-        torch.manual_seed(0)
-        model = nn.Sequential(*task.network(depth), Probability(true.mean()))
-        validation = task.features[held_out], task.true[held_out]
-        learn.fit(model, loss, features, true, epochs, 2, rate, validation=validation)
-        yield lambda rows, model=model: model(task.features[rows]).detach().numpy()
+        model, validation = task.network(hidden), (task.features[held_out], task.true[held_out])
+        examples = task.features[train], task.true[train]
+        learn.fit(model, loss, *examples, epochs, batch_size=4, lr=rate, validation=validation)
+        yield model(task.features).detach().numpy()
 
 
 def forests(task, train, trees):
-    """Yield a trained predictor for each size of leaf."""
+    """Yield the predictions of a forest for each size of leaf."""
     for leaf in LEAVES:
-        forest = RandomForestRegressor(
+        model = RandomForestRegressor(
             trees, min_samples_leaf=leaf, max_features="sqrt", random_state=0
-        ).fit(*task.samples(train))
-        yield lambda rows, forest=forest: forest.predict(task.samples(rows)[0]).reshape(
-            task.true[rows].shape
-        )
+        ).fit(*task.table(train))
+        yield model.predict(task.table(slice(None))[0]).reshape(task.true.shape)
 
 
-def cross_validate(task, quick, random):
-    """Return each method's value on each instance, from the fold in which that is tested."""
-    order, values = random.permutation(len(task.true)), defaultdict(list)
-    epochs, trees = (1, 2) if quick else (EPOCHS, TREES)
-    for test in np.array_split(order, FOLDS)[: 1 if quick else FOLDS]:
-        rest = random.permutation(np.setdiff1d(order, test))
-        held_out, train = np.split(rest, [len(rest) // 5])
+def evaluate(task, rest, test, quick, random):
+    """Yield each problem's name, each method's name, and its objective on the test instances."""
+    train, held_out = train_test_split(rest, test_size=0.2, random_state=0)
+    epochs, trees = (1, 1) if quick else (10, 100)
+    forest = list(forests(task, train, trees))
+    for name, problem in task.problems().items():
+
+        def worth(predicted, rows=held_out, problem=problem):
+            return learn.true_objective(problem, predicted[rows], task.true[rows], task.target)
+
         losses = {
-            "Decision": [task.layer()],
-            "2Stage": [learn.TwoStage(task.problem, task.target), nn.BCELoss()],
+            "Decision": [task.layer(problem, gamma) for gamma in task.gammas],
+            "2Stage": [
+                learn.TwoStage(problem, task.target, criterion=criterion)
+                for criterion in (None, nn.BCELoss())
+            ],
         }
         methods = {
-            f"NN{depth}-{name}": networks(task, depth, losses[name], train, held_out, epochs)
-            for name, depth in product(losses, (1, 2))
-        } | {"RF-2Stage": forests(task, train, trees)}
-        for name, candidates in methods.items():
-            best = max(candidates, key=lambda own: task.values(own(held_out), held_out).mean())
-            values[name].extend(task.values(best(test), test))
-        guesses = (random.random(task.true[test].shape) for _ in range(10))
-        values["Random"].extend(np.mean([task.values(guess, test) for guess in guesses], axis=0))
-        values["True values"].extend(task.values(task.true[test].numpy(), test))
-    return values
+            f"{net}-{kind}": networks(task, hidden, losses[kind], train, held_out, epochs)
+            for kind, (net, hidden) in product(losses, {"NN1": 0, "NN2": HIDDEN}.items())
+        }
+        for method, candidates in (methods | {"RF-2Stage": forest}).items():
+            yield name, method, worth(max(candidates, key=lambda own: worth(own).mean()), test)
+        guesses = (random.random(task.true.shape) for _ in range(5))
+        yield name, "Random", np.mean([worth(guess, test) for guess in guesses], axis=0)
+        yield name, "True values", worth(task.true, test)
 
 
 def main():
     options = study.arguments(__doc__)
-    results = {}
-    for part in (budget, recommendation, matching):
-        if not options.only or part.__name__ in options.only:
-            random = np.random.default_rng(0)
-            task = part(options.data, 10 if options.quick else 50, random)
-            results[part.__name__] = cross_validate(task, options.quick, random)
-    tasks = list(results.values())
-    rows = [[name, *(study.interval(task[name]) for task in tasks)] for name in tasks[0]]
+    parts = {
+        budget: (125, ShuffleSplit(1, test_size=0.5, random_state=0)),
+        recommendation: (97, KFold(3)),
+        matching: (27, KFold(5, shuffle=True, random_state=0)),
+    }
+    results = defaultdict(lambda: defaultdict(list))
+    for part, (count, splitter) in parts.items():
+        if options.only and part.__name__ not in options.only:
+            continue
+        random = np.random.default_rng(0)
+        task = part(options.data, 8 if options.quick else count, random)
+        for split in islice(splitter.split(task.true), 1 if options.quick else None):
+            for name, method, values in evaluate(task, *split, options.quick, random):
+                results[part.__name__ + name][method].extend(values)
+
+    methods = next(iter(results.values()))
+    rows = [[name, *(study.interval(own[name]) for own in results.values())] for name in methods]
     study.table("Objective on test instances", ["Method", *results], rows)
     rows = [
-        [f"{ours} less {rival}", *(study.interval(np.subtract(t[ours], t[rival])) for t in tasks)]
+        [
+            f"{net}-Decision less {rival}",
+            *(
+                study.interval(np.subtract(r[f"{net}-Decision"], r[rival]))
+                for r in results.values()
+            ),
+        ]
         for net in ("NN1", "NN2")
-        for ours, rival in product([f"{net}-Decision"], [f"{net}-2Stage", "RF-2Stage"])
+        for rival in (f"{net}-2Stage", "RF-2Stage")
     ]
     study.table("Differences on the same instances", ["Difference", *results], rows)
-    study.bars(options.out / "relaxations.png", results, "objective (higher is better)")
+    panels = {name: own for name, own in results.items() if not name.endswith(("k=5", "k=20"))}
+    study.bars(options.out / "relaxations.png", panels, "objective (higher is better)")
 
 
 if __name__ == "__main__":
