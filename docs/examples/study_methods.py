@@ -201,23 +201,22 @@ def target(options):
     """Train on all the training days, and compare with PyEPO."""
     tasks = dict(knapsack(options))
     seeds, settings = (range(2), {"epochs": 1}) if options.quick else (range(5), {})
-    best, rate = cross_validate(
-        tasks, FINALISTS.split()[: 1 if options.quick else None], **settings
-    )
-    entries = {
-        "`TwoStage`": ("TwoStage", {}),
-        "`SPOPlus`": ("SPOPlus", {}),
-        "`SPOPlus`, `keep_best=False`": ("SPOPlus", {"keep_best": False}),
-        f"Chosen: `{best}`, `lr={rate}`": (best, {"lr": rate}),
-    }
+    finalists = FINALISTS.split()[: 1 if options.quick else None]
+    best, rate = cross_validate(tasks, finalists, **settings)
+
+    def row(label, name, forms=tasks.values(), **own):
+        regrets = ([task.run(name, seed, **settings, **own)[1] for seed in seeds] for task in forms)
+        return label, *map(study.interval, regrets)
+
+    with_weights = [*map(weighted, tasks.values())]
     rows = [
         ("PyEPO's SPO+", *(spo for spo, _ in REFERENCE.values())),
         ("Least squares", *(squares for _, squares in REFERENCE.values())),
+        row(f"Chosen: `{best}`, `lr={rate}`", best, lr=rate),
+        *(row(f"`{name}`", name) for name in ("TwoStage", *finalists)),
+        row("`SPOPlus`, `keep_best=False`", "SPOPlus", keep_best=False),
+        *(row(f"`{name}`, with weights", name, with_weights) for name in METHODS[:2]),
     ]
-    for note, forms in (("", tasks.values()), (", with weights", [*map(weighted, tasks.values())])):
-        for label, (name, own) in entries.items():
-            regrets = ([t.run(name, seed, **settings, **own)[1] for seed in seeds] for t in forms)
-            rows.append((label + note, *map(study.interval, regrets)))
     floors = (searched(task, 0 if options.quick else 60) for task in tasks.values())
     rows.append(("Search on the test days", *(f"{floor:.2f}" for floor in floors)))
     study.table("Knapsack against PyEPO: test regret in percent", ["", *tasks], rows)
