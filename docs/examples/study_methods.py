@@ -204,7 +204,8 @@ def target(options):
     finalists = FINALISTS.split()[: 1 if options.quick else None]
     best, rate = cross_validate(tasks, finalists, **settings)
 
-    def row(label, name, forms=tasks.values(), **own):
+    def row(label, name, forms=None, **own):
+        forms = forms or tasks.values()
         regrets = ([task.run(name, seed, **settings, **own)[1] for seed in seeds] for task in forms)
         return label, *map(study.interval, regrets)
 
