@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyomo.environ as pyo
+from scipy import sparse
+from scipy.stats import zscore
 
 import secateur as sc
 
@@ -13,6 +14,31 @@ import secateur as sc
 VALIDATION, TEST = "2018-07", "2019-04"
 #: Features look back this many months.
 HISTORY = 6
+#: The S&P 500's eleven, and one for assets whose sector is not known.
+SECTORS = 12
+
+
+def rebalancing(count: int) -> sc.LinearProblem:
+    """From equal holdings, double some assets and sell others, for the most return.
+
+    The parameters are `returns`, and `traits`: the assets' risks, then each sector's members.
+    """
+    change = sparse.hstack([sparse.eye_array(count), -sparse.eye_array(count)])  # Doubled - sold.
+    # The rows are the total change, the number of trades, and the change in each trait.
+    A = np.vstack([change.sum(axis=0), np.ones(2 * count), np.zeros((1 + SECTORS, 2 * count))])
+    lower = [0, 0, -np.inf] + [-count / 20] * SECTORS
+    upper = [0, count // 2, 0] + [count / 20] * SECTORS
+    plain = sc.LinearProblem(0, A, lower, upper, upper=1, integer=True, sense="max")
+    rows, columns = np.indices(A.shape)[:, 2:].reshape(2, -1)
+    per_trait = sparse.block_diag([change.T] * (1 + SECTORS))
+    maps = {
+        "cost": sc.AffineMap(np.zeros(2 * count), {"returns": change.T / count}),
+        "offset": sc.AffineMap(np.zeros(1), {"returns": sparse.csr_array([[1 / count] * count])}),
+        "entries": sc.AffineMap(np.zeros(len(rows)), {"traits": per_trait}),
+    }
+    returns, traits = np.zeros(count), np.zeros((1 + SECTORS) * count)
+    parameters = sc.Parameter("returns", returns), sc.Parameter("traits", traits)
+    return plain.with_parameters(parameters, maps, (rows, columns))
 
 
 @dataclass
@@ -22,56 +48,39 @@ class Market:
     closes: pd.DataFrame
     sectors: pd.Series
 
-    def draw(self, count: int, seed: int, without: "Market | None" = None) -> "Market":
-        """Return this many assets at random, leaving out those of another draw."""
-        tickers = self.closes.columns.drop(without.closes.columns if without else [])
-        chosen = np.random.default_rng(seed).choice(tickers, count, replace=False)
-        return Market(self.closes[chosen], self.sectors[chosen])
+    def split(self, count: int, seed: int) -> list["Market"]:
+        """Return this many assets at random, and the others."""
+        tickers = np.random.default_rng(seed).permutation(self.closes.columns)
+        return [Market(self.closes[own], self.sectors[own]) for own in np.split(tickers, [count])]
 
-    def examples(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Return features and returns (in percent) for training, validation and testing.
+    def examples(self, count: int, draws: tuple[int, int, int], seed: int) -> list[tuple]:
+        """Return features, returns in percent and traits, for training, validation and testing.
 
-        An example is a calendar month. Its features come from earlier months alone, and are
-        standardised across the assets, so that they mean the same in every market.
+        An example is one month of `count` random assets, and `draws` says how many each month
+        gives. Features come from earlier months alone, and are standardised across the market.
         """
         months = self.closes.index.to_period("M")
         ends = self.closes.groupby(months).last()
-        risk = self.closes.pct_change().groupby(months).std()
+        volatility = self.closes.pct_change().groupby(months).std()
         signals = [
             *(ends.pct_change(span) for span in (1, 3, HISTORY)),
-            *(risk.rolling(span).mean() for span in (1, HISTORY)),
+            *(volatility.rolling(span).mean() for span in (1, HISTORY)),
             ends / self.closes.groupby(months).max().rolling(HISTORY).max(),
         ]
-        features = np.stack(signals, axis=-1)[HISTORY:-1]
-        features = (features - features.mean(1, keepdims=True)) / features.std(1, keepdims=True)
+        features = zscore(np.stack(signals, axis=-1)[HISTORY:-1], axis=1)
         returns = 100 * ends.pct_change()[HISTORY + 1 :]
-        cuts = returns.index.searchsorted(pd.PeriodIndex([VALIDATION, TEST], freq="M"))
-        return list(zip(np.split(features, cuts), np.split(returns.to_numpy(), cuts), strict=True))
+        risk = self.closes[self.closes.index < VALIDATION].pct_change().std().to_numpy()
+        members = np.arange(SECTORS)[:, None] == self.sectors.factorize()[0]
+        traits = np.vstack([risk / risk.mean(), members])
 
-    def problem(self) -> sc.LinearProblem:
-        """Rebalance from equal holdings by doubling some and selling others, for most return.
-
-        The parameter is `returns`. The objective over the number of assets is the return.
-        """
-        volatility = self.closes[self.closes.index < VALIDATION].pct_change().std().to_numpy()
-        count, risk = len(volatility), volatility / volatility.mean()
-        assets, model = range(count), pyo.ConcreteModel()
-        model.returns = pyo.Param(assets, initialize=0.0, mutable=True)
-        model.doubled = pyo.Var(assets, within=pyo.Binary)
-        model.sold = pyo.Var(assets, within=pyo.Binary)
-        change = [model.doubled[i] - model.sold[i] for i in assets]
-        model.gain = pyo.Objective(
-            expr=sum(model.returns[i] * (1 + change[i]) for i in assets), sense=pyo.maximize
-        )
-        model.invested = pyo.Constraint(expr=sum(change) == 0)
-        model.risk = pyo.Constraint(expr=sum(risk[i] * change[i] for i in assets) <= 0)
-        model.trades = pyo.Constraint(
-            expr=sum(model.doubled[i] + model.sold[i] for i in assets) <= count // 2
-        )
-        model.exposure = pyo.ConstraintList()
-        for members in self.sectors.groupby(self.sectors).indices.values():
-            model.exposure.add((-count / 20, sum(change[i] for i in members), count / 20))
-        return sc.load(model)
+        starts = returns.index.searchsorted(pd.PeriodIndex([VALIDATION, TEST], freq="M"))
+        random, splits = np.random.default_rng(seed), []
+        for period, each in zip(np.split(np.arange(len(returns)), starts), draws, strict=True):
+            month = period.repeat(each)[:, None]
+            assets = np.array([random.permutation(len(risk))[:count] for _ in month])
+            known = {"traits": np.hstack(traits[:, assets])}
+            splits.append((features[month, assets], returns.to_numpy()[month, assets], known))
+        return splits
 
 
 def sp500(data: Path) -> Market:

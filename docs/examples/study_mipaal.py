@@ -1,6 +1,7 @@
 """MIPaaL and its variants on a portfolio, a diverse matching and an energy knapsack."""
 
 import copy
+from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
 
@@ -8,23 +9,23 @@ import icon
 import market
 import networkx as nx
 import numpy as np
-import pyomo.environ as pyo
 import study
 import torch
+from scipy import sparse
 from scipy.sparse.linalg import svds
 
 import secateur as sc
-from secateur import learn
+from secateur import generate, learn
 
 RATES = (0.003, 0.02, 0.1)
-#: The cap on cuts, and the weight of the prediction error. Warm starts from TwoStage's network.
-VARIANTS = {
+#: Each layer's cap on cuts, and the weight of the prediction error beside it.
+LAYERS = {
+    "RootLP": (0, 0),
     "MIPaaL": (None, 0),
     "MIPaaL-Warm": (None, 0),
     "MIPaaL-Hybrid": (None, 1),
     "MIPaaL-1000": (1000, 0),
     "MIPaaL-100": (100, 0),
-    "MIPaaL-10": (10, 0),
 }
 
 
@@ -38,52 +39,53 @@ class Task:
     validation: tuple
     test: tuple
     epochs: int
-    #: Scores are the objective divided by this.
-    unit: float = 1
+    #: This many test instances in a row share a month, and so count as one.
+    group: int = 1
 
-    def instances(self, model):
-        """Return the test instances as the model predicts them."""
-        features, _, known = self.test
-        with torch.no_grad():
-            predicted = model(torch.tensor(features, dtype=torch.float32))
-        return {self.target: predicted.numpy(), **known}
+    def shrunk(self):
+        """Return the task with a few examples and one epoch, for the quick form."""
+        splits = [
+            (features[:2], true[:2], {name: value[:2] for name, value in known.items()})
+            for features, true, known in (self.train, self.validation, self.test)
+        ]
+        return Task(self.problem, self.target, *splits, epochs=1)
 
+    @torch.no_grad()
     def score(self, model):
         """Return the true value of the model's integer decision on each test instance."""
-        _, true, known = self.test
-        batch = sc.Solver(self.problem).solve_batch(**self.instances(model))
-        truth = self.problem.instances({self.target: true, **known})
-        return self.problem.objectives(batch.x, truth) / self.unit
+        features, true, known = self.test
+        predicted = model(torch.tensor(features, dtype=torch.float32))
+        values = learn.true_objective(self.problem, predicted, true, self.target, known=known)
+        return values.reshape(-1, self.group).mean(1)
 
 
-def portfolio(assets):
-    """Rebalance these assets every month."""
-    splits = [(*split, {}) for split in assets.examples()]
-    return Task(assets.problem(), "returns", *splits, epochs=3, unit=len(assets.sectors))
+def portfolio(assets, seed, count=30, tests=4):
+    """Rebalance a fresh draw of assets in each example."""
+    splits = assets.examples(count, (6, 4, tests), seed)
+    return Task(market.rebalancing(count), "returns", *splits, epochs=5, group=tests)
 
 
-def knapsack(data, seed):
-    """Choose half hours. Each run draws its own training days, all before the validation days."""
+def knapsack(data):
+    """Choose half hours. The last 100 training days are for validation."""
     problem, (features, values), test = icon.knapsack(data, capacity=120)
-    days = np.random.default_rng(seed).choice(len(values) - 100, 80, replace=False)
-    train, validation = (features[days], values[days], {}), (features[-100:], values[-100:], {})
-    return Task(problem, "cost", train, validation, (*test, {}), epochs=4)
+    train, validation = (features[:-100], values[:-100], {}), (features[-100:], values[-100:], {})
+    return Task(problem, "cost", train, validation, (*test, {}), epochs=6)
 
 
 def diverse_matching(size, share=0.25):
     """Match papers, with at least a share of the pairs within a field and as many across."""
-    side, pairs, model = range(size), range(size * size), pyo.ConcreteModel()
-    model.cited = pyo.Param(pairs, initialize=0.0, mutable=True)
-    model.same = pyo.Param(pairs, initialize=0.0, mutable=True)
-    model.x = x = pyo.Var(pairs, within=pyo.Binary)
-    model.gain = pyo.Objective(expr=sum(model.cited[p] * x[p] for p in pairs), sense=pyo.maximize)
-    model.once = pyo.ConstraintList()
-    for i in side:
-        model.once.add(sum(x[size * i + j] for j in side) <= 1)
-        model.once.add(sum(x[size * j + i] for j in side) <= 1)
-    model.within = pyo.Constraint(expr=sum((model.same[p] - share) * x[p] for p in pairs) >= 0)
-    model.across = pyo.Constraint(expr=sum((1 - model.same[p] - share) * x[p] for p in pairs) >= 0)
-    return sc.load(model)
+    pairs, eye = size * size, sparse.eye_array(size * size)
+    A = sparse.vstack([sparse.csr_array((2, pairs)), generate.matching(size).A])
+    sides = [0, 0] + [1] * 2 * size
+    plain = sc.LinearProblem(0, A, row_upper=sides, upper=1, integer=True, sense="max")
+    # The first two rows are `share - same` and `share - (1 - same)`.
+    diversity = np.repeat([share, share - 1], pairs), {"same": sparse.vstack([-eye, eye])}
+    maps = {
+        "cost": sc.AffineMap(np.zeros(pairs), {"cited": eye}),
+        "entries": sc.AffineMap(*diversity),
+    }
+    parameters = [sc.Parameter(name, np.zeros(pairs)) for name in ("cited", "same")]
+    return plain.with_parameters(parameters, maps, np.divmod(np.arange(2 * pairs), pairs))
 
 
 def neighbourhoods(graph, size, random):
@@ -100,7 +102,7 @@ def neighbourhoods(graph, size, random):
                 graph.remove_nodes_from(tree)
 
 
-def matching(data, size=10):
+def matching(data, size=20):
     """Predict the citations between two sets of papers from their words, then match them."""
     with np.load(data / "graphs" / "cora" / "cora.npz") as file:
         words, fields, graph = file["features"], file["labels"], nx.Graph(file["edges"].tolist())
@@ -118,61 +120,46 @@ def matching(data, size=10):
     seen = features[parts[0]]
     features = (features - seen.mean((0, 1))) / seen.std((0, 1))
     splits = [(features[part], cited[part], {"same": same[part]}) for part in parts]
-    return Task(diverse_matching(size), "cited", *splits, epochs=3)
+    return Task(diverse_matching(size), "cited", *splits, epochs=20)
 
 
-def shrunk(task):
-    """Return the task with a few examples and one epoch, for the quick form."""
-    splits = [
-        (features[:3], true[:3], {name: value[:3] for name, value in known.items()})
-        for features, true, known in (task.train, task.validation, task.test)
-    ]
-    return Task(task.problem, task.target, *splits, epochs=1, unit=task.unit)
+class Trainer:
+    """Trains methods alike. On its first task, each chooses its rate by validation regret."""
 
+    def __init__(self, names, quick):
+        self.rates = dict.fromkeys(("TwoStage", *names), RATES[:1] if quick else RATES)
+        self.cuts = Counter()
 
-def train(task, seed, variants):
-    """Return a network for each of these variants, for RootLP and TwoStage, and one untrained.
+    def train(self, task, seed):
+        """Return a network for each method. It scores one item, so serves instances of any size."""
+        torch.manual_seed(seed)
+        hidden = torch.nn.Linear(task.train[0].shape[-1], 16), torch.nn.ReLU()
+        models = {
+            "Untrained": torch.nn.Sequential(*hidden, torch.nn.Linear(16, 1), torch.nn.Flatten())
+        }
+        for name, rates in self.rates.items():
+            cap = LAYERS[name][0] if name in LAYERS else None
+            if cap and cap > max(self.cuts):  # A cap that is never reached changes nothing.
+                models[name], self.rates[name] = models["MIPaaL"], self.rates["MIPaaL"]
+                continue
+            start = models["TwoStage" if name == "MIPaaL-Warm" else "Untrained"]
+            _, rate, models[name] = min(self._fit(name, start, task, rate, seed) for rate in rates)
+            self.rates[name] = [rate]
+        return models
 
-    One network scores every item, so it serves instances of any size.
-    """
-    features, true, known = task.train
-    torch.manual_seed(seed)
-    untrained = torch.nn.Sequential(
-        torch.nn.Linear(features.shape[-1], 16),
-        torch.nn.ReLU(),
-        torch.nn.Linear(16, 1),
-        torch.nn.Flatten(),
-    )
-    # Predictions that all start below zero choose nothing, and then have no gradient.
-    torch.nn.init.constant_(untrained[2].bias, true.mean())
-
-    def fitted(start, loss, rate, epochs=task.epochs):
-        model = copy.deepcopy(start)
+    def _fit(self, name, start, task, rate, seed):
+        if name == "TwoStage":
+            loss = learn.TwoStage(task.problem, task.target)
+        else:
+            cap, prediction_weight = LAYERS[name]
+            layer = learn.MIPLayer(task.problem, max_cuts=cap, target=task.target)
+            loss = learn.DecisionLoss(layer, prediction_weight)
+        model, (features, true, known) = copy.deepcopy(start), task.train
         settings = {"known": known, "validation": task.validation, "progress": False}
-        history = learn.fit(model, loss, features, true, epochs, 4, rate, seed, **settings)
+        history = learn.fit(model, loss, features, true, task.epochs, 4, rate, seed, **settings)
+        if name == "MIPaaL":
+            self.cuts += layer.cut_counts
         return min(history.validation), rate, model
-
-    def through_layer(max_cuts, prediction_weight=0):
-        layer = learn.MIPLayer(task.problem, max_cuts=max_cuts, target=task.target)
-        return learn.DecisionLoss(layer, prediction_weight)
-
-    def tuned(loss, epochs):
-        return min(fitted(untrained, loss, rate, epochs) for rate in RATES)[1:]
-
-    _, two_stage = tuned(learn.TwoStage(task.problem, target=task.target), 3 * task.epochs)
-    rate, root = tuned(through_layer(max_cuts=0), task.epochs)
-    models = {}
-    for name in variants:
-        start = two_stage if name == "MIPaaL-Warm" else untrained
-        *_, models[name] = fitted(start, through_layer(*VARIANTS[name]), rate)
-    return models | {"RootLP": root, "TwoStage": two_stage, "Untrained": untrained}
-
-
-def cuts(task, model):
-    """Count the cuts found for the model's first few test predictions."""
-    solver, instances = sc.Solver(task.problem), task.instances(model)
-    rows = islice(zip(*instances.values(), strict=True), 10)
-    return [solver.relaxation(dict(zip(instances, row, strict=True))).cuts for row in rows]
 
 
 def both_intervals(gain):
@@ -184,27 +171,35 @@ def main():
     options = study.arguments(__doc__)
     sp500, cora = market.sp500(options.data), matching(options.data)
     domains = {
-        "portfolio": lambda seed: portfolio(sp500.draw(30, seed)),
+        "portfolio": lambda seed: portfolio(sp500, seed),
         "matching": lambda seed: cora,
-        "knapsack": lambda seed: knapsack(options.data, seed),
+        "knapsack": lambda seed: knapsack(options.data),
     }
     panels = {}
     for domain in options.only or domains:
-        scores, counts = {}, []
+        trainer, scores = Trainer(LAYERS, options.quick), {}
         for seed in range(2 if options.quick else 5):
-            task = shrunk(domains[domain](seed)) if options.quick else domains[domain](seed)
-            models = train(task, seed, VARIANTS)
-            counts += cuts(task, models["MIPaaL"])
-            for name, model in models.items():
+            task = domains[domain](seed).shrunk() if options.quick else domains[domain](seed)
+            for name, model in trainer.train(task, seed).items():
                 scores.setdefault(name, []).append(task.score(model))
         sizes = [len(split[0]) for split in (task.train, task.validation, task.test)]
+        cuts = np.array(list(trainer.cuts.elements()))
         gains = {name: np.subtract(own, scores["TwoStage"]) for name, own in scores.items()}
         study.table(
-            f"{domain}: {sizes} examples, {np.mean(counts):.0f} cuts each, at most {max(counts)}",
-            ["Method", "Value", "Gain over TwoStage"],
-            [[m, study.interval(np.mean(scores[m], 1)), both_intervals(gains[m])] for m in scores],
+            f"{domain}: {sizes} examples. In training {np.mean(cuts > 0):.0%} get cuts: "
+            f"{cuts.mean():.1f} on average, at most {cuts.max()}",
+            ["Method", "Value", "Gain over TwoStage", "Rate"],
+            [
+                [
+                    name,
+                    study.interval(np.mean(own, 1)),
+                    both_intervals(gains[name]),
+                    *trainer.rates.get(name, [""]),
+                ]
+                for name, own in scores.items()
+            ],
         )
-        panels[domain] = {name: gains[name].mean(1) for name in (*VARIANTS, "RootLP")}
+        panels[domain] = {name: gains[name].mean(1) for name in LAYERS}
     study.bars(options.out / "mipaal.png", panels, "gain over TwoStage")
 
 

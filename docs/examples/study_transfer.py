@@ -1,37 +1,39 @@
-"""Train on 30 S&P assets, then rebalance other assets, another market and larger portfolios."""
+"""Train on portfolios of 30 S&P assets, then rebalance others, larger ones and another market's."""
 
 import market
 import numpy as np
 import study
-from study_mipaal import both_intervals, portfolio, shrunk, train
+from study_mipaal import Trainer, both_intervals, portfolio
 
 METHODS = ("MIPaaL", "RootLP", "TwoStage")
+#: Training sees only this many of the S&P's assets.
+HOME = 120
 
 
 def main():
     options = study.arguments(__doc__)
     sp500, ftse100 = market.sp500(options.data), market.ftse100(options.data)
-    sizes = (50,) if options.quick else (50, 100, 200, len(sp500.sectors) - 30)
-    scores = {}
+    sizes = (50,) if options.quick else (50, 100, 200, len(sp500.sectors) - HOME)
+    trainer, scores = Trainer(["MIPaaL", "RootLP"], options.quick), {}
     for seed in range(2 if options.quick else 8):
-        home = sp500.draw(30, seed)
-        task = shrunk(portfolio(home)) if options.quick else portfolio(home)
-        models = train(task, seed, ["MIPaaL"])
-        markets = {
-            "same SP-30": home,
-            "other SP-30": sp500.draw(30, seed, without=home),
-            "FTSE-30": ftse100.draw(30, seed),
-            **{f"SP-{size}": sp500.draw(size, seed, without=home) for size in sizes},
+        home, others = sp500.split(HOME, seed)
+        tasks = {
+            "same SP-30": portfolio(home, seed, tests=2),
+            "other SP-30": portfolio(others, seed, tests=2),
+            "FTSE-30": portfolio(ftse100, seed, tests=2),
+            **{f"SP-{size}": portfolio(others, seed, size, tests=1) for size in sizes},
         }
-        for place, assets in markets.items():
-            task = shrunk(portfolio(assets)) if options.quick else portfolio(assets)
+        if options.quick:
+            tasks = {place: task.shrunk() for place, task in tasks.items()}
+        models = trainer.train(tasks["same SP-30"], seed)
+        for place, task in tasks.items():
             found = {name: task.score(models[name]) for name in METHODS}
-            found["Equal holdings"] = task.test[1].mean(1)
+            found["Equal holdings"] = task.test[1].mean(1).reshape(-1, task.group).mean(1)
             for name, returns in found.items():
                 scores.setdefault(place, {}).setdefault(name, []).append(returns)
 
     study.table(
-        "Return, % a month",
+        f"Return, % a month. Rates: {trainer.rates}",
         ["Assets", *METHODS, "Equal holdings"],
         [
             [place, *(study.interval(np.mean(returns, 1)) for returns in own.values())]
