@@ -89,11 +89,13 @@ class Projector:
 
     def _from_guess(self, point: Floats, limits: Limits, y: Floats | None) -> Projection | None:
         """Polish the given multipliers; or, where that is cheap, the last instance's or zeros."""
+        last = self._last if self._last_limits is limits else None
         if y is None:
             if not self._cheap:
                 return None
-            last = self._last if self._last_limits is limits else None
             y = np.zeros(self.A.shape[0]) if last is None else last.y
+        if last is not self._last:  # On another polyhedron, past failures say little.
+            return self._polish(point, limits, y)
         if self._waiting:
             self._waiting -= 1
             return None

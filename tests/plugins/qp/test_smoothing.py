@@ -142,13 +142,14 @@ def test_new_instances_start_from_the_last_face_and_give_up_where_that_fails(mon
     assert 3 < calls["_polish"] < 8
 
 
-def test_a_resumed_fit_repeats_to_the_last_bit(tmp_path):
+@pytest.mark.parametrize("method", [learn.QPLayer, learn.CaVE])
+def test_a_resumed_fit_repeats_to_the_last_bit(tmp_path, method):
     features, values = generate.costs_from_features(12, 25)
 
     def weights(name, *stops):
         for epochs in stops:
             torch.manual_seed(0)
-            model, layer = torch.nn.Linear(5, 25).double(), learn.QPLayer(generate.matching(5))
+            model, layer = torch.nn.Linear(5, 25).double(), method(generate.matching(5))
             learn.fit(model, layer, features, values, epochs, 4, checkpoint=tmp_path / name)
         return model.weight.tolist()
 
