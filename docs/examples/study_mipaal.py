@@ -59,17 +59,17 @@ class Task:
         return values.reshape(-1, self.group).mean(1)
 
 
-def portfolio(assets, seed, count=30, tests=4):
+def portfolio(assets, seed, count=30, tests=3):
     """Rebalance a fresh draw of assets in each example."""
-    splits = assets.examples(count, (6, 4, tests), seed)
-    return Task(market.rebalancing(count), "returns", *splits, epochs=5, group=tests)
+    splits = assets.examples(count, (4, 2, tests), seed)
+    return Task(market.rebalancing(count), "returns", *splits, epochs=2, group=tests)
 
 
 def knapsack(data):
     """Choose half hours. The last 100 training days are for validation."""
     problem, (features, values), test = icon.knapsack(data, capacity=120)
     train, validation = (features[:-100], values[:-100], {}), (features[-100:], values[-100:], {})
-    return Task(problem, "cost", train, validation, (*test, {}), epochs=6)
+    return Task(problem, "cost", train, validation, (*test, {}), epochs=4)
 
 
 def diverse_matching(size, share=0.25):
@@ -120,7 +120,7 @@ def matching(data, size=20):
     seen = features[parts[0]]
     features = (features - seen.mean((0, 1))) / seen.std((0, 1))
     splits = [(features[part], cited[part], {"same": same[part]}) for part in parts]
-    return Task(diverse_matching(size), "cited", *splits, epochs=20)
+    return Task(diverse_matching(size), "cited", *splits, epochs=15)
 
 
 class Trainer:

@@ -15,7 +15,7 @@ def main():
     sp500, ftse100 = market.sp500(options.data), market.ftse100(options.data)
     sizes = (50,) if options.quick else (50, 100, 200, len(sp500.sectors) - HOME)
     trainer, scores = Trainer(["MIPaaL", "RootLP"], options.quick), {}
-    for seed in range(2 if options.quick else 8):
+    for seed in range(2 if options.quick else 6):
         home, others = sp500.split(HOME, seed)
         tasks = {
             "same SP-30": portfolio(home, seed, tests=2),
