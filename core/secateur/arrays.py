@@ -1,5 +1,6 @@
 """Array types, and the conversion of users' numbers into them."""
 
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,14 @@ def as_floats(name: str, value: Any) -> Floats:
         return np.asarray(array, dtype=np.float64, order="C")
     except (TypeError, ValueError, RuntimeError, OverflowError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None
+
+
+def whole_number(name: str, value: Any, least: int = 0) -> int:
+    """Return a count as an int, or raise ValueError."""
+    whole = isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer())
+    if not whole or value < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}")
+    return int(value)
 
 
 NO_ELEMENTS: Indices = np.empty(0, dtype=np.int64)

@@ -3,9 +3,9 @@
 import os
 from functools import cached_property
 from math import inf, nan
-from numbers import Integral
 from pathlib import Path
 
+from .arrays import whole_number
 from .backend import Backend, choose
 from .hookspecs import Settings
 from .plugins import PluginError, Plugins
@@ -50,7 +50,7 @@ class Relaxation(LinearProblem):
         """Write the LP to a file, in the format that its ending names: `.lp` or `.mps`."""
         path = Path(path).expanduser()
         for plugin in self._plugins.backends():
-            if "secateur_write" in plugin.hooks:
+            if plugin.has("write"):
                 hooks = self._plugins.hooks(plugin)
                 if hooks.secateur_write(problem=self, path=path):
                     return
@@ -70,8 +70,7 @@ class Relaxer:
     def relax(self, values: Values, max_cuts: int | None, time_limit: float) -> Relaxation:
         """Return this instance's LP, with up to `max_cuts` cuts."""
         problem = self._problem
-        if max_cuts is not None and not (isinstance(max_cuts, Integral) and max_cuts >= 0):
-            raise ValueError(f"max_cuts must be a whole number, zero or more, not {max_cuts!r}")
+        max_cuts = None if max_cuts is None else whole_number("max_cuts", max_cuts)
         if max_cuts == 0 or not problem.integer.any():
             lp = plain(problem, problem.data(values), integer=False)
         else:

@@ -7,7 +7,7 @@ try:
     import torch  # noqa: F401
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        "secateur.learn needs PyTorch: pip install torch", name="torch"
+        "secateur.learn needs PyTorch: install Secateur with its extra 'learn'", name="torch"
     ) from error
 
 from .blackbox import (
@@ -68,7 +68,13 @@ _ON_DEMAND = {
 }
 
 
+def __dir__() -> list[str]:
+    return [*globals(), *_ON_DEMAND]
+
+
 def __getattr__(name: str) -> Any:
+    if name == "graphs":
+        return importlib.import_module(".graphs", __name__)
     if name not in _ON_DEMAND:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f".{_ON_DEMAND[name]}", __name__), name)

@@ -12,7 +12,7 @@ from ..problems.base import Problem
 from ..problems.linear import LinearProblem
 from .layer import Backward, Layer
 from .loss import per_row, row_dots
-from .method import positive
+from .method import positive, positive_or_none
 from .minibatch import Minibatch
 from .noise import Noise
 
@@ -59,7 +59,7 @@ class BlackboxLayer(Layer):
         self, problem: Problem, step: float | None = None, central: bool = False, **arguments: Any
     ) -> None:
         super().__init__(problem, **arguments)
-        self.step, self.central = positive("step", step), central
+        self.step, self.central = positive_or_none("step", step), central
 
     def _samples(self, minibatch: Minibatch) -> Floats:
         return minibatch.predicted[:, None].copy()
@@ -132,7 +132,7 @@ class ImplicitMLELayer(BlackboxLayer):
         **arguments: Any,
     ) -> None:
         super().__init__(problem, **arguments)
-        self.sigma, self.kappa = positive("sigma", sigma), positive("kappa", kappa)
+        self.sigma, self.kappa = positive_or_none("sigma", sigma), positive("kappa", kappa)
         self.noise = Noise(samples, seed)
 
     def _samples(self, minibatch: Minibatch) -> Floats:

@@ -31,6 +31,8 @@ class CaVE(Loss):
 
     def __init__(self, problem: Problem, inner: float = 0.2, **arguments: Any) -> None:
         super().__init__(problem, **arguments)
+        if not 0 <= inner <= 1:
+            raise ValueError(f"inner must be a share from 0 to 1, not {inner!r}")
         self.inner = inner
         self._columns: Any = slice(None)
         linear: Any = problem

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Indices
+from ..arrays import Floats, Indices, whole_number
 from ..problems.base import Problem
 from .layer import Backward, Layer
 from .loss import Loss, row_dots
-from .method import Method, positive
+from .method import Method, positive_or_none
 from .minibatch import Minibatch
 
 
@@ -55,8 +55,8 @@ class _Regularizing(Method):
         **arguments: Any,
     ) -> None:
         super().__init__(problem, **arguments)
-        self.strength, self.tolerance = positive("strength", strength), tolerance
-        self.max_solves = positive("max_solves", max_solves)
+        self.strength, self.tolerance = positive_or_none("strength", strength), tolerance
+        self.max_solves = whole_number("max_solves", max_solves, 1)
 
     def _mix(self, minibatch: Minibatch, strength: float) -> Mixture:
         from .mixing import admit

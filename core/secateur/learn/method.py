@@ -45,7 +45,11 @@ class Method(torch.nn.Module):
 
 
 def positive(name: str, value: Any) -> Any:
-    """Return a setting that is None or a positive number; raise ValueError on any other."""
-    if value is not None and not (isinstance(value, Real) and 0 < float(value) < float("inf")):
+    """Return a setting that is a positive number; raise ValueError on any other."""
+    if not (isinstance(value, Real) and 0 < float(value) < float("inf")):
         raise ValueError(f"{name} must be a positive number, not {value!r}")
     return value
+
+
+def positive_or_none(name: str, value: Any) -> Any:
+    return None if value is None else positive(name, value)

@@ -178,8 +178,8 @@ class Minibatch:
 
     def as_target(self, direction: Floats) -> Floats:
         """Return the change of the target that makes moving x in this direction dearer."""
-        slopes = self.slopes(direction)
-        return slopes if slopes is direction else slopes - self.slopes(np.zeros_like(direction))
+        slopes = self.problem.slopes_along(self.oracle.target, direction, self._instances)
+        return slopes if self.problem.sense == "min" else -slopes
 
 
 class Decided(NamedTuple):

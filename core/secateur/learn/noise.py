@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import torch
 
-from ..arrays import Floats
+from ..arrays import Floats, whole_number
 
 
 class Noise(torch.nn.Module):
@@ -14,9 +14,7 @@ class Noise(torch.nn.Module):
 
     def __init__(self, samples: int, seed: int | None) -> None:
         super().__init__()
-        if not isinstance(samples, int) or samples < 1:
-            raise ValueError(f"samples must be a whole number, 1 or more, not {samples!r}")
-        self.samples = samples
+        self.samples = whole_number("samples", samples, 1)
         self._generator = None if seed is None else torch.Generator().manual_seed(seed)
 
     def _shape(self, values: Floats) -> tuple[int, ...]:

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import Any
 
+from ..arrays import whole_number
 from ..messages import choices
 from ..plugins import Plugin
 from ..problems.base import Problem
 from ..problems.parameters import Instances
-from ..problems.selection import whole_number
 from ..pruning.memory import Memory
 from ..pruning.pruner import Pruner
 from ..solution import Batch
@@ -51,6 +51,8 @@ class Oracle:
         if unknown := solver_arguments.keys() - _SOLVER_ARGUMENTS:
             name, known = unknown.pop(), ["workers", "budget", *_SOLVER_ARGUMENTS]
             raise TypeError(f"this method has no argument {name!r}: {choices(name, known)}")
+        if not isinstance(target, str):
+            raise ValueError(f"target must name a parameter, not be a {type(target).__name__}")
         if target not in checked_problem(problem).parameters:
             raise ValueError(
                 f"pass the predicted parameter as target=; the problem has no {target!r}: "

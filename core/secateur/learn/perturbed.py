@@ -9,7 +9,7 @@ from ..arrays import Floats
 from ..problems.base import Problem
 from .layer import Backward, Layer
 from .loss import Loss
-from .method import Method, positive
+from .method import Method, positive_or_none
 from .minibatch import Decided, Minibatch
 from .noise import Noise
 
@@ -33,7 +33,7 @@ class _Perturbing(Method):
         **arguments: Any,
     ) -> None:
         super().__init__(problem, **arguments)
-        self.sigma, self.multiplicative = positive("sigma", sigma), multiplicative
+        self.sigma, self.multiplicative = positive_or_none("sigma", sigma), multiplicative
         self.noise = Noise(samples, seed)
 
     def _sigma(self) -> float:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..arrays import Floats, Mask
+from ..arrays import Floats, Mask, whole_number
 from ..problems.base import Problem
 from .loss import Loss, per_row
-from .method import positive
+from .method import positive, positive_or_none
 from .minibatch import Minibatch
 from .pool import Pool
 
@@ -27,7 +27,7 @@ class PoolLoss(Loss):
         super().__init__(problem, **arguments)
         if not 0 <= solve_share <= 1:
             raise ValueError(f"solve_share must lie between 0 and 1, not {solve_share!r}")
-        self.solve_share, self.pool = solve_share, Pool(positive("pool_size", pool_size))
+        self.solve_share, self.pool = solve_share, Pool(whole_number("pool_size", pool_size, 1))
 
     @property
     def surrogate(self) -> bool:  # type: ignore[override]
@@ -139,7 +139,7 @@ class ListwiseRanking(RankingLoss):
         self, problem: Problem, temperature: float | None = None, **arguments: Any
     ) -> None:
         super().__init__(problem, **arguments)
-        self.temperature = positive("temperature", temperature)
+        self.temperature = positive_or_none("temperature", temperature)
 
     def _compare(self, scores: Floats, truth: Floats, usable: Mask) -> tuple[Floats, Floats]:
         temperature = self.in_units(self.temperature, 1.0)

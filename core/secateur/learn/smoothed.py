@@ -17,8 +17,11 @@ from ..problems.parameters import Instances, Values
 from ..pruning.memory import Memory
 from ..solution import Solution, Status
 from .layer import Backward, Layer
-from .method import positive
+from .method import positive_or_none
 from .minibatch import USABLE, Minibatch, SolveError
+
+#: Once a layer has given a gradient, this many instances in a row may lack one without a warning.
+_GRACE = 32
 
 
 class Smoother:
@@ -118,10 +121,10 @@ class SmoothedLayer(Layer):
         super().__init__(
             problem, target, None if smooths and not solves else backend, **oracle_arguments
         )
-        self.gamma = positive("gamma", gamma)
+        self.gamma = positive_or_none("gamma", gamma)
         self._smoothing = backend if smooths else None, plugins
         self._smoother = Smoother(problem, *self._smoothing)
-        self._warned = False
+        self._warned, self._grace = False, 0
 
     def decide(self, minibatch: Minibatch) -> tuple[Floats, Backward]:
         instances, examples, solves = minibatch.at(minibatch.predicted), minibatch.examples, []
@@ -137,12 +140,18 @@ class SmoothedLayer(Layer):
                     what += ": raise gamma, or bring the variables to similar scales"
                 raise SolveError(index, solves[-1].status, what)
 
+        parameters = self.oracle.problem.parameters
+
         def backward(cotangent: Floats, names: Sequence[str]) -> list[Floats]:
-            found = [
-                solve.gradients(row, names) for solve, row in zip(solves, cotangent, strict=True)
-            ]
-            gradients = [np.array([own[name] for own in found]) for name in names]
-            if not self._warned and not any(gradient.any() for gradient in gradients):
+            # Filling rows as they come lets each solve reuse the last one's memory.
+            gradients = [np.empty((len(solves), *parameters[name].shape)) for name in names]
+            for index, (solve, row) in enumerate(zip(solves, cotangent, strict=True)):
+                found = solve.gradients(row, names)
+                for name, gradient in zip(names, gradients, strict=True):
+                    gradient[index] = found[name]
+            flat = not any(gradient.any() for gradient in gradients)
+            self._grace = self._grace - len(solves) if flat else _GRACE
+            if self._grace < 0 and not self._warned:
                 self._warn_if_flat(solves, names, max(gammas))
             return gradients
 

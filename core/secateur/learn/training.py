@@ -2,12 +2,10 @@
 
 import copy
 import math
-import operator
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import contextmanager
 from functools import cached_property
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,6 +13,7 @@ import torch
 from torch.nn.modules.batchnorm import _BatchNorm
 from tqdm import tqdm
 
+from ..arrays import whole_number
 from . import checkpoints
 from .data import Data
 from .evaluation import Judge
@@ -96,13 +95,8 @@ def fit(
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     if not weights:
         raise ValueError("model has no parameters to train")
-    if epochs < 0 or batch_size < 1:
-        raise ValueError(
-            f"epochs={epochs} must be 0 or more, and batch_size={batch_size} 1 or more"
-        )
-    if not isinstance(seed, Integral) or seed < 0:
-        raise ValueError(f"seed must be a whole number, 0 or more, not {seed!r}")
-    batch_size, lr, seed = operator.index(batch_size), float(positive("lr", lr)), int(seed)
+    epochs, batch_size = whole_number("epochs", epochs), whole_number("batch_size", batch_size, 1)
+    lr, seed = float(positive("lr", lr)), whole_number("seed", seed)
     if targets is None and not isinstance(loss, Loss):
         raise ValueError("a loss of torch needs targets")
     if patience is not None and validation is None:

@@ -142,6 +142,16 @@ class Problem(ABC):
                 raise ValueError(f"this method needs an objective that is linear in {target!r}")
         return slopes
 
+    def slopes_along(self, target: str, direction: Floats, instances: Instances) -> Floats:
+        """Differentiate `slopes` by x, from zero along each row of `direction`.
+
+        This default takes the objective to be affine in x.
+        """
+        slopes = self.slopes(target, direction, instances)
+        if slopes is direction:  # A plain cost.
+            return slopes
+        return slopes - self.slopes(target, np.zeros_like(direction), instances)
+
     def clip(self, target: str, predicted: Floats) -> Floats:
         """Move predictions of `target` to the nearest values that have an optimum."""
         return predicted

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .selection import Coverage, whole_number
+from ..arrays import whole_number
+from .selection import Coverage
 
 #: The most nodes that the sampled cascades may hold in all. Each takes about 40 bytes at the peak.
 MAX_ENTRIES = 20_000_000

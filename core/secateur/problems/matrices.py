@@ -29,7 +29,7 @@ class MatrixParameter(Parameter):
         if matrix.ndim != 2:
             raise ValueError(f"{name} must have shape (items, targets), not {matrix.shape}")
         self.shape = matrix.shape
-        self.default = self.check(matrix.copy())
+        self.default = _frozen(self.check(matrix), copy=True)
 
     def check(self, value: Any) -> Matrix:
         if not is_sparse(value):
@@ -81,9 +81,10 @@ class _Stack(np.ndarray):
         return super().__getitem__(key[0] if isinstance(key, tuple) else key)
 
 
-def _frozen(matrix: Matrix) -> Matrix:
+def _frozen(matrix: Matrix, copy: bool = False) -> Matrix:
     if not is_sparse(matrix):
-        return read_only(matrix)
+        return read_only(matrix.copy() if copy else matrix)
     for part in ("data", "indices", "indptr"):
-        setattr(matrix, part, read_only(np.ascontiguousarray(getattr(matrix, part))))
+        array = getattr(matrix, part)
+        setattr(matrix, part, read_only(array.copy() if copy else np.ascontiguousarray(array)))
     return matrix

@@ -3,25 +3,17 @@
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from math import isfinite
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Indices
+from ..arrays import Floats, Indices, whole_number
 from .base import Problem
 from .matrices import Matrix, MatrixParameter, is_sparse
 from .parameters import Instances, Parameter, Values
 
 #: Stands in for a chance of zero, so that a factor can be divided out of a product again.
 NEARLY_ZERO = 1e-30
-
-
-def whole_number(name: str, value: Any, least: int = 0) -> int:
-    """Return a count as an int, or raise ValueError."""
-    if not isinstance(value, Real) or not float(value).is_integer() or float(value) < least:
-        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}")
-    return int(float(value))
 
 
 class Selection(Problem):
@@ -95,6 +87,12 @@ class MatrixSelection(Selection):
             )
         pairs = zip(x, instances, strict=True)
         return np.array([self.served(row, values[self.matrix_name]) for row, values in pairs])
+
+    def slopes_along(self, target: str, direction: Floats, instances: Instances) -> Floats:
+        if self.matrix_name in instances.shared:
+            return direction @ instances.shared[self.matrix_name]
+        pairs = zip(direction, instances, strict=True)
+        return np.array([row @ values[self.matrix_name] for row, values in pairs])
 
 
 class Coverage(MatrixSelection):

@@ -1,7 +1,6 @@
 """A linear problem with the penalty `gamma * |x|^2`, as the projection of `-cost / (2 gamma)`."""
 
 from collections.abc import Mapping, Sequence
-from operator import is_
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +47,7 @@ class Smoothing:
 
     def solve(self, values: Values, gamma: float, memory: sc.Memory | None) -> sc.Solution:
         data = self._problem.data(values)
-        unchanged = all(map(is_, data[2:], self._defaults[2:]))
+        unchanged = data.same_limits(self._defaults)
         limits = self._default_limits if unchanged else self._limits(data)
         if not unchanged and (limits.lower > limits.upper).any():
             return sc.Solution(sc.Status.INFEASIBLE)

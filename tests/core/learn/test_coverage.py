@@ -1,5 +1,7 @@
 """Training through coverage problems."""
 
+import warnings
+
 import numpy as np
 import pytest
 import torch
@@ -64,6 +66,20 @@ def test_next_to_nothing_to_cover_leaves_a_finite_gradient(level, weights):
     x = learn.CoverageLayer(sc.Coverage(np.eye(4, 3), 2, weights))(predicted)
     x[0].backward()
     assert x.max() < 1e-9 and predicted.grad.isfinite().all()
+
+
+def test_one_flat_batch_in_healthy_training_is_no_cause_for_a_warning():
+    layer = learn.CoverageLayer(sc.Coverage(np.eye(2), 1), gamma=0.1)
+
+    def step(second, count):
+        predicted = torch.diag(torch.tensor([0.9, second])).repeat(count, 1, 1).requires_grad_()
+        layer(predicted)[:, 0].sum().backward()
+        return predicted.grad.any()
+
+    with warnings.catch_warnings(action="error"):
+        assert step(0.85, 1) and not step(0.1, 1)
+    with pytest.warns(UserWarning, match="every gradient"):
+        step(0.1, 40)
 
 
 def test_a_backward_pass_survives_other_passes_and_overwritten_input():
@@ -133,6 +149,19 @@ def test_weights_are_learned_through_a_sparse_matrix(build_loss):
     before = learn.regret(problem, model(features), true, target="weights").mean()
     learn.fit(model, build_loss(problem), features, true, epochs=15, batch_size=16, lr=0.05)
     assert learn.regret(problem, model(features), true, target="weights").mean() < before / 4
+
+
+@pytest.mark.parametrize("kind", [sc.Coverage, sc.FacilityLocation])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("batched", [False, True])
+def test_the_identity_layer_hands_each_items_gradient_to_its_targets(kind, form, batched):
+    random = np.random.default_rng(0)
+    matrix, cotangent = random.random((6, 4)), 10 * random.normal(size=(2, 6))
+    problem, weights = kind(form(matrix), 2), torch.ones(2, 4, requires_grad=True)
+    known = {problem.matrix_name: [form(matrix)] * 2} if batched else {}
+    x = learn.NegativeIdentityLayer(problem, target="weights")(weights, **known)
+    x.backward(torch.tensor(cotangent))
+    assert weights.grad.numpy() == pytest.approx(cotangent @ matrix, rel=1e-4)
 
 
 def test_rounding_keeps_the_budget_the_chances_and_the_coverage():

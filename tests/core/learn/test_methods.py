@@ -260,3 +260,20 @@ def test_cave_follows_parameters_in_the_matrix():
     for value, guess, cost, size in zip(found, predicted, true, sizes, strict=True):
         plain = sc.LinearProblem(1, [size], 2, 2, upper=1, sense="max")
         assert value == pytest.approx(learn.CaVE(plain)(guess, cost)) and value > 0
+
+
+@pytest.mark.parametrize(
+    ("method", "arguments", "message"),
+    [
+        (learn.FrankWolfeLayer, {"max_solves": 1.5}, "max_solves must be a whole number"),
+        (learn.NCE, {"pool_size": 0}, "pool_size must be a whole number"),
+        (learn.PerturbationGradient, {"step": None}, "step must be a positive number"),
+        (learn.CaVE, {"inner": 7}, "inner must be a share"),
+        (learn.SPOPlus, {"workers": 1.5}, "workers must be a whole number"),
+        (learn.SPOPlus, {"target": "price"}, "pass the predicted parameter as target="),
+        (learn.SPOPlus, {"processes": 2}, "no argument 'processes'"),
+    ],
+)
+def test_a_bad_setting_is_named_at_once(method, arguments, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        method(generate.knapsack(5, 1), **arguments)

@@ -119,10 +119,3 @@ def with_nodes_of(graph: Graph, target: Graph) -> Graph:
     moved = np.array([position[node] for node in target.nodes])
     tails, heads = moved[target.tails], moved[target.heads]
     return Graph(graph.nodes, tails, heads, target.weights, target.directed)
-
-
-def check_count(name: str, value: Any, least: int) -> int:
-    """Return a whole number that is at least `least`, or refuse it."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}")
-    return int(value)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch.nn.functional import normalize
 
+from ...arrays import whole_number
 from ..tensors import float_tensor
-from .graph import check_count
 
 
 class Clusters(NamedTuple):
@@ -33,9 +33,9 @@ class SoftKMeans(torch.nn.Module):
         super().__init__()
         if not 0 < sharpness < float("inf"):
             raise ValueError(f"sharpness must be positive and finite, not {sharpness!r}")
-        self.k = check_count("k", k, 1)
+        self.k = whole_number("k", k, 1)
         self.sharpness = sharpness
-        self.iterations = check_count("iterations", iterations, 0)
+        self.iterations = whole_number("iterations", iterations, 0)
 
     def forward(
         self,

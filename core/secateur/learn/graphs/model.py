@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ...arrays import whole_number
 from ...messages import choices
 from ..method import positive
 from ..tensors import like
@@ -16,7 +17,7 @@ from ..training import History
 from .facilities import FacilityLocation
 from .features import Summary, read_features
 from .gcn import GCN, propagation, symmetric
-from .graph import check_count, read_graph, with_nodes_of
+from .graph import read_graph, with_nodes_of
 from .kmeans import Clusters, SoftKMeans
 from .objectives import MaxCut, Modularity, Objective
 from .operators import SparseOperator
@@ -91,7 +92,7 @@ class ClusterNet(torch.nn.Module):
             raise ValueError(
                 f"objective must be a name or a subclass of Objective, not {objective!r}"
             )
-        self.k = check_count("k", k, 1)
+        self.k = whole_number("k", k, 1)
         if k > MAX_K:
             raise ValueError(f"k is {k:,}; the limit is {MAX_K:,}")
         self.objective, self.weight, self.seed = objective, weight, seed
@@ -119,7 +120,7 @@ class ClusterNet(torch.nn.Module):
                 graphs of which `graphs` are the observed part. By default, `graphs` themselves.
             steps, lr: Steps of Adam, each on one graph, and its rate.
         """
-        check_count("steps", steps, 0)
+        steps = whole_number("steps", steps, 0)
         positive("lr", lr)
         if not isinstance(graphs, list | tuple):
             graphs, features, targets = [graphs], [features], [targets]
@@ -134,7 +135,8 @@ class ClusterNet(torch.nn.Module):
         self, graph: Any, features: Any = None, *, fine_tune: int = 0, lr: float = LEARNING_RATE
     ) -> Any:
         """Decide for a graph, after `fine_tune` steps on it. The model itself does not change."""
-        if not check_count("fine_tune", fine_tune, 0) and not self.summary.learned:
+        fine_tune = whole_number("fine_tune", fine_tune)
+        if not fine_tune and not self.summary.learned:
             raise ValueError("the model is untrained: call fit first, or give fine_tune= steps")
         with seeded(self.seed, self.gcn.first.device) as random, torch.inference_mode(False):
             model = copy.deepcopy(self)
@@ -277,5 +279,5 @@ def locate_facilities(
 
 def train_and_solve(model: ClusterNet, graph: Any, features: Any, steps: int) -> Any:
     """Run a new model on one graph, on the device that holds the features."""
-    steps = check_count("steps", steps, 1)
+    steps = whole_number("steps", steps, 1)
     return model.to(device_of(features)).solve(graph, features, fine_tune=steps)

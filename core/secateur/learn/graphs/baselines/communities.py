@@ -10,9 +10,9 @@ from scipy import sparse
 from scipy.cluster.vq import kmeans2
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from ....arrays import Floats, Indices
+from ....arrays import Floats, Indices, whole_number
 from ..gcn import by_degree, symmetric
-from ..graph import Graph, check_count
+from ..graph import Graph
 from ..moves import NO_GAIN, move_nodes
 from ..objectives import Modularity, as_partition
 
@@ -75,7 +75,7 @@ def spectral(graph: Any, k: int = 5, *, weight: str | None = "weight", seed: int
 
 
 def _read(graph: Any, k: int, weight: str | None) -> tuple[Graph, sparse.csr_array]:
-    check_count("k", k, 1)
+    k = whole_number("k", k, 1)
     graph = Modularity(graph, weight).graph
     return graph, symmetric(graph.strengths)
 

@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch.nn.functional import normalize, softplus
 
+from ....arrays import whole_number
 from ...tensors import like
 from ..facilities import FacilityLocation
 from ..features import Summary, read_features
 from ..gcn import GCN, propagation, symmetric
-from ..graph import Graph, check_count, read_graph
+from ..graph import Graph, read_graph
 from ..kmeans import Clusters
 from ..model import LEARNING_RATE, STEPS, ClusterNet, train_and_solve
 from ..objectives import Objective
@@ -67,8 +68,8 @@ def predict_links(
     baseline, given the result, is the second stage.
     """
     graph = read_graph(graph, weight)
-    check_count("per_node", per_node, 1)
-    check_count("steps", steps, 0)
+    per_node = whole_number("per_node", per_node, 1)
+    steps = whole_number("steps", steps, 0)
     if not len(graph.tails):
         raise ValueError("graph has no edges to learn from")
     if len(graph) > MAX_LINK_NODES:

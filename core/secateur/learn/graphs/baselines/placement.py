@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ....arrays import whole_number
 from ..distances import Distances, cheapest
-from ..graph import check_count, read_graph
+from ..graph import read_graph
 
 #: Greedy compares all pairs of nodes. At this size their distances take 800 MB.
 MAX_GREEDY_NODES = 10_000
@@ -20,7 +21,7 @@ def greedy(graph: Any, k: int = 5, *, weight: str | None = "weight") -> list[Has
             f"greedy holds the distances between all pairs, so it takes {MAX_GREEDY_NODES:,} nodes "
             f"at most; this graph has {len(graph):,}"
         )
-    k = min(check_count("k", k, 1), len(graph))
+    k = min(whole_number("k", k, 1), len(graph))
     distances = Distances(graph, k)
     table = distances.table(np.flatnonzero(~distances.ignored))
     chosen: list[int] = []
@@ -37,7 +38,7 @@ def gonzalez(
 ) -> list[Hashable]:
     """Start at random and keep adding the farthest node: within twice the best, if undirected."""
     graph = read_graph(graph, weight)
-    k = min(check_count("k", k, 1), len(graph))
+    k = min(whole_number("k", k, 1), len(graph))
     distances = Distances(graph, k)
     order = np.random.default_rng(seed).permutation(len(graph))
     chosen = order[~distances.ignored[order]][:1]
