@@ -52,10 +52,10 @@ def through_torch(problem, name, stream):
     from secateur import learn
 
     layer, decisions = learn.NegativeIdentityLayer(problem, target=name), []
-    for values in torch.tensor(stream).split(32):
+    for values in torch.from_numpy(stream).split(32):
         decisions.append(layer(values.requires_grad_()))
         decisions[-1].sum().backward()
-    pairs = zip(torch.cat(decisions).detach().numpy(), stream, strict=True)
+    pairs = zip((x for part in decisions for x in part.detach().numpy()), stream, strict=True)
     return lambda: [problem.objective(x, problem.instance({name: v})) for x, v in pairs]
 
 

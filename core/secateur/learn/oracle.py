@@ -20,6 +20,8 @@ from .examples import BUDGET, Examples
 #: A batch is dealt out to this many pruners. Workers only decide how many run at once, so each
 #: pruner sees the same instances, and breaks ties the same way, at any number of workers.
 LANES = 4
+#: The first pruner solves this many instances alone, and the others start from what it learned.
+HEAD_START = 32
 _SOLVER_ARGUMENTS = ("time_limit", "gap", "options", "plugins", "client")
 
 
@@ -58,8 +60,7 @@ class Oracle:
                 f"pass the predicted parameter as target=; the problem has no {target!r}: "
                 + choices(target, problem.parameters)
             )
-        self._new_pruner = partial(Pruner, problem, backend, timed=False, **solver_arguments)
-        self._pruners = [self._new_pruner()]
+        self._pruners = [Pruner(problem, backend, timed=False, **solver_arguments)]
         self.problem, self.target, self.backend = problem, target, backend
         self.parameter = problem.parameter(target)
         self.solver_arguments = solver_arguments
@@ -92,8 +93,10 @@ class Oracle:
         lanes = min(self._lanes, len(instances) // 2)
         if lanes <= 1:
             return self.pruner.solve_instances(instances, memories)
+        if len(self._pruners) == 1 and (head := HEAD_START - self.pruner.stats.solves) > 0:
+            return self._solve_head(instances, memories, head)
         while len(self._pruners) < lanes:
-            self._pruners.append(self._new_pruner())
+            self._pruners.append(self.pruner.fork())
         # A memory stays in one lane, so that no two threads share it.
         owners = list(map(id, memories)) if memories else range(len(instances))
         lane_of = {owner: place % lanes for place, owner in enumerate(dict.fromkeys(owners))}
@@ -112,6 +115,16 @@ class Oracle:
             for row, solution in zip(rows, part, strict=True):
                 solutions[row] = solution
         return Batch.of(solutions, self.problem.size)
+
+    def _solve_head(
+        self, instances: Instances, memories: Sequence[Memory] | None, count: int
+    ) -> Batch:
+        """Solve the first `count` instances on the first pruner, and the rest as usual."""
+        head, rest = slice(count), slice(count, None)
+        parts = [self.pruner.solve_instances(instances.take(head), memories and memories[head])]
+        if count < len(instances):
+            parts.append(self.solve(instances.take(rest), memories and memories[rest]))
+        return Batch.join(parts)
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = self.problem, self.target, self.backend, self._workers, self._budget

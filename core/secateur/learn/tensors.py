@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..arrays import Array, Floats, as_floats
 from ..problems.matrices import is_sparse
+
+_NUMPY_TYPES = {torch.float32: np.float32}
 
 
 def to_array(name: str, value: Any) -> Floats:
@@ -25,8 +28,9 @@ def as_bytes(value: Any) -> bytes:
 
 
 def like(array: Array, tensor: torch.Tensor) -> torch.Tensor:
-    """Convert to the dtype and device of `tensor`."""
-    return torch.tensor(array, dtype=tensor.dtype, device=tensor.device)
+    """Convert to the dtype and device of `tensor`. The result shares no memory with `array`."""
+    copy = np.array(array, dtype=_NUMPY_TYPES.get(tensor.dtype, np.float64), order="C")
+    return torch.from_numpy(copy).to(tensor.device, tensor.dtype)
 
 
 def float_tensor(name: str, value: Any) -> torch.Tensor:

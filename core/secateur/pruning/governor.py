@@ -61,6 +61,11 @@ class Governor:
         """Stop trusting a backend's word that pruning pays."""
         self._trusted = False
 
+    def step_aside(self) -> None:
+        """Solve in full for a while."""
+        self._wait = FIRST_STAKE / CURIOSITY
+        self._begin(Mode.PLAIN, BLOCK)
+
     def record(self, cost: float, count: int = 1) -> None:
         """Account for `count` solves in the current mode."""
         self._cost += cost
@@ -122,8 +127,7 @@ class Governor:
         elif self._credit > 0:
             self._try_pruning(0)
         else:
-            self._wait = FIRST_STAKE / CURIOSITY
-            self._begin(Mode.PLAIN, BLOCK)
+            self.step_aside()
 
     def _after_waiting(self, mean: float) -> None:
         # A sharp change in the cost of full solves means that the stream itself has changed.

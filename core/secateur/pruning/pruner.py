@@ -155,6 +155,11 @@ class Pruner(Solver):
             pruner._study(saved.lesson)
         return pruner
 
+    def fork(self) -> "Pruner":
+        """Return a new pruner with the same settings, that starts from what this one has learned."""
+        with self._lock:
+            return _remembering(super()._recipe(), self._lesson())
+
     def _recipe(self) -> Callable[[], Solver]:
         return partial(_remembering, super()._recipe(), self._lesson())
 
@@ -184,6 +189,9 @@ class Pruner(Solver):
 
     def _solve(self, values: Values, own_memory: Memory | None = None) -> Solution:
         started = perf_counter()
+        if own_memory is not None and self._governor.mode is _PRUNE and self._crowded():
+            # An example's own warm start improves only with use, so no trial would show its worth.
+            self._governor.step_aside()
         mode = self._governor.mode
         if not self._certify:
             solution = self._published_round(values)
@@ -343,8 +351,11 @@ class Pruner(Solver):
         memory.round += 1
         if memory.round % FORGET_EVERY == 0 and self._certify:
             memory.forget_stale()
-            if len(memory.kept) > CROWDED * len(memory.mask):
+            if self._crowded():
                 self._governor.doubt()
+
+    def _crowded(self) -> bool:
+        return len(self.memory.kept) > CROWDED * len(self.memory.mask)
 
 
 def _remembering(make: Callable[[], Any], lesson: Lesson) -> Pruner:

@@ -10,8 +10,8 @@ RESTART = 10, 0.03
 PROOF = 15, 0.002
 ELIMINATION = 300, 0.03
 #: The same for the size of the small LP, whose iterations skip HiGHS's safeguards.
-SMALL_RUN = 60, 0.035
-SMALL_ITERATION = 0.7, 0.0002
+SMALL_RUN = 40, 0.02
+SMALL_ITERATION = 2, 0.0006
 
 
 def size_of(lines: int, entries: int) -> int:
