@@ -156,7 +156,7 @@ class Pruner(Solver):
         return pruner
 
     def fork(self) -> "Pruner":
-        """Return a new pruner with the same settings, that starts from what this one has learned."""
+        """Return a new pruner with the same settings, and with what this one has learned."""
         with self._lock:
             return _remembering(super()._recipe(), self._lesson())
 
@@ -317,8 +317,9 @@ class Pruner(Solver):
                 return verdict
             if not memory.keep(verdict, on_trial=True) or perf_counter() >= deadline:
                 break
-        self._stats.repairs += 1
-        self._governor.doubt()
+        if memory.round:  # Before anything is learned, a failure says nothing.
+            self._stats.repairs += 1
+            self._governor.doubt()
         solution = self._solve_in_full(values, None, max(deadline - perf_counter(), 0.0))
         self._learn(values, solution)
         solution.work += work

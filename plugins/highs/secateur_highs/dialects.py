@@ -18,6 +18,12 @@ _FORTRAN = re.compile(r"( [+-]?\d*\.\d*)[dD](?=[+-]?\d+\s)")
 _MAY_BE_FORTRAN = re.compile(r"\.\d*+[dD]")  # A search for a leading literal is far quicker.
 _SECTION = re.compile(r"^(ROWS|COLUMNS|RHS|RANGES|BOUNDS)[ \t]*\n((?:(?:[ \t*].*)?\n)*+)", _FLAGS)
 _NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[ed][+-]?\d+)?|inf(?:inity)?)"
+#: Lines of the usual shapes, which are skipped far quicker than they are searched for faults.
+_PLAIN_NUMBER = r"[+-]?+(?:\d++\.?+\d*+|\.\d++)(?:[eE][+-]?+\d++)?+"
+_ENTRY = rf"[ \t]++\S++[ \t]++{_PLAIN_NUMBER}"
+_PLAIN_LINES = re.compile(
+    rf"(?:[ \t]*+(?:\S++{_ENTRY}(?:{_ENTRY})?+|(?:UP|LO|FX)[ \t]++\w++{_ENTRY})[ \t]*+\n)*+"
+)
 #: A line that should end in a number and does not, or whose middle number has a comma.
 _BAD_NUMBER = re.compile(
     rf"^(?![ \t]*(?:\*|$|(?:FR|MI|PL|BV)\s)|.*'MARKER'|.*[ \t]{_NUMBER}[ \t]*$).*"
@@ -26,7 +32,7 @@ _BAD_NUMBER = re.compile(
 )
 #: Indented or not, a line that begins with one of these ends its section for HiGHS.
 MPS_KEYWORDS = ("NAME", "OBJSENSE", "QSECTION", "CSECTION", "QCMATRIX")
-_KEYWORD = re.compile(rf"^[ \t]+({'|'.join(MPS_KEYWORDS)})[ \t]", _FLAGS)
+_KEYWORD = re.compile(rf"\n[ \t]++({'|'.join(MPS_KEYWORDS)})[ \t]", _FLAGS)
 
 
 def legible(text: str, ending: str) -> str:
@@ -46,7 +52,7 @@ def as_written(text: str) -> str:
 
 def mps_maximises(text: str) -> bool:
     """HiGHS misses "OBJSENSE MAXIMIZE" on one line, and the comment in which PuLP says it."""
-    stated = re.search(r"^[ \t]*OBJSENSE\s+(MAX|MIN)", text, _FLAGS)
+    stated = re.search(r"\n[ \t]*+OBJSENSE\s+(MAX|MIN)", "\n" + text, _FLAGS)
     stated = stated or re.match(r"\*SENSE:(Max)", text)
     return stated is not None and stated[1].upper() == "MAX"
 
@@ -55,7 +61,7 @@ def mps_faults(text: str) -> Iterator[str]:
     """Describe the lines that HiGHS would misread without a word, such as "4,5" for 4."""
 
     def line(match: re.Match[str]) -> int:
-        return text.count("\n", 0, match.start()) + 1
+        return text.count("\n", 0, match.start() + 1) + 1
 
     for section in _SECTION.finditer(text):
         if section[1].upper() == "ROWS":
@@ -64,16 +70,25 @@ def mps_faults(text: str) -> Iterator[str]:
             if chosen and first and chosen[1] != first[1]:
                 yield f"line {line(chosen)}: put the objective {chosen[1]!r} first under ROWS"
             continue
-        if bad := _BAD_NUMBER.search(text, *section.span(2)):
+        start, end = section.span(2)
+        if bad := _first_bad_number(text, start, end):
             yield f"line {line(bad)}: expected a number in {bad[0].strip()!r}"
-        if bad := _KEYWORD.search(text, *section.span(2)):
+        if bad := _KEYWORD.search(text, start - 1, end):
             yield f"line {line(bad)}: {bad[1]!r} would be read as a keyword, so rename it"
+
+
+def _first_bad_number(text: str, start: int, end: int) -> re.Match[str] | None:
+    while (plain := _PLAIN_LINES.match(text, start, end)) and plain.end() < end:
+        if bad := _BAD_NUMBER.match(text, plain.end(), end):
+            return bad
+        start = text.index("\n", plain.end()) + 1
+    return None
 
 
 def mps_has_column(text: str, name: str) -> bool:
     """Whether COLUMNS has this name. HiGHS takes a misspelt one under BOUNDS for a new variable."""
     before_bounds = re.split(r"\nBOUNDS[ \t]*\n", text, maxsplit=1, flags=_FLAGS)[0]
-    return bool(re.search(rf"^[ \t]*{re.escape(name)}\s", before_bounds, re.MULTILINE))
+    return bool(re.search(rf"\n[ \t]*+{re.escape(name)}\s", before_bounds))
 
 
 def mps_lower_bounded(text: str) -> set[str]:

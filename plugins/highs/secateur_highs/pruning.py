@@ -19,6 +19,7 @@ from secateur.problems.linear import LinearData
 from secateur.problems.parameters import Values
 
 from . import rays
+from .bases import Bases
 from .centre import Centre
 from .full import FullSolver, dual_details
 from .meter import ELIMINATION, PROOF, SMALL_ITERATION, SMALL_RUN
@@ -34,6 +35,9 @@ from .unbounded import KNOWN_RAY
 PER_REPAIR = 10
 #: Growing a first basis from nothing is given up at this multiple of the short dimension.
 GROWTH_LIMIT = 20
+#: A cold solve is quicker than such growth below this size, or with as few entries in a column as
+#: a network has.
+GROWTH_FROM, NETWORK_ENTRIES = 25_000, 3
 #: With more rows and columns than this, a batch saves little over its instances one by one.
 MAX_SCREENED = 2000
 
@@ -66,6 +70,8 @@ class LpPruning:
         self._defaults = problem.defaults
         self._default_limits = _stack_limits(self._defaults)
         self._short_side = np.arange(n) if n < m else np.arange(n, n + m)
+        network = m < n and problem.A.nnz < NETWORK_ENTRIES * n
+        self._grows = lopsided and full.size >= GROWTH_FROM and not network
         self._growing = False
         self._centre = Centre(n)
         self._round = -1
@@ -80,7 +86,7 @@ class LpPruning:
 
     def solve(self, values: Values, memory: sc.Memory, time_limit: float) -> sc.Solution:
         if memory.scratch is None and not self._has_basis(memory):
-            if not self._lopsided:
+            if not self._grows:
                 return sc.Solution(Status.FAILED)
             self._reset_basis(memory)
             self._growing = True
@@ -327,6 +333,8 @@ def load_kernels() -> None:
     memory.keep(np.arange(4))
     values = problem.instance({"cost": [-1, 0]})
     pruning.certify(pruning.solve(values, memory, inf), memory)
+    memory.scratch.bases = Bases.none(np.ones((2, 2)))
+    memory.scratch.recall(np.zeros(2), np.zeros(2))
     pruning.screen(problem.instances({"cost": [[-1, 0]]}), memory)
     memory.scratch.primal_ray()
     memory.scratch.dual_ray()

@@ -35,7 +35,7 @@ def test_random_lps_agree_with_cold_solves_as_everything_moves(seed):
 
 @pytest.mark.parametrize(
     ("problem", "most_kept"),
-    [(generate.dense_lp(2000, 6), 0.05), (generate.crew_pairing(12, 2000), 0.15)],
+    [(generate.dense_lp(3000, 6), 0.05), (generate.crew_pairing(12, 3000), 0.15)],
     ids=["tall", "wide"],
 )
 def test_lopsided_lps_are_never_solved_in_full(problem, most_kept):
@@ -131,7 +131,7 @@ def test_stopped_solves_add_up_to_a_warm_start(make):
 
 
 @pytest.mark.parametrize("options", [{"solver": "ipm"}, {"presolve": "on"}])
-@pytest.mark.parametrize("problem", [generate.auction(2, 2), generate.dense_lp(600, 3)])
+@pytest.mark.parametrize("problem", [generate.auction(2, 2), generate.dense_lp(4000, 3)])
 def test_pruning_survives_the_users_choice_of_algorithm(problem, options):
     pruner, random = insistent(problem, "highs", options=options), np.random.default_rng(0)
     for cost in random.random((10, problem.size)):
