@@ -19,6 +19,8 @@ CURIOSITY = 0.03
 MAX_SLOWDOWN = 8
 #: What a trial's first solve may count as. It builds things that later ones reuse.
 SET_UP = 4
+#: Once this many more pruned solves have ended in a full one than not, those are measured again.
+FAILURES = 8
 
 
 class Mode(Enum):
@@ -50,6 +52,7 @@ class Governor:
         self._since_measured = 0.0
         self._wait = 0.0
         self._setting_up = False
+        self._failures = 0
         if outlook is Outlook.NO_GAIN:
             self._begin(Mode.PLAIN, sys.maxsize)
         elif self._trusted:
@@ -60,6 +63,11 @@ class Governor:
     def doubt(self) -> None:
         """Stop trusting a backend's word that pruning pays."""
         self._trusted = False
+
+    def note_failure(self) -> None:
+        """Note that a pruned solve had to end in a full one."""
+        self.doubt()
+        self._failures += 2  # Each pruned solve takes one off.
 
     def step_aside(self) -> None:
         """Solve in full for a while."""
@@ -86,6 +94,7 @@ class Governor:
         self.mode, self.left, self._block, self._cost = mode, block, block, 0.0
 
     def _measure(self) -> None:
+        self._failures = 0
         self._begin(Mode.LEARN, 1)
 
     def _try_pruning(self, stake: float) -> None:
@@ -109,7 +118,8 @@ class Governor:
         recent = (self._pruned or 0.0) / self._full
         # Full solves change their cost too. The closer the race, the cheaper it is to look.
         stale = self._since_measured * CURIOSITY > (MEASURED + 1) * max(1 - recent, 0.5)
-        if stale or (self._credit < 0 and recent > 1):
+        self._failures = max(self._failures - self._block, 0)
+        if stale or self._failures >= FAILURES or (self._credit < 0 and recent > 1):
             self._measure()
         else:
             self._begin(Mode.PRUNE, int(min(max(self._credit / 3, 1), BLOCK)))

@@ -319,7 +319,7 @@ class Pruner(Solver):
                 break
         if memory.round:  # Before anything is learned, a failure says nothing.
             self._stats.repairs += 1
-            self._governor.doubt()
+            self._governor.note_failure()
         solution = self._solve_in_full(values, None, max(deadline - perf_counter(), 0.0))
         self._learn(values, solution)
         solution.work += work

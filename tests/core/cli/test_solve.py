@@ -233,7 +233,7 @@ def test_a_killed_run_has_lost_no_row_and_goes_on_when_asked(solve, capsys):
         solve(TWELVE, "--resume")
         assert Path("out.csv").read_bytes() == whole
         left = 12 - max(kept[:length].count(b"\r\n") - 1, 0)
-        assert f"12 optimal\n{left} solves" in capsys.readouterr().err
+        assert f"12 optimal\n{left} solved" in capsys.readouterr().err
     assert [path.name for path in Path().glob("out*")] == ["out.csv"]
     partial.write_bytes(kept)
     assert solve("Coal\n1\n", "--restart")[1:] == [["optimal", "4.0", "4.0", "0.0", "0.0"]]

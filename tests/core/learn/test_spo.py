@@ -92,3 +92,12 @@ def test_a_bad_instance_raises_with_its_index():
         loss(true / torch.tensor([[1], [1], [0]]), true)
     with pytest.raises(ValueError, match="'upper' must appear in the objective and nowhere else"):
         learn.SPOPlus(PICK_TWO, target="upper")
+
+
+def test_examples_with_unrelated_costs_keep_to_their_own_warm_starts():
+    problem = generate.transport(12, 12)
+    features, costs = generate.costs_from_features(64, problem.size)
+    loss = learn.SPOPlus(problem, backend="highs")
+    learn.fit(torch.nn.Linear(5, problem.size), loss, features, costs, epochs=4)
+    stats = loss.oracle.pruner.stats
+    assert stats.full_solves > 0.9 * stats.solves

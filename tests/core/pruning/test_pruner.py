@@ -53,3 +53,30 @@ def test_without_pruning_hooks_it_solves_in_full():
     assert solve(sc.Pruner(PROBLEM, Scanner()), [3, 4] * 10).full_solves == 20
     with pytest.raises(ValueError, match="certify=False needs"):
         sc.Pruner(PROBLEM, Scanner(), certify=False)
+
+
+def test_slow_first_solves_do_not_hide_that_every_proof_fails():
+    class Hopeless(PruningScanner):
+        solves = 0
+
+        @sc.hookimpl
+        def secateur_solve(self, values):
+            self.solves += 1
+            solution = super().secateur_solve(values)
+            solution.work *= 20 if self.solves < 5 else 1
+            return solution
+
+        @sc.hookimpl
+        def secateur_certify(self):
+            return []
+
+    assert solve(sc.Pruner(PROBLEM, Hopeless(50), timed=False), [0] * 300).repairs < 60
+
+
+def test_a_fork_starts_from_what_was_learned_and_goes_its_own_way():
+    pruner = sc.Pruner(PROBLEM, PruningScanner(), timed=False)
+    solve(pruner, [1, 2] * 10)
+    fork = pruner.fork()
+    stats = solve(fork, [2, 1, 3])
+    assert (stats.solves, stats.full_solves, stats.repairs) == (3, 0, 1)
+    assert (set(pruner.memory.kept), set(fork.memory.kept)) == ({1, 2}, {1, 2, 3})
