@@ -53,7 +53,12 @@ def restore(path: str | os.PathLike[str], run: "Run") -> None:
     for name, value in _settings(run.loss).items():
         # A setting that a later release added does not outdate a file.
         if (saved := header.get("settings", {}).get(name, value)) != value:
-            raise ValueError(f"{path} is the checkpoint of a run with {name}={saved}, not {value}")
+            argument = f"{name}={saved!r}" if name != "criterion" else "that criterion"
+            owner = run.loss if name in vars(run.loss) else getattr(run.loss, "layer", run.loss)
+            raise ValueError(
+                f"{path} is the checkpoint of a run with {name}={saved}, not {value}: "
+                f"to resume it, pass {argument} to {_name(owner)}"
+            )
     groups: dict[str, dict[str, torch.Tensor]] = {"model": {}, "best": {}, "loss": {}}
     for key, array in arrays.items():
         group, _, name = key.partition("/")

@@ -1,12 +1,15 @@
 """Letting one learning rate suit targets of any scale, while the model keeps its units."""
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 #: A model whose outputs are this many times too large or small for the targets is taken as new.
 FAR_OFF = 8.0
+#: A model may be a trained one if its outputs follow the targets' changes with this correlation.
+FOLLOWS = 0.05
 
 
 def spread(targets: torch.Tensor) -> float:
@@ -17,13 +20,18 @@ def spread(targets: torch.Tensor) -> float:
 
 @torch.no_grad()
 def suit_output_layer(
-    model: torch.nn.Module, features: torch.Tensor, targets: torch.Tensor, move: bool
+    model: torch.nn.Module,
+    features: torch.Tensor,
+    targets: torch.Tensor,
+    move: bool,
+    decides_better: Callable[[torch.Tensor, torch.Tensor], bool],
 ) -> tuple[list[torch.nn.Parameter], float]:
     """Return the parameters that set the scale of the output, and a factor for their rate.
 
     There are none if the output does not grow with them, as after a sigmoid. With `move`, outputs
     that are far off the scale of the targets are first brought to it, and those of the wrong sign
-    to their level.
+    to their level. Training for decisions can leave outputs at any scale and level, so either move
+    is taken back if `decides_better(outputs before, outputs after)`.
     """
     layers = _output_layers(model, features)
     if not layers or model(features).numel() != targets.numel():
@@ -40,13 +48,16 @@ def suit_output_layer(
     def outputs() -> torch.Tensor:
         return model(features).reshape(targets.shape)
 
-    first = outputs()[:, varies]
+    start, earlier = outputs().clone(), []
+    first = start[:, varies]
     size, wanted = _size(first), _size(targets[:, varies])
     far_off = not wanted / FAR_OFF <= size <= wanted * FAR_OFF
     if move and far_off:
+        earlier.append([weight.clone() for weight in weights])
         for weight in weights:
             weight.mul_(0.5 * unit / (size or 1.0))
     if move and (far_off or _starts_dead(first, targets[:, varies])):
+        earlier.append([weight.clone() for weight in weights])
         for layer in layers:
             bias: Any = getattr(layer, "bias", None)
             if not any(bias is weight for weight in weights):
@@ -61,7 +72,12 @@ def suit_output_layer(
                     continue
                 residual = (targets - before)[:, fed] / gains[fed]
             bias.add_(residual.mean(0) if bias.shape == residual.shape[1:] else residual.mean())
-    return weights, max(unit, abs(float((targets - outputs())[:, varies].mean()))) / abs(gain)
+    distance = abs(float((targets - outputs())[:, varies].mean()))
+    if earlier and _correlation(start - start.mean(dim=0), targets - targets.mean(dim=0)) > FOLLOWS:
+        while earlier and decides_better(start, outputs()):
+            for weight, value in zip(weights, earlier.pop(), strict=True):
+                weight.copy_(value)
+    return weights, max(unit, distance) / abs(gain)
 
 
 def _starts_dead(outputs: torch.Tensor, targets: torch.Tensor) -> bool:
@@ -72,8 +88,12 @@ def _starts_dead(outputs: torch.Tensor, targets: torch.Tensor) -> bool:
     """
     if (outputs * targets.mean() < 0).double().mean() > 0.99:
         return True
-    correlation = torch.stack((outputs.double(), targets.double())).flatten(1).corrcoef()[0, 1]
-    return bool((outputs * targets < 0).all(dim=0).any() and not correlation > 0.3)
+    ruled_out = bool((outputs * targets < 0).all(dim=0).any())
+    return ruled_out and not _correlation(outputs, targets) > 0.3
+
+
+def _correlation(a: torch.Tensor, b: torch.Tensor) -> float:
+    return float(torch.stack((a.double(), b.double())).flatten(1).corrcoef()[0, 1])
 
 
 def _gain(

@@ -34,16 +34,17 @@ class TwoStage(Loss):
         super().__init__(problem, *positional, **arguments)
         if isinstance(criterion, type) or not (criterion is None or callable(criterion)):
             raise ValueError(f"criterion must be like torch.nn.L1Loss(), not {criterion!r}")
-        if isinstance(criterion, torch.nn.Module):  # Its weights must match our arrays.
-            criterion = copy.deepcopy(criterion).to("cpu", torch.float64)
-        self.criterion = criterion
+        is_module = isinstance(criterion, torch.nn.Module)
+        self.criterion = copy.deepcopy(criterion) if is_module else criterion
 
     def evaluate(self, minibatch: Minibatch) -> tuple[Floats, Floats]:
         if self.criterion is None:
             return squared_error(minibatch.predicted, minibatch.true)
         rows = 1 if self.reduction == "none" else len(minibatch)
-        predicted = torch.tensor(minibatch.predicted, requires_grad=True)
-        with torch.enable_grad():
+        with torch.inference_mode(False), torch.enable_grad(), torch.device("cpu"):
+            if isinstance(self.criterion, torch.nn.Module):  # Its weights must match our arrays.
+                self.criterion.to("cpu", torch.float64)
+            predicted = torch.tensor(minibatch.predicted, requires_grad=True)
             pairs = zip(
                 predicted.split(rows), torch.tensor(minibatch.true).split(rows), strict=True
             )

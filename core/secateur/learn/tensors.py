@@ -30,7 +30,7 @@ def as_bytes(value: Any) -> bytes:
 def like(array: Array, tensor: torch.Tensor) -> torch.Tensor:
     """Convert to the dtype and device of `tensor`. The result shares no memory with `array`."""
     copy = np.array(array, dtype=_NUMPY_TYPES.get(tensor.dtype, np.float64), order="C")
-    return torch.from_numpy(copy).to(tensor.device, tensor.dtype)
+    return torch.from_numpy(copy).to(tensor.dtype).to(tensor.device)  # Some lack float64.
 
 
 def float_tensor(name: str, value: Any) -> torch.Tensor:

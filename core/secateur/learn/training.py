@@ -22,6 +22,7 @@ from .loss import Loss
 from .method import positive
 from .minibatch import SolveError
 from .scaling import spread, suit_output_layer
+from .surrogates import TwoStage
 
 #: This many examples are enough to see the scale of a model's outputs, and to compare epochs.
 _PROBE = 512
@@ -194,8 +195,9 @@ class Run:
             unit = spread(data.targets)
             probe = self._probe = data.take(torch.randperm(len(data))[:_PROBE])
             assert probe.targets is not None
+            targets = probe.targets.to(probe.features.device)
             outputs, factor = suit_output_layer(
-                model, probe.features, probe.targets.to(probe.features.device), not resumes
+                model, probe.features, targets, not resumes, self._decides_better
             )
         if isinstance(loss, Loss):
             loss.oracle.unit = unit
@@ -213,6 +215,18 @@ class Run:
     @cached_property
     def identity(self) -> dict[str, Any]:
         return checkpoints.identity(self)
+
+    def _decides_better(self, these: torch.Tensor, those: torch.Tensor) -> bool:
+        """Whether the loss aims at decisions, and `these` predictions make clearly better ones."""
+        loss, probe = self.loss, self._probe
+        if not isinstance(loss, Loss) or isinstance(loss, TwoStage) or probe is None:
+            return False
+        try:
+            judge = Judge(loss.oracle, probe.targets, probe.known)
+            gains = judge.achieved(those) - judge.achieved(these)
+        except ValueError:  # The target moves constraints, or there is no decision.
+            return False
+        return bool(gains.mean() > 2 * gains.std() / math.sqrt(len(gains)))
 
     def _value(self, data: Data, keys: torch.Tensor | None) -> torch.Tensor:
         predicted = self.model(data.features)

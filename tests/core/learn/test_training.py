@@ -173,6 +173,37 @@ def test_a_trained_model_may_rule_items_out():
     assert before[:, 0].max() < 0 and predict(model) == pytest.approx(before, abs=1e-5)
 
 
+@pytest.mark.parametrize(("shift", "scale"), [(-5, 1), (0, 100)])
+def test_fine_tuning_starts_from_the_decisions_that_were_learned(shift, scale):
+    torch.manual_seed(0)
+    model = torch.nn.Linear(5, GRID.size)
+    learn.fit(model, learn.SPOPlus(GRID), FEATURES, COSTS, epochs=8, keep_best=False)
+    model.weight.data *= 0.2  # Decisions depend on neither the scale nor the level.
+    model.bias.data = 0.2 * model.bias.data + shift / 5
+    before = learn.regret(GRID, predict(model), COSTS[TEST])
+    learn.fit(model, learn.SPOPlus(GRID), FEATURES, scale * COSTS, epochs=1, lr=1e-9)
+    assert learn.regret(GRID, predict(model), COSTS[TEST]) == pytest.approx(before)
+
+
+@pytest.mark.parametrize("context", [torch.inference_mode, partial(torch.device, "meta")])
+def test_a_criterion_works_wherever_the_other_losses_do(context):
+    criterion, true = torch.nn.CrossEntropyLoss(torch.linspace(1, 2, 24)), torch.rand(3, 24)
+    loss, predicted = learn.TwoStage(GRID, criterion=criterion).float(), torch.rand(3, 24)
+    with context():
+        value = loss(predicted, true)
+    torch.testing.assert_close(value, criterion(predicted, true))
+
+
+def test_a_refused_checkpoint_names_the_argument_that_resumes_it(tmp_path):
+    def run(loss):
+        return learn.fit(network(), loss, FEATURES[:8], COSTS[:8], 1, checkpoint=tmp_path / "run")
+
+    history = run(learn.BlackboxLayer(GRID, step=10.0))
+    with pytest.raises(ValueError, match=r"pass step=10\.0 to BlackboxLayer"):
+        run(learn.BlackboxLayer(GRID))
+    assert run(learn.BlackboxLayer(GRID, step=10.0)) == history
+
+
 def test_two_stage_takes_a_loss_of_torch(tmp_path):
     criterion, labels = torch.nn.BCELoss(torch.linspace(1, 2, 24)), 1.0 * (COSTS.mean() < COSTS)
     ours, plain = network(24, torch.nn.Sigmoid()), network(24, torch.nn.Sigmoid())
