@@ -13,7 +13,8 @@ class AffineMap:
     Args:
         constant: The result when every parameter is zero.
         terms: A matrix, dense or sparse, for each parameter that the result depends on.
-        scalars: The parameters of shape (), whose matrices have one column.
+        scalars: The parameters of shape (), whose matrices have one column. `with_parameters`
+            finds them by itself.
     """
 
     def __init__(
@@ -21,8 +22,10 @@ class AffineMap:
     ) -> None:
         from scipy import sparse
 
-        self.constant = as_floats("constant", constant)
-        self.terms = {name: sparse.csr_array(matrix) for name, matrix in terms.items()}
+        self.constant = as_floats("constant", constant).copy()
+        if self.constant.ndim != 1:
+            raise ValueError(f"constant must be a flat array, not of shape {self.constant.shape}")
+        self.terms = {name: sparse.csr_array(matrix, copy=True) for name, matrix in terms.items()}
         for name, matrix in self.terms.items():
             if matrix.ndim != 2 or matrix.shape[:1] != self.constant.shape:
                 raise ValueError(

@@ -111,10 +111,8 @@ class LinearProblem(Problem):
         """
         problem = self._copy_without("size", "sense")
         Problem.__init__(problem, self.size, parameters, self.sense)
-        for field, mapping in maps.items():
-            problem._check_map(field, mapping)
-        problem._maps = dict(maps)
         problem._varying_entries = varying_entries
+        problem._maps = maps = {field: problem._fitted(field, m) for field, m in maps.items()}
         problem._plan = [
             (place, field, maps[field], problem._is_copy(field, maps[field]))
             for place, field in enumerate(LinearData._fields)
@@ -128,16 +126,32 @@ class LinearProblem(Problem):
         problem._gather_defaults()
         return problem
 
-    def _check_map(self, field: str, mapping: AffineMap) -> None:
-        if field != "entries" and field not in self._fields:
+    def _fitted(self, field: str, mapping: AffineMap) -> AffineMap:
+        """Check that a map fits its field and parameters. Return it, knowing which are scalars."""
+        if field in self._fields:
+            size = self._fields[field].default.size
+        elif field != "entries":
             raise ValueError(f"unknown field {field!r}: {choices(field, self._fields)}")
-        for name in mapping.inputs:
-            size = self.parameter(name).default.size
-            if name in mapping.terms and (columns := mapping.terms[name].shape[1]) != size:
+        elif self._varying_entries is None:
+            raise ValueError("a map to entries needs their places in varying_entries")
+        else:
+            size = len(self._varying_entries[0])
+        if not isinstance(mapping, AffineMap):
+            raise ValueError(f"the map to {field} must be an AffineMap, not {mapping!r}")
+        if mapping.constant.shape != (size,):
+            raise ValueError(
+                f"the map to {field} must have shape ({size},), not {mapping.constant.shape}"
+            )
+        shapes = {name: self.parameter(name).shape for name in mapping.inputs}
+        for name in mapping.inputs.intersection(mapping.terms):
+            if (shapes[name] or (1,)) != (columns := mapping.terms[name].shape[1],):
                 raise ValueError(
-                    f"the map to {field} has {columns} columns for {name!r}, "
-                    f"which has {size} entries"
+                    f"the map to {field} has {columns} columns for {name!r}, which must be a flat "
+                    f"array of that length, but has shape {shapes[name]}"
                 )
+        fitted = copy.copy(mapping)
+        fitted.scalars = frozenset(name for name, shape in shapes.items() if not shape)
+        return fitted
 
     def _is_copy(self, field: str, mapping: AffineMap) -> bool:
         """Whether a field is just a parameter, whose own check will do for both."""

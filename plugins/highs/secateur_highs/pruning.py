@@ -103,7 +103,7 @@ class LpPruning:
             places is not None
             and places.shape == (self._n + self._m,)
             and places.dtype == np.int8
-            and bool(places.view(np.uint8).max() <= AT_UPPER)
+            and bool(places.view(np.uint8).max(initial=0) <= AT_UPPER)
         )
 
     def _compile(self, memory: sc.Memory, eliminate: bool = True) -> SmallLp:

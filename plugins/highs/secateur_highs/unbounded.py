@@ -5,6 +5,8 @@ import numpy as np
 from secateur.arrays import Floats
 from secateur.kernels import kernel
 
+from .rays import NOISE
+
 #: The most rays that are remembered, and the most numbers in them.
 MAX_RAYS, MAX_NUMBERS = 32, 2**21
 #: The evidence of a solution that one of them settled.
@@ -30,10 +32,11 @@ class KnownRays:
 @kernel
 def _falls(rays: Floats, cost: Floats) -> bool:
     for k in range(len(rays)):
-        slope = size = 0.0
+        slope = doubt = 0.0
         for j in range(len(cost)):
             slope += rays[k, j] * cost[j]
-            size += abs(rays[k, j] * cost[j])
-        if slope < -1e-6 * (1 + size):
+            # An entry that was dropped as noise may be real, and carry a huge penalty.
+            doubt += abs(cost[j]) * (1e-6 * abs(rays[k, j]) + NOISE)
+        if slope < -1e-6 - doubt:
             return True
     return False

@@ -322,3 +322,11 @@ def test_memory_does_not_grow_with_the_table(solve, monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < peaks[1] + 200_000
+
+
+def test_an_id_that_holds_a_name_and_another_separator_is_no_header(solve):
+    rows = solve("id;Coal\nMay;1\nGas,dear;5\n")
+    assert [row[:3] for row in rows[1:]] == [
+        ["May", "optimal", "4.0"],
+        ["Gas,dear", "optimal", "12.0"],
+    ]

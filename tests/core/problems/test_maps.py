@@ -73,8 +73,29 @@ def test_leaving_a_parameter_out_is_passing_its_default():
         ("cost", [0, 0, 0], {"price": np.ones((2, 3))}, "needs a row for each entry"),
         ("cost", [0, 0, 0], {"price": np.ones((3, 3))}, "3 columns for 'price'"),
         ("cost", [0, 0], {"price": np.ones((2, 2))}, r"cost must have shape \(3,\)"),
+        ("offset", [0, 0], {"price": np.ones((2, 2))}, r"offset must have shape \(1,\)"),
+        ("cost", [[0, 0, 0]], {}, "constant must be a flat array"),
+        ("cost", [0, 0, 0], {"grid": np.ones((3, 2))}, r"'grid'.* has shape \(1, 2\)"),
+        ("entries", [0], {"price": np.ones((1, 2))}, "needs their places"),
     ],
 )
 def test_a_map_that_does_not_fit_is_named(field, constant, terms, message):
+    parameters = [sc.Parameter("price", [1, 2]), sc.Parameter("grid", [[1, 2]])]
     with pytest.raises(ValueError, match=message):
-        PLAIN.with_parameters([sc.Parameter("price", [1, 2])], {field: AffineMap(constant, terms)})
+        PLAIN.with_parameters(parameters, {field: AffineMap(constant, terms)})
+
+
+@pytest.mark.parametrize(("default", "scalars"), [(1, []), (1, ["p"]), ([1], ["p"])])
+def test_a_parameter_is_scalar_by_its_own_shape(default, scalars):
+    cost = AffineMap([0, 0, 0], {"p": [[-1], [-2], [1]]}, scalars)
+    solver = sc.Solver(PLAIN.with_parameters([sc.Parameter("p", default)], {"cost": cost}))
+    assert solver.solve().objective == -3
+    assert solver.solve_batch(p=np.multiply.outer([2, -1], default)).objective.tolist() == [-6, -1]
+
+
+def test_a_map_keeps_its_own_numbers():
+    constant, matrix = np.zeros(3), sparse.csr_array(-np.eye(3))
+    cost = AffineMap(constant, {"p": matrix})
+    problem = PLAIN.with_parameters([sc.Parameter("p", np.ones(3))], {"cost": cost})
+    constant[:], matrix.data[:] = -5, -7
+    assert sc.Solver(problem).solve(p=np.ones(3)).objective == -3

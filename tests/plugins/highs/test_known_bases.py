@@ -71,3 +71,16 @@ def test_a_settled_batch_is_not_solved_one_by_one_and_keeps_no_input():
     costs[:] = 0
     assert 0 < count.calls < 150
     assert_duals_prove_it(problem, batch[-1], cost=last)
+
+
+@pytest.mark.parametrize("make", [sc.Solver, insistent])
+def test_a_known_ray_does_not_overlook_a_penalty_on_its_tiny_entries(make):
+    chain = sc.LinearProblem([-1, 0, 0], [[1, -1e5, 0], [0, 1, -1e5]], row_upper=0)
+    solver = make(chain, "highs")
+    assert [solver.solve().status for _ in range(2)] == ["unbounded"] * 2
+    assert solver.solve(cost=[-1, 0, 1e11]).objective == 0
+
+
+def test_a_problem_with_no_rows_and_no_columns_is_pruned():
+    batch = insistent(sc.LinearProblem([]), "highs").solve_batch(offset=np.arange(40))
+    assert batch.objective.tolist() == list(range(40))

@@ -30,8 +30,8 @@ class Header(NamedTuple):
 
 
 class _Candidate(NamedTuple):
-    #: How many cells are known names, how many are words, and whether there are several cells.
-    score: tuple[int, int, bool]
+    #: How many cells are known names, id headings and words, and whether there are several cells.
+    score: tuple[int, int, int, bool]
     row: int
     headings: list[str]
 
@@ -91,6 +91,7 @@ def _candidates(reading: Reading, names: Names, ids: Names) -> Generator[_Candid
             unknown = [heading for heading in filled if not names.matches(heading)]
             known = len(filled) - len(unknown)
             words = sum(any(map(str.isalpha, heading)) for heading in filled)
-            yield _Candidate((known, words, len(headings) > 1), row, headings)
-            if known and 2 * (known + sum(bool(ids.matches(h)) for h in unknown)) > len(filled) > 1:
+            naming = known and sum(bool(ids.matches(heading)) for heading in unknown)
+            yield _Candidate((known, naming, words, len(headings) > 1), row, headings)
+            if 2 * (known + naming) > len(filled) > 1:
                 return
