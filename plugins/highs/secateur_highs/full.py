@@ -16,6 +16,7 @@ from secateur.problems.parameters import Values
 
 from . import rays, starts
 from .conflict import conflict_details
+from .heavy import HeavyRows
 from .meter import ITERATION, RESTART, RUN, Meter, size_of
 from .model import Model, floats, model_for
 from .unbounded import KNOWN_RAY, KnownRays
@@ -34,6 +35,7 @@ class FullSolver:
         self._model = model_for(problem, {"presolve": presolve}, self.options)
         self.meter, self.size = Meter(), size_of(sum(problem.A.shape), problem.A.nnz)
         self.rays = KnownRays(problem.size)  # Of the problem with its own limits.
+        self._heavy = HeavyRows(problem, self.options)
         self._defaults = problem.defaults
         self._held: LinearData | None = None
         self._cost, self._unit = np.empty(0), 1.0
@@ -59,6 +61,11 @@ class FullSolver:
         work = model.iterations
         if status is not Status.OPTIMAL:
             status, work = self._second_opinion(status, data, started + time_limit)
+        if self._heavy.matter and status is Status.OPTIMAL and self._heavy.mislead(model, data):
+            status = self._heavy.solve_strictly(model, data, started + time_limit - perf_counter())
+            work += model.iterations
+            if status is Status.INFEASIBLE or not self._stands(status, data):
+                status = Status.FAILED
         self.meter.charge(RUN, self.size)
         self.meter.charge(ITERATION, self.size, work)
         if status is Status.INFEASIBLE:

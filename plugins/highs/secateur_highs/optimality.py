@@ -13,6 +13,8 @@ from .sparse import Lines, combine, dot, norms
 TOLERANCE = 1e-7
 #: Added to the first of those, in proportion to the value.
 ROUNDING = 1e-11
+#: A heavier row, such as a budget in millions, has small duals. Their tolerance shrinks to match.
+HEAVY = 100.0
 
 
 class Products(NamedTuple):
@@ -48,12 +50,18 @@ def _fine(
 
 
 @kernel
+def _weighted(dual: float, norm: float) -> float:
+    return dual * (norm if norm > HEAVY else HEAVY) * (1 / HEAVY)
+
+
+@kernel
 def _suspect_rows(rows: Products, moved: float, limits: Floats, y: Floats, out: Mask) -> int:
     first, value, norm = limits.shape[1] - len(y), rows.value, rows.norm
     lower, upper = limits[0, first:], limits[1, first:]
     count = 0
     for i in range(len(y)):
-        out[i] = not _fine(value[i], norm[i] * moved, lower[i], upper[i], y[i], 0.0)
+        dual = _weighted(y[i], norm[i])
+        out[i] = not _fine(value[i], norm[i] * moved, lower[i], upper[i], dual, 0.0)
         count += out[i]
     return count
 
@@ -123,7 +131,7 @@ def check(
         if v < n:
             value, reduced = x[v], cost[v] - dot(by_column, v, y)
         else:
-            value, reduced = dot(by_row, v - n, x), y[v - n]
+            value, reduced = dot(by_row, v - n, x), _weighted(y[v - n], rows.norm[v - n])
         lower, upper = limits[0, v], limits[1, v]
         if not _fine(value, 0.0, lower, upper, reduced, 0.0):
             if _fine(value, 0.0, lower, upper, 0.0, 0.0):

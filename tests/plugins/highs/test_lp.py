@@ -171,3 +171,19 @@ def test_a_known_ray_settles_only_the_instances_that_it_holds_for(make):
         assert solver.solve(cost=[-1, 1]).objective == -1
         assert solver.solve(cost=[-3, 1], upper=5).objective == -11
         assert solver.solve(cost=[-3, 1], lower=[9, 0], upper=[np.inf, 1]).status == "infeasible"
+
+
+@pytest.mark.parametrize("make", [sc.Solver, insistent])
+@pytest.mark.parametrize("unit", [1e5, 1e7, 1e10])
+def test_the_unit_of_a_budget_changes_no_optimum(make, unit):
+    for seed in range(6):
+        random = np.random.default_rng(seed)
+        A, values = random.uniform(1, 5, (3, 6)), random.uniform(1, 5, (100, 6))
+        units = np.array([unit, unit if seed % 2 else 1, unit if seed % 3 == 0 else 1])
+        plain, heavy = (
+            sc.LinearProblem(values[0], M, row_upper=M.sum(axis=1) / 2, upper=1, sense="max")
+            for M in (A, A * units[:, None])
+        )
+        expected = sc.Solver(plain, "highs").solve_batch(cost=values).objective
+        found = make(heavy, "highs").solve_batch(cost=values).objective
+        np.testing.assert_allclose(found, expected, 1e-6)
