@@ -11,6 +11,8 @@ from secateur import generate
 from support import DATA, cold_solve
 
 LOPSIDED = ("dense 20000x50", "nw04", "air03")
+#: Those that raw HiGHS re-solves in about 0.1 ms or less.
+TINY = ("adlittle", "afiro", "blend", "capri", "kb2", "recipe", "sc50a", "share2b")
 
 
 def problems(quick):
@@ -53,17 +55,24 @@ def solve_all(kind, problem, stream):
     return np.array([solver.solve(given).objective for given in stream])
 
 
+def in_a_batch(problem, given):
+    batch = sc.Pruner(problem, "highs").solve_batch(given)
+    return batch.objective, batch.x
+
+
 def race(problem, stream):
-    """Return the seconds of the three sides, the baseline's name, and who was wrong how often."""
+    """Return the seconds of the four sides, the baseline's name, and who was wrong how often."""
     raw, theirs, variant = fastest_loop(problem, stream)
     plain, full = timed(solve_all, sc.Solver, problem, stream)
     pruned, ours = timed(solve_all, sc.Pruner, problem, stream)
+    given = {name: np.array([one[name] for one in stream]) for name in stream[0]}
+    batched, (at_once, _) = timed(in_a_batch, problem, given)
     same = partial(np.isclose, rtol=1e-6, atol=1e-7, equal_nan=True)
     truth = ours.copy()
-    for i in np.flatnonzero(~same(ours, theirs) | ~same(ours, full)):
+    for i in np.flatnonzero(~same(ours, theirs) | ~same(ours, full) | ~same(ours, at_once)):
         truth[i] = cold_solve(problem, **stream[i])[1]
-    wrong = (~same(ours, truth) | ~same(full, truth)).sum(), (~same(theirs, truth)).sum()
-    return np.array([raw, plain, pruned]) / len(stream), variant, wrong
+    wrong = (~same([ours, full, at_once], truth)).any(axis=0).sum(), (~same(theirs, truth)).sum()
+    return np.array([raw, plain, pruned, batched]) / len(stream), variant, wrong
 
 
 def run(options):
@@ -73,25 +82,23 @@ def run(options):
     }
     sc.Pruner(generate.auction(5, 5))  # Loads the compiled kernels.
     run_streams(loaded, "2%", count)
+    if tiny := {name: problem for name, problem in loaded.items() if name in TINY}:
+        run_streams(tiny, "2%", 10_000)
 
 
 def run_streams(loaded, kind, count):
-    columns = "raw highspy", "Solver", "Pruner", "speed-up", "Pruner / Solver", "wrong: ours, raw"
-    table(f"LPs, {kind}: time a solve over {count} instances", "LP", *columns)
+    columns = "raw highspy", "Solver", "Pruner", "speed-up", "as one batch", "Pruner / Solver"
+    table(f"LPs, {kind}: time a solve over {count} instances", "LP", *columns, "wrong: ours, raw")
     ordinary = []
     for name, problem in loaded.items():
-        (raw, plain, pruned), variant, wrong = race(problem, stream_of(problem, kind, count))
-        times = f"{duration(raw)} ({variant})", duration(plain), duration(pruned)
-        row(name, *times, ratio(raw / pruned), f"{pruned / plain:.2f}", "{}, {}".format(*wrong))
-        if name not in LOPSIDED:
-            ordinary.append(raw / pruned)
-    if ordinary:
-        row(
-            f"geometric mean of {len(ordinary)}",
-            "",
-            "",
-            "",
-            ratio(geometric_mean(ordinary)),
-            "",
-            "",
+        (raw, plain, pruned, batched), variant, wrong = race(
+            problem, stream_of(problem, kind, count)
         )
+        times = f"{duration(raw)} ({variant})", duration(plain), duration(pruned)
+        gains = raw / pruned, raw / batched
+        row(name, *times, *map(ratio, gains), f"{pruned / plain:.2f}", "{}, {}".format(*wrong))
+        if name not in LOPSIDED:
+            ordinary.append(gains)
+    if ordinary:
+        means = (ratio(geometric_mean(gains)) for gains in zip(*ordinary, strict=True))
+        row(f"geometric mean of {len(ordinary)}", "", "", "", *means, "", "")

@@ -14,7 +14,7 @@ FOLLOWS = 0.05
 
 def spread(targets: torch.Tensor) -> float:
     """Return the unit of the targets: the standard deviation of those that vary."""
-    varying = targets[:, _varies(targets)].double()
+    varying = _exact(targets[:, _varies(targets)])
     return float(varying.std(correction=0)) or _size(varying) or 1.0
 
 
@@ -86,14 +86,14 @@ def _starts_dead(outputs: torch.Tensor, targets: torch.Tensor) -> bool:
     A trained model may rule some items out in that way. So unless it is all of them, the outputs
     must also say next to nothing about the targets.
     """
-    if (outputs * targets.mean() < 0).double().mean() > 0.99:
+    if (outputs * targets.mean() < 0).float().mean() > 0.99:
         return True
     ruled_out = bool((outputs * targets < 0).all(dim=0).any())
     return ruled_out and not _correlation(outputs, targets) > 0.3
 
 
 def _correlation(a: torch.Tensor, b: torch.Tensor) -> float:
-    return float(torch.stack((a.double(), b.double())).flatten(1).corrcoef()[0, 1])
+    return float(torch.stack((_exact(a), _exact(b))).flatten(1).corrcoef()[0, 1])
 
 
 def _gain(
@@ -114,10 +114,10 @@ def _gain(
         for step in (0, 100, 200):
             for weight, value, direction in zip(weights, saved, directions, strict=True):
                 weight.copy_(value + step * direction)
-            whole.append(model(features).double().flatten())
+            whole.append(_exact(model(features)).flatten())
             if not all(map(torch.is_tensor, latest.values())):
                 return 0.0, False
-            own.append(torch.cat([output.double().flatten() for output in latest.values()]))
+            own.append(torch.cat([_exact(output).flatten() for output in latest.values()]))
     finally:
         for hook in hooks:
             hook.remove()
@@ -181,4 +181,9 @@ def _weights(layers: list[torch.nn.Module]) -> list[torch.nn.Parameter]:
 
 
 def _size(tensor: torch.Tensor) -> float:
-    return float(tensor.double().square().mean().sqrt())
+    return float(_exact(tensor).square().mean().sqrt())
+
+
+def _exact(tensor: torch.Tensor) -> torch.Tensor:
+    """Return it in float64, on the CPU since some devices lack that type."""
+    return tensor.cpu().double()
