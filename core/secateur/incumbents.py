@@ -18,18 +18,25 @@ POOL_NUMBERS, POOL_LEAST, POOL_MOST = 2**17, 4, 1024
 
 #: A row whose entries are all below this has its tolerance in proportion to them.
 TINY_ROW = 1e-2
+#: One whose entries are all above this is measured in a unit that brings the least down to it.
+HUGE_ROW = 2.0**20
 
 _KEY = "incumbents"
 _ROW_UNITS: WeakKeyDictionary[LinearProblem, Floats] = WeakKeyDictionary()
 
 
 def row_units(problem: LinearProblem) -> Floats:
-    """Return the unit of each row's tolerance: 1, or a power of two near its tiny entries."""
+    """Return the unit of each row's tolerance: 1, or a power of two if it is tiny or huge."""
     if (units := _ROW_UNITS.get(problem)) is None:
         A = problem.A
+        rows, sizes = np.arange(A.shape[0]).repeat(np.diff(A.indptr)), np.abs(A.data)
         largest = np.zeros(A.shape[0])
-        np.maximum.at(largest, np.arange(len(largest)).repeat(np.diff(A.indptr)), np.abs(A.data))
+        np.maximum.at(largest, rows, sizes)
         units = np.where(largest < TINY_ROW, np.ldexp(1.0, np.frexp(largest)[1]), 1.0)
+        if largest.max(initial=0.0) > HUGE_ROW:
+            least = largest.copy()
+            np.minimum.at(least, rows, sizes)
+            units = np.where(least > HUGE_ROW, np.ldexp(0.5, np.frexp(least / HUGE_ROW)[1]), units)
         _ROW_UNITS[problem] = units
     return units
 

@@ -72,7 +72,7 @@ def _scaled_limits(problem: LinearProblem, data: LinearData) -> LinearData:
 
 
 def lifted(problem: LinearProblem) -> LinearProblem:
-    """Return the problem to build a model of: rows of tiny entries would vanish in tolerances."""
+    """Return the problem to build a model of: tolerances suit neither tiny nor huge rows."""
     units = incumbents.row_units(problem)
     if (units == 1).all():
         return problem

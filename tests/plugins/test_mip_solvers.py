@@ -41,6 +41,20 @@ def test_mips_match_brute_force_at_any_scale(backend, kind, scale):
         assert solution.bound == pytest.approx(solution.objective, rel=1e-6, abs=0)
 
 
+@either_way
+@pytest.mark.parametrize("unit", [1e10, 1e13])
+def test_huge_rows_hide_nothing(backend, kind, unit):
+    points = POINTS[:64, 4:]
+    for seed in range(4):
+        random = np.random.default_rng(seed)
+        A, values = random.uniform(1, 5, (3, 6)), random.uniform(1, 5, (25, 6))
+        A *= np.array([unit, unit if seed % 2 else 1, unit if seed % 3 == 0 else 1])[:, None]
+        sides = A.sum(axis=1) / 2
+        problem = sc.LinearProblem(values[0], A, -np.inf, sides, 0, 1, True, "max")
+        best = (values @ points[(points @ A.T <= sides).all(axis=1)].T).max(axis=1)
+        np.testing.assert_allclose(kind(problem, backend).solve_batch(cost=values).objective, best)
+
+
 def assert_best(problem, solver, cost, tolerance=1e-6):
     """Compare by differences of points, in which the large costs that both pay cancel."""
     data, activity = problem.defaults, POINTS @ problem.A.T
