@@ -12,7 +12,7 @@ from ..problems.linear import LinearProblem
 from ..problems.path import ShortestPath
 from ..pruning.pruner import Pruner
 from ..solution import Batch
-from .predictor import AnyScenarios
+from .scenarios import AnyScenarios
 from .tables import Chunk
 
 #: About how many numbers are held at a time, as parameters or as decisions.

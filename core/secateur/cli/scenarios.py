@@ -14,6 +14,7 @@ from ..problems.base import Problem
 from ..problems.linear import LinearProblem
 from ..problems.matrices import is_sparse
 from ..problems.parameters import FINITE, Parameter, Values
+from .predictor import Predictor
 from .tables import Chunk, Names, Table
 from .tables.names import Family
 
@@ -124,3 +125,43 @@ def _labels(problem: Problem, parameter: Parameter) -> Iterable[str]:
     elif parameter.shape == (problem.size,):
         labels = problem.names
     return [",".join(map(str, one)) if isinstance(one, tuple) else str(one) for one in labels]
+
+
+def positions_of(variables: list[str], problem: Problem) -> list[int]:
+    position = {name: index for index, name in enumerate(problem.names)}
+    return [position[name] for name in variables]
+
+
+def headings(problem: Problem) -> tuple[dict[str, int], dict[str, Target]]:
+    """Return the position of the cost that each heading names; and what the other headings set."""
+    targets = headings_of(problem).everything()
+    costs = {heading: entry for heading, (names, entry) in targets.items() if names == ("cost",)}
+    return costs, {heading: targets[heading] for heading in targets if heading not in costs}
+
+
+class PredictedScenarios:
+    """`Scenarios` whose costs a predictor makes from the table's features."""
+
+    def __init__(self, path: Path, problem: Problem, predictor: Predictor, **options: Any) -> None:
+        _, others = headings(problem)
+        self.table = Table(path, Names.of([*predictor.features, *others]), others="skip", **options)
+        self._known = Scenarios(self.table, problem, others)
+        if missing := [name for name in predictor.features if name not in self.table.columns]:
+            raise ValueError(f"{path} lacks the feature {missing[0]!r}")
+        self._order = [self.table.columns.index(name) for name in predictor.features]
+        self._predictor, self._positions = predictor, positions_of(predictor.outcomes, problem)
+        self._default, self._clip = problem.parameter("cost").default, problem.clip
+        self.instance_size = self._default.size + self._known.instance_size
+
+    def check(self) -> int:
+        """Read the whole table, and count its rows."""
+        return self._known.check()
+
+    def values(self, numbers: Floats) -> Values:
+        """Return the costs for these rows, and the sides and bounds that they set."""
+        costs = np.tile(self._default, (len(numbers), 1))
+        costs[:, self._positions] = self._predictor(numbers[:, self._order])
+        return {"cost": self._clip("cost", costs)} | self._known.values(numbers)
+
+
+AnyScenarios = Scenarios | PredictedScenarios

@@ -15,8 +15,8 @@ from ..pruning.pruner import Pruner
 from . import model, results, tables
 from .batches import solved
 from .journal import Journal, side_files
-from .predictor import AnyScenarios, PredictedScenarios, Predictor
-from .scenarios import Scenarios
+from .predictor import Predictor
+from .scenarios import AnyScenarios, PredictedScenarios, Scenarios
 from .tables.writing import check_outputs, check_writable
 
 

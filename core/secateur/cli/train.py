@@ -12,8 +12,8 @@ from ..arrays import Floats
 from ..messages import choices
 from ..problems.base import Problem
 from . import model, tables
-from .predictor import Predictor, headings
-from .scenarios import Scenarios
+from .predictor import Predictor
+from .scenarios import Scenarios, headings
 from .tables.writing import check_outputs
 
 METHODS = {

@@ -1,4 +1,4 @@
-"""The proof: the optimality conditions of the whole LP, checked on its original data."""
+"""The optimality conditions of the whole LP, checked on its original data."""
 
 from typing import NamedTuple
 

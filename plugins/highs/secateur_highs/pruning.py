@@ -7,32 +7,29 @@ lower bound, at the upper) differs from that in the latest basis, `memory.arrays
 from functools import cache, partial
 from math import inf
 from time import perf_counter
-from typing import NamedTuple
 
 import numpy as np
 
 import secateur as sc
 from secateur import Status
 from secateur.arrays import NO_ELEMENTS, Floats, Indices, read_only
-from secateur.kernels import hot_kernel, inner
+from secateur.kernels import inner
 from secateur.problems.linear import LinearData
 from secateur.problems.parameters import Values
 
-from . import rays
 from .bases import Bases
 from .centre import Centre
 from .full import FullSolver, dual_details
 from .meter import ELIMINATION, PROOF, SMALL_ITERATION, SMALL_RUN
 from .model import AT_LOWER, AT_UPPER, BASIC, Model, floats
-from .optimality import TOLERANCE, Products, check
+from .optimality import Products
+from .proof import Evidence, Proof
 from .screening import screen
 from .small import OPTIONS, SIMPLEX_ONLY, SmallLp, TooDense, take_basis
-from .sparse import Lines, combine
+from .sparse import Lines
 from .strategy import Strategy
 from .unbounded import KNOWN_RAY
 
-#: One repair adds at least this many of the worst rows, and of the best columns.
-PER_REPAIR = 10
 #: Growing a first basis from nothing is given up at this multiple of the short dimension.
 GROWTH_LIMIT = 20
 #: A cold solve is quicker than such growth below this size, or with as few entries in a column as
@@ -41,19 +38,7 @@ GROWTH_FROM, NETWORK_ENTRIES = 25_000, 3
 #: With more rows and columns than this, a batch saves little over its instances one by one.
 MAX_SCREENED = 2000
 
-_check = hot_kernel(check)
 _SCREENED = np.array([Status.FAILED, Status.OPTIMAL], dtype=object)
-
-
-class Evidence(NamedTuple):
-    """A restricted answer in the form that the proof needs. Costs are scaled and minimised."""
-
-    cost: Floats
-    x: Floats
-    y: Floats
-    limits: Floats
-    ran: bool
-    """False if a known basis was optimal, so that HiGHS was not asked."""
 
 
 class LpPruning:
@@ -65,10 +50,10 @@ class LpPruning:
         self._sign = problem.sign
         self._rows = Products.of(Lines.of(problem.A), n)
         self._columns = Products.of(Lines.of(problem.A.tocsc()), m)
-        self._found = np.empty(n + m, np.int64), np.empty(n + m)
         self._charge = full.meter.charge
         self._defaults = problem.defaults
         self._default_limits = _stack_limits(self._defaults)
+        self._proof = Proof(self._rows, self._columns, self._default_limits, full.rays)
         self._short_side = np.arange(n) if n < m else np.arange(n, n + m)
         network = m < n and problem.A.nnz < NETWORK_ENTRIES * n
         self._grows = lopsided and full.size >= GROWTH_FROM and not network
@@ -206,85 +191,14 @@ class LpPruning:
         if self._growing and len(memory.kept) > GROWTH_LIMIT * len(self._short_side) + 100:
             return NO_ELEMENTS
         if solution.status is Status.OPTIMAL:
-            missing = self._faults(evidence, evidence.cost, evidence.y, memory)
+            missing = self._proof.faults(evidence, evidence.cost, evidence.y, memory)
         elif solution.status is Status.UNBOUNDED:
-            missing = self._blocking_rows(evidence, memory)
+            missing = self._proof.blocking_rows(evidence, memory, self._growing)
         elif solution.status is Status.INFEASIBLE:
-            missing = self._helpful_columns(evidence, memory)
+            missing = self._proof.helpful_columns(evidence, memory)
         else:
             missing = NO_ELEMENTS
         return solution if missing is None else missing
-
-    def _faults(
-        self, evidence: Evidence, cost: Floats, y: Floats, memory: sc.Memory
-    ) -> Indices | None:
-        """Return the variables to add; None if the optimality conditions hold."""
-        count = _check(
-            self._rows, self._columns, evidence.limits, cost, evidence.x, y, *self._found
-        )
-        if not count:
-            return None
-        variables, severity = (found[:count] for found in self._found)
-        if count <= PER_REPAIR:
-            return variables.copy()
-        infeasible = severity > 0
-        return np.concatenate(
-            (
-                self._best(variables[infeasible], severity[infeasible], memory),
-                self._best(variables[~infeasible], -severity[~infeasible], memory),
-            )
-        )
-
-    def _best(self, variables: Indices, merit: Floats, memory: sc.Memory) -> Indices:
-        """Pick the best few new variables. Adding all would keep many that never matter."""
-        new = ~memory.mask[variables]
-        variables, merit = variables[new], merit[new]
-        most = max(PER_REPAIR, min(self._n, self._m) // 2)
-        return (
-            variables if len(variables) <= most else variables[np.argpartition(-merit, most)[:most]]
-        )
-
-    def _blocking_rows(self, evidence: Evidence, memory: sc.Memory) -> Indices | None:
-        """Return the variables that first stop the restricted LP's ray; None if it is unbounded."""
-        ray = memory.scratch.primal_ray()
-        rate, z = self._with_activities(ray), self._with_activities(evidence.x)
-        lower, upper = evidence.limits
-        norm = np.append(np.ones(self._n), self._rows.norm)
-        blocking = rays.blocked(rate, lower, upper, norm)
-        if len(blocking):
-            rate, z, norm = rate[blocking], z[blocking], norm[blocking]
-            distance = (np.where(rate > 0, upper[blocking], lower[blocking]) - z) / rate
-            # Far from the optimum, the rows that face the ray enclose the problem soonest.
-            return self._best(blocking, abs(rate) / norm if self._growing else -distance, memory)
-        if not evidence.cost @ ray < -TOLERANCE:
-            return NO_ELEMENTS
-        # The ray is real. With zero costs, the optimality conditions ask only for feasibility.
-        faults = self._faults(evidence, np.zeros(self._n), np.zeros(self._m), memory)
-        if faults is None and evidence.limits is self._default_limits:
-            self._full.rays.add(ray)
-        return faults
-
-    def _helpful_columns(self, evidence: Evidence, memory: sc.Memory) -> Indices:
-        """Return the variables that most cheaply break the restricted LP's proof of infeasibility.
-
-        If there are none, a full solve confirms that the problem is infeasible.
-        """
-        small = memory.scratch
-        rate = self._reduced_costs(np.zeros(self._n), small.dual_ray())
-        movable = np.where(rate < 0, evidence.limits[1], evidence.limits[0]) != small.vertex
-        helpful = ((np.abs(rate) > TOLERANCE) & movable).nonzero()[0]
-        price = self._reduced_costs(evidence.cost, evidence.y)[helpful]
-        return self._best(helpful, price / rate[helpful], memory)
-
-    def _with_activities(self, x: Floats) -> Floats:
-        z = np.concatenate((x, np.empty(self._m)))
-        combine(self._columns.lines, x, z[self._n :])
-        return z
-
-    def _reduced_costs(self, cost: Floats, y: Floats) -> Floats:
-        paid = np.empty(self._n)
-        combine(self._rows.lines, y, paid)
-        return np.concatenate((cost - paid, y))
 
     def extract(self, values: Values, solution: sc.Solution, memory: sc.Memory) -> Indices:
         evidence = solution.evidence
@@ -338,4 +252,4 @@ def load_kernels() -> None:
     pruning.screen(problem.instances({"cost": [[-1, 0]]}), memory)
     memory.scratch.primal_ray()
     memory.scratch.dual_ray()
-    pruning._with_activities(np.zeros(2))
+    pruning._proof.with_activities(np.zeros(2))
