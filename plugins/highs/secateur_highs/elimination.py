@@ -21,6 +21,8 @@ from .sparse import Lines, add_to, combine, dot
 
 #: Tableau entries below this are rounding error.
 NEGLIGIBLE = 1e-11
+#: A basis with a pivot below this share of its column's largest entry is as good as singular.
+LEAST_PIVOT = 1e-10
 #: Users write "no bound" as 1e20 or 1e30; resting there would lose every digit.
 FAR = 1e15
 
@@ -58,10 +60,14 @@ def factorise(columns: Lines, places: Array) -> Factors | None:
         lu = splu(matrix, relax=1)
     except RuntimeError:
         return None
+    upper, largest = lu.U, np.maximum.reduceat(np.abs(value), start[:-1].view(np.int32))
+    diagonal = upper.diagonal()
+    if not (np.abs(diagonal)[lu.perm_c] > LEAST_PIVOT * largest).all():
+        return None
     basic[lu.perm_c], tight[lu.perm_r] = basic.copy(), tight.copy()
     slot[tight] = np.arange(len(tight))
-    block, upper = Lines(*_submatrix(columns, np.arange(n), slot)), lu.U
-    return Factors(basic, tight, slot, block, Lines.of(lu.L), Lines.of(upper), upper.diagonal())
+    block = Lines(*_submatrix(columns, np.arange(n), slot))
+    return Factors(basic, tight, slot, block, Lines.of(lu.L), Lines.of(upper), diagonal)
 
 
 @kernel

@@ -51,6 +51,10 @@ if hasattr(os, "register_at_fork"):  # A child would wait for its parent's worke
     os.register_at_fork(after_in_child=lambda: highspy.Highs.resetGlobalScheduler(False))
 
 
+class Refused(ValueError):
+    """HiGHS did not take some numbers: they are too large, or not numbers at all."""
+
+
 class Model:
     """A `Highs` object whose every call is checked.
 
@@ -252,4 +256,4 @@ def floats(values: list[float]) -> Floats:
 
 def _check(status: Any) -> None:
     if status.value == _ERROR:
-        raise ValueError("HiGHS refused the model's numbers")
+        raise Refused("HiGHS refused the model's numbers")

@@ -21,7 +21,7 @@ from .bases import Bases
 from .centre import Centre
 from .full import FullSolver, dual_details
 from .meter import ELIMINATION, PROOF, SMALL_ITERATION, SMALL_RUN
-from .model import AT_LOWER, AT_UPPER, BASIC, Model, floats
+from .model import AT_LOWER, AT_UPPER, BASIC, Model, Refused, floats
 from .optimality import Products
 from .proof import Evidence, Proof
 from .screening import screen
@@ -78,7 +78,7 @@ class LpPruning:
         data = self._problem.data(values)
         try:
             return self._solve(memory.scratch or self._compile(memory), data, memory, time_limit)
-        except TooDense:
+        except (TooDense, Refused):  # Elimination can also blow numbers up.
             self._dense_until = 4 * memory.round
             return self._solve(self._compile(memory, False), data, memory, time_limit)
 

@@ -187,3 +187,16 @@ def test_the_unit_of_a_budget_changes_no_optimum(make, unit):
         expected = sc.Solver(plain, "highs").solve_batch(cost=values).objective
         found = make(heavy, "highs").solve_batch(cost=values).objective
         np.testing.assert_allclose(found, expected, 1e-6)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_basis_that_only_rounding_keeps_from_being_singular_is_not_eliminated(seed):
+    random = np.random.default_rng(seed)
+    A = random.random((5, 6))
+    A[2] = 0.1 * A[0] + 0.7 * A[1]
+    problem = sc.LinearProblem(-random.random(6), A, row_upper=1 + random.random(5), upper=10)
+    pruner = insistent(problem)
+    pruner.solve()
+    pruner.memory.arrays["basis"] = np.array([0, 0, 0, 1, 1, 1, 2, 2, 2, 0, 0], np.int8)
+    pruner.memory.keep(np.arange(11))
+    assert_right(problem, pruner.solve())
