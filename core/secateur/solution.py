@@ -115,6 +115,7 @@ class Batch:
         self.work = work
         self._x = x
         self._solution = solution
+        self._gathered: tuple[Sequence[Solution], int] | None = None
 
     @classmethod
     def of(cls, solutions: Sequence[Solution], size: int) -> "Batch":
@@ -126,19 +127,24 @@ class Batch:
                 row[:] = solution.x if solution.has_x else nan
             return x
 
-        return cls(
+        batch = cls(
             [solution.status for solution in solutions],
             np.array([solution.objective for solution in solutions], dtype=np.float64),
             stack,
             sum(solution.work for solution in solutions),
             solutions.__getitem__,
         )
+        batch._gathered = solutions, size
+        return batch
 
     @classmethod
     def join(cls, parts: Sequence["Batch"]) -> "Batch":
         """Put one or more batches end to end."""
         if len(parts) == 1:
             return parts[0]
+        gathered = [part._gathered for part in parts if part._gathered]
+        if len(gathered) == len(parts):  # Then the decisions are copied only once.
+            return cls.of([one for solutions, _ in gathered for one in solutions], gathered[0][1])
         starts = np.cumsum([0, *map(len, parts)])
 
         def solution(index: int) -> Solution:

@@ -32,7 +32,7 @@ class NegativeIdentityLayer(Layer):
         self.normalize = normalize
 
     def decide(self, minibatch: Minibatch) -> tuple[Floats, Backward]:
-        predicted = minibatch.predicted.copy()
+        predicted = minibatch.predicted.copy() if self.normalize else minibatch.predicted
 
         def backward(cotangent: Floats, names: Sequence[str]) -> list[Floats]:
             gradient = -minibatch.as_target(cotangent)
