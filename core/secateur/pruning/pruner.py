@@ -158,9 +158,9 @@ class Pruner(Solver):
     def fork(self) -> "Pruner":
         """Return a new pruner with the same settings, and with what this one has learned."""
         with self._lock:
-            return _remembering(super()._recipe(), self._lesson())
+            return self._recipe()()
 
-    def _recipe(self) -> Callable[[], Solver]:
+    def _recipe(self) -> Callable[[], "Pruner"]:
         return partial(_remembering, super()._recipe(), self._lesson())
 
     def _lesson(self) -> Lesson:
@@ -223,9 +223,10 @@ class Pruner(Solver):
         started = perf_counter()
         batch = self._pruning.screen(instances, self.memory)
         self._stats.seconds += perf_counter() - started
-        if batch is None or len(rest := np.flatnonzero(batch.status == Status.FAILED)) == len(
-            batch
-        ):
+        if batch is None:
+            return self._solve_blocks(instances, memories)
+        rest = np.flatnonzero(batch.status == Status.FAILED)
+        if len(rest) == len(batch):
             return self._solve_blocks(instances, memories)
         self._stats.solves += len(batch) - len(rest)
         self._stats.work += batch.work

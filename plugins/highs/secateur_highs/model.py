@@ -231,10 +231,15 @@ class Model:
         return None if status.value == _ERROR else basic
 
 
+def refuse_time_limit(options: Mapping[str, Any]) -> None:
+    """`Model.run` sets that option, so a user's would be lost."""
+    if "time_limit" in options:
+        raise ValueError("pass time_limit= to the solver itself, not among its options")
+
+
 def model_for(problem: LinearProblem, own: Mapping[str, Any], users: Mapping[str, Any]) -> Model:
     """Return an empty model for this problem. The user's options override our own."""
-    if "time_limit" in users:
-        raise ValueError("pass time_limit= to the solver itself, not among its options")
+    refuse_time_limit(users)
     if np.abs(problem.A.data).min(initial=1.0) <= 1e-9:
         own = {**own, "small_matrix_value": 1e-12}  # Not always: it slows proofs of infeasibility.
     return Model({**own, **users})
@@ -242,10 +247,13 @@ def model_for(problem: LinearProblem, own: Mapping[str, Any], users: Mapping[str
 
 def basis_of(columns: Array, rows: Array) -> Any:
     """Return the `HighsBasis` in which the columns and rows have these places."""
+    return basis_with(_BASIS_STATUS[columns].tolist(), _BASIS_STATUS[rows].tolist())
+
+
+def basis_with(columns: list[Any], rows: list[Any]) -> Any:
+    """Return the `HighsBasis` with these statuses of HiGHS's own."""
     basis = highspy.HighsBasis()
-    basis.col_status = _BASIS_STATUS[columns].tolist()
-    basis.row_status = _BASIS_STATUS[rows].tolist()
-    basis.alien = False
+    basis.col_status, basis.row_status, basis.alien = columns, rows, False
     return basis
 
 

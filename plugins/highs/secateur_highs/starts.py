@@ -8,6 +8,8 @@ import numpy as np
 import secateur as sc
 from secateur.arrays import Array
 
+from .model import basis_with
+
 _STATUSES = np.array([highspy.HighsBasisStatus(code) for code in range(5)], dtype=object)
 
 
@@ -29,6 +31,4 @@ def remembered(memory: sc.Memory, shape: tuple[int, int]) -> Any:
     if codes is None or codes.shape != (rows + columns,) or codes.dtype != np.uint8:
         return None
     statuses = _STATUSES.take(codes, mode="clip").tolist()
-    basis = highspy.HighsBasis()
-    basis.col_status, basis.row_status, basis.alien = statuses[:columns], statuses[columns:], False
-    return basis
+    return basis_with(statuses[:columns], statuses[columns:])

@@ -57,7 +57,7 @@ class ScipSearch(Search):
         super().__init__(problem, TACTICS[:1] if self._limited else TACTICS, settings.timed)
         self._model, self._has_huge_cost = Model(self.lifted), False
         self._model.set_options(users)
-        cells = np.diff(problem.A.indptr) * abs(self.lifted.A).sum(axis=1)
+        cells = np.diff(problem.A.indptr) * self._magnitudes.sum(axis=1)
         self._options = {
             "limits/gap": min(settings.gap, 1e20),
             "constraints/knapsack/dualpresolving": bool(cells.max(initial=0) <= MAX_TABLE),

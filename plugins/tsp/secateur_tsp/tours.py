@@ -15,7 +15,7 @@ from secateur.arrays import Floats, Indices, Mask
 from secateur.kernels import cost_unit
 from secateur.penalties import CAP, capped
 from secateur.problems.tour import Tour
-from secateur_highs.model import Model, floats
+from secateur_highs.model import Model, floats, refuse_time_limit
 
 from .subtours import broken_subtours, subtour_rows
 
@@ -152,8 +152,7 @@ class Tours:
 
     def __init__(self, problem: Tour, settings: sc.Settings) -> None:
         self._problem, self._options = problem, dict(settings.options)
-        if "time_limit" in self._options:
-            raise ValueError("pass time_limit= to the solver itself, not among its options")
+        refuse_time_limit(self._options)
         for name in self._options.keys() & {"mip_rel_gap", "mip_abs_gap"}:
             raise ValueError(f"tours are solved exactly, so {name!r} cannot be among the options")
         self._full = Relaxation(problem, self._options)
