@@ -1,8 +1,11 @@
 """Solve one optimization problem many times, faster, and train predictors through it."""
 
-from .hookspecs import Offer, Outlook, Settings, hookimpl
+from .contracts.memory import Memory
+from .contracts.offer import Offer, Outlook, Settings
+from .contracts.solution import Batch, NoSolutionError, Solution, Status
+from .dispatch.registry import PluginError, Plugins, require
+from .hookspecs import hookimpl
 from .loading import load
-from .plugins import PluginError, Plugins, require
 from .problems.affine import AffineMap
 from .problems.base import Problem
 from .problems.influence import Influence
@@ -12,10 +15,8 @@ from .problems.parameters import Instances, Parameter
 from .problems.path import ShortestPath
 from .problems.selection import Coverage, FacilityLocation, Submodular
 from .problems.tour import Tour
-from .pruning.memory import Memory
 from .pruning.pruner import Pruner
-from .solution import Batch, NoSolutionError, Solution, Status
-from .solver import Solver
+from .solving.solver import Solver
 
 __all__ = [
     "AffineMap",

@@ -17,91 +17,23 @@ Arguments that many hooks share:
 - `time_limit`: the seconds left for this instance; `math.inf` without a limit.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from enum import Enum, auto
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pluggy
 
 from .arrays import Floats, Indices
+from .contracts.example import Example
+from .contracts.memory import Memory
+from .contracts.offer import Offer, Settings
+from .contracts.solution import Batch, Solution
 from .problems.base import Problem
 from .problems.linear import LinearProblem
 from .problems.parameters import Instances, Values
-from .pruning.memory import Memory
-from .solution import Batch, Solution
-
-if TYPE_CHECKING:
-    from .testing import Example
 
 hookimpl = pluggy.HookimplMarker("secateur")
 _hookspec = pluggy.HookspecMarker("secateur")(firstresult=True)
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What the user asked of a solver.
-
-    Attributes:
-        gap: The relative gap at which a search may stop, with status `approximate`.
-        options: The backend's own options. Raise ValueError on those that you do not know.
-        variant: What follows the colon in a name such as `backend="pyomo:glpk"`.
-        pruning: Whether a `Pruner` asks, so that the pruning hooks may be called.
-        certify: False for the published algorithm, whose answers are not checked.
-        timed: Whether the backend may tune itself by the clock. Otherwise it must repeat exactly.
-    """
-
-    gap: float = 0.0
-    options: Mapping[str, Any] = field(default_factory=dict)
-    variant: str = ""
-    pruning: bool = False
-    certify: bool = True
-    timed: bool = False
-
-
-class Outlook(Enum):
-    """What a backend expects of pruning one problem."""
-
-    PAYS = auto()
-    """Prune from the first instance, and compare with full solves only if it goes badly."""
-    MAY_PAY = auto()
-    """Begin with full solves, then prune for as long as that is faster."""
-    NO_GAIN = auto()
-    """A full solve is as cheap as a check would be."""
-
-
-@dataclass(frozen=True)
-class Offer:
-    """A backend's answer to `secateur_open`.
-
-    Attributes:
-        score: The highest wins under `backend=None`. General solvers offer 10 to 30, and
-            algorithms made for the problem 50 or more.
-        reason: Why, in a few words; users read it as `solver.reason`.
-        start: Builds the warm state. It is called only if the offer wins, so import heavy
-            libraries here.
-        universe: How many elements the plugin's pruning hooks choose from. None if they do not
-            apply to this problem; core then prunes a linear problem by rows.
-        elements: What those elements are, for `pruner.stats`.
-        work: What `Solution.work` counts.
-        outlook: Whether pruning is likely to pay.
-        partial: Whether `secateur_solve` may return None for an instance that its algorithm does
-            not cover. Core then hands that instance to the best backend that covers all.
-        effort: Reads from the state what all its solves and proofs have cost so far, in any unit
-            that repeats exactly. A pruner that may not use the clock judges by this whether
-            pruning pays. Without it, it takes `Solution.work`, and a pruned solve's twice.
-    """
-
-    score: float
-    reason: str
-    start: Callable[[], Any] = lambda: None
-    universe: int | None = None
-    elements: str = "elements"
-    work: str = "steps"
-    outlook: Outlook = Outlook.MAY_PAY
-    partial: bool = False
-    effort: Callable[[Any], float] | None = None
 
 
 # Reading and choosing
@@ -264,7 +196,7 @@ def secateur_smoothed_vjp(
 
 
 @_hookspec
-def secateur_examples() -> "Iterable[Example] | None":
+def secateur_examples() -> Iterable[Example] | None:
     """Return a list of small instances with known answers, for the conformance kit.
 
     They let it test a problem type, or a kind of file, that it has never seen. Give several

@@ -5,8 +5,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from .arrays import Floats, Mask
+from .contracts.memory import Memory
 from .problems.linear import LinearData, LinearProblem
-from .pruning.memory import Memory
 
 #: How far a point may miss a bound or side, plus rounding in proportion to the value.
 TOLERANCE = 1e-7

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from .plugins import PluginError, Plugins, installed
+from .dispatch.registry import PluginError, Plugins, installed
 from .problems.base import Problem
 
 

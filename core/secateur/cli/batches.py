@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
+from ..contracts.solution import Batch
 from ..problems.base import Problem
 from ..problems.linear import LinearProblem
 from ..problems.path import ShortestPath
 from ..pruning.pruner import Pruner
-from ..solution import Batch
 from .scenarios import AnyScenarios
 from .tables import Chunk
 

@@ -12,7 +12,7 @@ from ..arrays import Floats
 from ..problems.base import Problem
 from ..problems.path import ShortestPath
 from ..pruning.pruner import Pruner
-from ..solver import Solver
+from ..solving.solver import Solver
 
 DAYS = 200
 

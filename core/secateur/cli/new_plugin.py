@@ -8,8 +8,8 @@ from pathlib import Path
 from string import Template
 from tempfile import TemporaryDirectory
 
-from ..plugins import installed
-from ..validation import HOOKS_VERSION
+from ..dispatch.registry import installed
+from ..dispatch.validation import HOOKS_VERSION
 
 #: Each template, and where it goes.
 _FILES = {

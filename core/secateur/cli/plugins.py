@@ -3,7 +3,7 @@
 import argparse
 import warnings
 
-from ..plugins import PluginWarning, installed
+from ..dispatch.registry import PluginWarning, installed
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

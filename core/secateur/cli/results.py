@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..arrays import Array
+from ..contracts.solution import Batch
 from ..problems.base import Problem
 from ..problems.path import ShortestPath
-from ..solution import Batch
 from .tables.cells import CHUNK_CELLS
 from .tables.writing import Columns, spelt
 

@@ -10,23 +10,23 @@ except ModuleNotFoundError as error:
         "secateur.learn needs PyTorch: install Secateur with its extra 'learn'", name="torch"
     ) from error
 
-from .blackbox import (
+from .engine.minibatch import SolveError
+from .layer import DecisionLoss
+from .methods.blackbox import (
     AdaptiveImplicitMLELayer,
     BlackboxLayer,
     ImplicitMLELayer,
     NegativeIdentityLayer,
 )
-from .cave import CaVE
-from .comparison import Comparison, compare
-from .evaluation import regret, true_objective
-from .frank_wolfe import FrankWolfeFenchelYoung, FrankWolfeLayer
-from .layer import DecisionLoss
-from .minibatch import SolveError
-from .perturbed import FenchelYoung, PerturbedLayer
-from .ranking import MAP, NCE, ListwiseRanking, PairwiseRanking, PointwiseRanking
-from .smoothed import MIPLayer, QPLayer
-from .surrogates import PerturbationGradient, SPOPlus, TwoStage
-from .training import History, fit
+from .methods.cave import CaVE
+from .methods.frank_wolfe import FrankWolfeFenchelYoung, FrankWolfeLayer
+from .methods.perturbed import FenchelYoung, PerturbedLayer
+from .methods.ranking import MAP, NCE, ListwiseRanking, PairwiseRanking, PointwiseRanking
+from .methods.smoothed import MIPLayer, QPLayer
+from .methods.surrogates import PerturbationGradient, SPOPlus, TwoStage
+from .training.comparison import Comparison, compare
+from .training.evaluation import regret, true_objective
+from .training.loop import History, fit
 
 __all__ = [
     "MAP",

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 
 from ..arrays import Floats
+from ..contracts.memory import Memory
 from ..problems.parameters import Values
 from ..problems.selection import Coverage
-from ..pruning.memory import Memory
-from .rounding import pipage
-from .smoothed import SmoothedLayer, Smoother
-from .tensors import float_tensor, like, to_array
+from .engine.tensors import float_tensor, like, to_array
+from .methods.rounding import pipage
+from .methods.smoothed import SmoothedLayer, Smoother
 
 #: The default gamma counts on at least this share of the total weight, which bounds the gradients.
 LEAST_SHARE = 1e-9

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 
 from ..arrays import Floats
+from .engine.minibatch import Minibatch
+from .engine.tensors import float_tensor, like, to_array
 from .loss import Loss, checked_reduction
 from .method import Method
-from .minibatch import Minibatch
-from .surrogates import squared_error
-from .tensors import float_tensor, like, to_array
+from .methods.surrogates import squared_error
 
 #: Given the gradient by the decisions and the names of some parameters, returns a gradient for
 #: each, with a leading axis.

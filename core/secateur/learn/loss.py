@@ -8,9 +8,9 @@ import torch
 
 from ..arrays import Floats
 from ..problems.base import Problem
+from .engine.minibatch import Minibatch
+from .engine.tensors import float_tensor, like
 from .method import Method
-from .minibatch import Minibatch
-from .tensors import float_tensor, like
 
 _REDUCTIONS = ("mean", "sum", "none")
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from ..problems.base import Problem
-from .oracle import Oracle
+from .engine.oracle import Oracle
 
 
 class Method(torch.nn.Module):

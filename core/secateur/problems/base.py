@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..arrays import Floats
+from ..contracts.solution import Solution
 from ..messages import choices
-from ..solution import Solution
 from .parameters import Instances, Parameter, Values
 
 if TYPE_CHECKING:

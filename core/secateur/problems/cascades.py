@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..arrays import Array, Floats, Indices
-from ..kernels import kernel
+from ..toolkit.kernels import kernel
 
 #: A node that reaches this many samples has its influence known to about 3%.
 ENOUGH_HITS = 1000

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Indices, Mask, as_floats, read_only
-from ..solution import Solution
+from ..contracts.solution import Solution
 from .affine import AffineMap
 from .linear import LinearProblem
 from .objective import LinearObjective

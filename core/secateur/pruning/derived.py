@@ -1,6 +1,6 @@
 """Which pruning hooks serve a backend: its own, or those that core derives from its solves."""
 
-from ..backend import Backend
+from ..dispatch.backend import Backend
 from ..problems.linear import LinearProblem
 from . import integer, rows
 

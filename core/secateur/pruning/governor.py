@@ -3,7 +3,7 @@
 import sys
 from enum import Enum, auto
 
-from ..hookspecs import Outlook
+from ..contracts.offer import Outlook
 
 #: Full solves that measure their cost. One more comes first, to warm the solver.
 MEASURED = 3

@@ -16,15 +16,16 @@ import numpy as np
 
 from .. import incumbents
 from ..arrays import NO_ELEMENTS, Floats, Indices, Mask
-from ..backend import Backend, choose
-from ..hookspecs import Outlook, Settings, hookimpl
-from ..plugins import PluginError, checked
+from ..contracts.memory import Memory
+from ..contracts.offer import Outlook, Settings
+from ..contracts.solution import Solution, Status
+from ..dispatch.backend import Backend, choose
+from ..dispatch.registry import PluginError, checked
+from ..hookspecs import hookimpl
 from ..problems.linear import LinearData, LinearProblem
 from ..problems.parameters import Values
-from ..solution import Solution, Status
+from ..toolkit.mip.fixing import DualBound
 from . import rows
-from .fixing import DualBound
-from .memory import Memory
 
 #: Rows are left out only with this many in all, and for each column. A repair is a whole search.
 LAZY_ROWS, LAZY_ROWS_PER_COLUMN = 200, 5

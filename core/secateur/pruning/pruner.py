@@ -12,15 +12,15 @@ import numpy as np
 
 from .. import archive
 from ..arrays import Indices
-from ..hookspecs import Outlook, Settings
-from ..plugins import PluginError, installed
+from ..contracts.memory import Memory
+from ..contracts.offer import Outlook, Settings
+from ..contracts.solution import Batch, Solution, Status
+from ..dispatch.registry import PluginError, installed
 from ..problems.base import Problem
 from ..problems.parameters import Instances, Values
-from ..solution import Batch, Solution, Status
-from ..solver import Solver, checked_problem
+from ..solving.solver import Solver, checked_problem
 from . import derived, saving
 from .governor import Governor, Mode
-from .memory import Memory
 from .saving import Lesson, Saved
 from .stats import Stats
 

@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 
 from ..arrays import NO_ELEMENTS, Floats, Indices
-from ..backend import Backend, choose
-from ..hookspecs import Outlook, hookimpl
+from ..contracts.memory import Memory
+from ..contracts.offer import Outlook
+from ..contracts.solution import Solution, Status
+from ..dispatch.backend import Backend, choose
+from ..dispatch.registry import checked
+from ..hookspecs import hookimpl
 from ..incumbents import ROUNDING, TOLERANCE, row_units
-from ..plugins import checked
 from ..problems.linear import LinearData, LinearProblem
 from ..problems.parameters import Values
-from ..solution import Solution, Status
-from .memory import Memory
 
 #: Adding only the worst few rows keeps the restricted problem small.
 ROWS_PER_REPAIR = 10

@@ -1,6 +1,6 @@
 """The conformance kit: does a plugin give the known answers, and keep the laws between hooks?"""
 
-from .example import Example
+from ..contracts.example import Example
 from .suite import Check, check_plugin, checks
 from .trial import ConformanceError
 

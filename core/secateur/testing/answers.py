@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats, Mask
+from ..contracts.example import Example
+from ..contracts.solution import Batch, Solution, Status
 from ..problems.linear import LinearProblem
 from ..problems.parameters import Values
-from ..solution import Batch, Solution, Status
-from .example import Example
 
 #: Numbers agree within this, absolute plus relative. Examples are small and well scaled.
 TOLERANCE = 1e-5

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from .. import generate
 from ..arrays import Floats
+from ..contracts.example import Example
 from ..problems.affine import AffineMap
 from ..problems.linear import LinearProblem
 from ..problems.parameters import Parameter
@@ -20,7 +21,6 @@ from ..problems.path import ShortestPath
 from ..problems.selection import Coverage, FacilityLocation
 from ..problems.tour import Tour
 from .enumeration import best_of, extreme_points, routes
-from .example import Example
 
 Random = np.random.Generator
 Changes = Mapping[str, Mapping[str, Any]]

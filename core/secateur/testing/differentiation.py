@@ -6,14 +6,14 @@ from math import inf
 import numpy as np
 
 from ..arrays import Floats, read_only
-from ..backend import Backend
+from ..contracts.example import Example
+from ..contracts.memory import Memory
+from ..contracts.solution import Solution, Status
+from ..dispatch.backend import Backend
 from ..problems.linear import LinearProblem
 from ..problems.parameters import Values
 from ..problems.selection import Coverage, Selection
-from ..pruning.memory import Memory
-from ..solution import Solution, Status
 from .answers import TOLERANCE, brief, close, expect, within
-from .example import Example
 from .trial import Family, Trial
 
 #: From nearly a vertex, where gradients vanish, to well inside the feasible set.

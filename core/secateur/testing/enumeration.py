@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
+from ..contracts.example import Example
 from ..problems.base import Problem
 from ..problems.linear import LinearProblem
 from ..problems.parameters import Values
 from ..problems.path import ShortestPath
 from .answers import within
-from .example import Example
 
 
 def best_of(

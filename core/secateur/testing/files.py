@@ -6,13 +6,13 @@ from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ..backend import choose
-from ..hookspecs import Settings
+from ..contracts.example import Example
+from ..contracts.offer import Settings
+from ..dispatch.backend import choose
 from ..loading import load
 from ..problems.base import Problem
 from . import catalogue
 from .answers import expect, expect_right
-from .example import Example
 from .trial import Trial, restated
 
 

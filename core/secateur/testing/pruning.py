@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Indices
-from ..hookspecs import Settings
-from ..pruning.memory import Memory
-from ..solution import Solution, Status
+from ..contracts.example import Example
+from ..contracts.memory import Memory
+from ..contracts.offer import Settings
+from ..contracts.solution import Solution, Status
 from .answers import (
     brief,
     close,
@@ -19,7 +20,6 @@ from .answers import (
     expect_right,
     expect_row,
 )
-from .example import Example
 from .trial import Family, Trial, as_batch, restated
 
 CERTIFIED, PUBLISHED = Settings(pruning=True), Settings(pruning=True, certify=False)

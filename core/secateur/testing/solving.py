@@ -5,14 +5,14 @@ from math import inf
 import numpy as np
 
 from ..arrays import Floats
-from ..backend import Backend
+from ..contracts.example import Example
+from ..contracts.memory import Memory
+from ..contracts.solution import Batch, Solution, Status
+from ..dispatch.backend import Backend
 from ..problems.base import Problem
 from ..problems.parameters import Parameter, Values
-from ..pruning.memory import Memory
 from ..pruning.pruner import Pruner
-from ..solution import Batch, Solution, Status
 from .answers import expect, expect_consistent, expect_feasible, expect_right, expect_row
-from .example import Example
 from .trial import Family, Trial, as_batch, restated
 
 #: Times that a stream passes through a problem's examples, so that a pruner gets to prune.

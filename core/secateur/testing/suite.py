@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from ..plugins import Plugins, installed
+from ..contracts.example import Example
+from ..dispatch.registry import Plugins, installed
 from . import differentiation, files, pruning, solving
 from .answers import Breach
-from .example import Example
 from .trial import ConformanceError, Trial
 
 _PRUNES = "solve solve_restricted extract"

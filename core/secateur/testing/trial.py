@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from ..backend import Backend
-from ..hookspecs import Offer, Settings
-from ..plugins import PluginError, Plugins, checked
+from ..contracts.example import Example
+from ..contracts.offer import Offer, Settings
+from ..contracts.solution import Solution
+from ..dispatch.backend import Backend
+from ..dispatch.registry import PluginError, Plugins, checked
 from ..problems.base import Problem
 from ..problems.parameters import Instances
-from ..solution import Solution
 from . import catalogue
 from .answers import Breach, expect
-from .example import Example
 
 #: Examples of one problem.
 Family = Sequence[Example]

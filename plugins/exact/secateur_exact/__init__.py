@@ -6,9 +6,9 @@ import numpy as np
 
 import secateur as sc
 from secateur.arrays import Floats
-from secateur.duals import borrowed_duals
 from secateur.problems.linear import LinearData
 from secateur.problems.parameters import Values
+from secateur.toolkit.duals import borrowed_duals
 
 from . import knapsack, matching
 

@@ -9,7 +9,7 @@ once the next flip would cost it more than it leads by, and most items are never
 import numpy as np
 
 from secateur.arrays import Array, Floats, Indices
-from secateur.kernels import hot_kernel, kernel
+from secateur.toolkit.kernels import hot_kernel, kernel
 
 #: The states alive at once, and the flips recorded in all. Pages that are not used take no memory.
 MAX_STATES, MAX_FLIPS = 2**20, 2**23

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from secateur.arrays import Array, Floats, Indices, Mask
-from secateur.kernels import inner, kernel
+from secateur.toolkit.kernels import inner, kernel
 
 from .elimination import FAR
 from .model import AT_UPPER, BASIC

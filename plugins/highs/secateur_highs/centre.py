@@ -7,7 +7,7 @@ optimum is. Under drift it is the other way round.
 import numpy as np
 
 from secateur.arrays import Floats
-from secateur.kernels import kernel
+from secateur.toolkit.kernels import kernel
 
 #: The average runs over about this many instances.
 WINDOW = 64

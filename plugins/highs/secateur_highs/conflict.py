@@ -6,8 +6,8 @@ from typing import Any
 import highspy
 
 import secateur as sc
-from secateur.duals import snapshot
 from secateur.problems.linear import LinearData
+from secateur.toolkit.duals import snapshot
 
 from .model import model_for
 

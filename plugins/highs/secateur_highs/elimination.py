@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import structural_rank
 from scipy.sparse.linalg import splu
 
 from secateur.arrays import Array, Floats, Indices
-from secateur.kernels import cost_unit, hot_kernel, kernel
+from secateur.toolkit.kernels import cost_unit, hot_kernel, kernel
 
 from .model import AT_LOWER, AT_UPPER, BASIC
 from .optimality import TOLERANCE

@@ -10,9 +10,9 @@ import numpy as np
 import secateur as sc
 from secateur import Status
 from secateur.arrays import Floats
-from secateur.kernels import cost_unit, inner
 from secateur.problems.linear import LinearData
 from secateur.problems.parameters import Values
+from secateur.toolkit.kernels import cost_unit, inner
 
 from . import rays, starts
 from .conflict import conflict_details

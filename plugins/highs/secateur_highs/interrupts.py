@@ -5,7 +5,7 @@ from typing import Any
 
 import highspy
 
-from secateur.interrupts import may_catch_interrupt
+from secateur.toolkit.interrupts import may_catch_interrupt
 
 _Callback = highspy.cb.HighsCallbackType
 

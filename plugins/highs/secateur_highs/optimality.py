@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from secateur.arrays import Floats, Indices, Mask
-from secateur.kernels import kernel
+from secateur.toolkit.kernels import kernel
 
 from .sparse import Lines, combine, dot, norms
 

@@ -6,7 +6,7 @@ import numpy as np
 
 import secateur as sc
 from secateur.arrays import NO_ELEMENTS, Floats, Indices
-from secateur.kernels import hot_kernel
+from secateur.toolkit.kernels import hot_kernel
 
 from . import rays
 from .optimality import TOLERANCE, Products, check

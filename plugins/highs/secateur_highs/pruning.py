@@ -13,9 +13,9 @@ import numpy as np
 import secateur as sc
 from secateur import Status
 from secateur.arrays import NO_ELEMENTS, Floats, Indices, read_only
-from secateur.kernels import inner
 from secateur.problems.linear import LinearData
 from secateur.problems.parameters import Values
+from secateur.toolkit.kernels import inner
 
 from .bases import Bases
 from .centre import Centre

@@ -3,7 +3,7 @@
 import numpy as np
 
 from secateur.arrays import Array, Floats, Indices, Mask
-from secateur.kernels import hot_kernel
+from secateur.toolkit.kernels import hot_kernel
 
 from . import elimination
 from .bases import Bases, recall

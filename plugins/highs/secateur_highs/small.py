@@ -14,7 +14,7 @@ import numpy as np
 
 from secateur import Memory, Status
 from secateur.arrays import NO_ELEMENTS, Array, Floats, Indices
-from secateur.kernels import hot_kernel
+from secateur.toolkit.kernels import hot_kernel
 
 from . import bases, elimination, rays
 from .meter import size_of

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from secateur.arrays import Array, Floats
-from secateur.kernels import kernel
+from secateur.toolkit.kernels import kernel
 
 
 class Lines(NamedTuple):

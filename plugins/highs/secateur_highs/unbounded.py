@@ -3,7 +3,7 @@
 import numpy as np
 
 from secateur.arrays import Floats
-from secateur.kernels import kernel
+from secateur.toolkit.kernels import kernel
 
 from .rays import NOISE
 

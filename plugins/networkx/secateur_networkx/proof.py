@@ -14,7 +14,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from secateur import Memory
 from secateur.arrays import HUGE, Array, Floats, Indices, read_only
-from secateur.kernels import hot_kernel, kernel
+from secateur.toolkit.kernels import hot_kernel, kernel
 
 from .search import Graph, Labels, dijkstra, group_by_tail, trace
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from secateur.arrays import Array, Floats, Indices, Mask
-from secateur.kernels import hot_kernel, kernel
+from secateur.toolkit.kernels import hot_kernel, kernel
 
 #: How a search ended.
 FOUND, UNREACHABLE, NEGATIVE_CYCLE, OUT_OF_STEPS = range(4)

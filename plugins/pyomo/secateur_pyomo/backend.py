@@ -16,8 +16,8 @@ from pyomo.solvers.plugins.solvers.persistent_solver import PersistentSolver
 import secateur as sc
 from secateur import Status
 from secateur.arrays import HUGE, Floats
-from secateur.interrupts import may_catch_interrupt
 from secateur.problems.parameters import Values
+from secateur.toolkit.interrupts import may_catch_interrupt
 
 #: Each solver's option for the relative gap, by a word in its name. Most stop early by default.
 GAP_OPTIONS = {

@@ -15,7 +15,7 @@ from pyomo.core.base.param import ParamData
 from pyomo.core.base.var import VarData
 from pyomo.core.expr.relational_expr import NotEqualExpression
 
-from secateur.problems.formulas import ONE, RULES, Operation, Sum
+from secateur.toolkit.expressions import ONE, RULES, Operation, Sum
 
 #: Each variable's coefficient, by the variable's `id`; the rest is under `CONSTANT`.
 Terms = dict[int, Sum]

@@ -9,7 +9,7 @@ from pyomo.core import Param
 
 import secateur as sc
 from secateur.arrays import HUGE, Floats
-from secateur.problems.formulas import ONE, Layout, compile_sums
+from secateur.toolkit.expressions import ONE, Layout, compile_sums
 
 from .expressions import NUMBERS, Expander, describe, number_of, numbers_of
 from .parts import Bounds, Goal, Rows, Survey, assemble, columns_of, names_of

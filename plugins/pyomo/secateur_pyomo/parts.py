@@ -13,7 +13,7 @@ from scipy import sparse
 
 import secateur as sc
 from secateur.arrays import Floats, Indices, Mask
-from secateur.problems.formulas import ONE, Sum
+from secateur.toolkit.expressions import ONE, Sum
 
 from .expressions import CONSTANT, NUMBERS, Expander, add, apply, describe, is_constant
 

@@ -11,7 +11,7 @@ from scipy import sparse
 import secateur as sc
 from secateur.arrays import Floats, Mask
 from secateur.problems.affine import AffineMap
-from secateur.problems.formulas import Layout, Sum, compile_sums
+from secateur.toolkit.expressions import Layout, Sum, compile_sums
 
 from .attachment import Attachment
 from .expressions import Expander

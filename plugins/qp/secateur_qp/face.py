@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from secateur.arrays import Array, Floats, Mask
-from secateur.kernels import kernel
+from secateur.toolkit.kernels import kernel
 
 #: This share of the diagonal is added to it, so that redundant and empty rows need no special care.
 RIDGE = 1e-9

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from secateur import Status
 from secateur.arrays import HUGE, Array, Floats, Mask
-from secateur.kernels import inner, kernel
+from secateur.toolkit.kernels import inner, kernel
 
 from .face import DENSE_UP_TO, SparseFace, solve_dense, times, transposed_times
 

@@ -7,9 +7,9 @@ import numpy as np
 
 import secateur as sc
 from secateur.arrays import HUGE, Floats, Mask
-from secateur.kernels import inner
 from secateur.problems.linear import LinearData
 from secateur.problems.parameters import Values
+from secateur.toolkit.kernels import inner
 
 from .face import DENSE_UP_TO, SparseFace, solve_dense, times, transposed_times
 from .projection import Limits, Projection, Projector

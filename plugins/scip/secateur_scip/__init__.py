@@ -4,8 +4,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import secateur as sc
-from secateur.duals import borrowed_duals, snapshot
 from secateur.problems.parameters import Values
+from secateur.toolkit.duals import borrowed_duals, snapshot
 
 if TYPE_CHECKING:
     from .cuts import Cutter

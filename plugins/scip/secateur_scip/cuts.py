@@ -16,7 +16,7 @@ import secateur as sc
 from secateur.arrays import HUGE
 from secateur.problems.linear import LinearData
 from secateur.problems.parameters import Values
-from secateur.search import crossed, lifted, scaled
+from secateur.toolkit.mip.search import crossed, lifted, scaled
 
 from .model import Model
 

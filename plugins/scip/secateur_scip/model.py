@@ -10,8 +10,8 @@ from pyscipopt.scip import Expr, ExprCons, Term
 
 import secateur as sc
 from secateur.arrays import HUGE, Floats
-from secateur.interrupts import may_catch_interrupt
 from secateur.problems.linear import LinearData
+from secateur.toolkit.interrupts import may_catch_interrupt
 
 
 class Model:

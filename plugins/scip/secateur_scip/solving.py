@@ -10,8 +10,8 @@ import secateur as sc
 from secateur import Status
 from secateur.arrays import HUGE, Floats
 from secateur.problems.linear import LinearData
-from secateur.search import STRICT_TOLERANCE, Outcome, Search
-from secateur.tactics import Tactic
+from secateur.toolkit.mip.search import STRICT_TOLERANCE, Outcome, Search
+from secateur.toolkit.mip.tactics import Tactic
 
 from .model import Model
 

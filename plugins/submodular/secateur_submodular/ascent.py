@@ -3,8 +3,8 @@
 import numpy as np
 
 from secateur.arrays import Floats
-from secateur.kernels import inner, kernel, ordered_kernel
 from secateur.problems.selection import NEARLY_ZERO
+from secateur.toolkit.kernels import inner, kernel, ordered_kernel
 
 from .rows import Rows, entry, span
 

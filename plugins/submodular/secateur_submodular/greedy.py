@@ -9,7 +9,7 @@ from numba import objmode
 from numba.extending import overload
 
 from secateur.arrays import Floats, Indices
-from secateur.kernels import kernel
+from secateur.toolkit.kernels import kernel
 
 from .rows import Rows, entry, span
 

@@ -8,9 +8,9 @@ import numpy as np
 
 import secateur as sc
 from secateur.arrays import Floats, Indices
-from secateur.kernels import kernel
 from secateur.problems.matrices import Matrix, is_sparse
 from secateur.problems.selection import coverage_terms
+from secateur.toolkit.kernels import kernel
 
 from .ascent import ascend
 from .rows import Rows

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from secateur.arrays import Array, Floats
-from secateur.kernels import kernel
 from secateur.problems.matrices import Matrix, is_sparse
+from secateur.toolkit.kernels import kernel
 
 
 class Rows(NamedTuple):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from secateur.arrays import Array, Floats, Mask
-from secateur.kernels import kernel
+from secateur.toolkit.kernels import kernel
 
 TOLERANCE = 1e-5
 

@@ -12,9 +12,9 @@ from scipy import sparse
 import secateur as sc
 from secateur import Status
 from secateur.arrays import Floats, Indices, Mask
-from secateur.kernels import cost_unit
-from secateur.penalties import CAP, capped
 from secateur.problems.tour import Tour
+from secateur.toolkit.kernels import cost_unit
+from secateur.toolkit.mip.penalties import CAP, capped
 from secateur_highs.model import Model, floats, refuse_time_limit
 
 from .subtours import broken_subtours, subtour_rows

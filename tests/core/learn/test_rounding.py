@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from secateur.learn.rounding import pipage
+from secateur.learn.methods.rounding import pipage
 
 
 @pytest.mark.parametrize("x", [[0.1, 0.9, 0.5, 0.5, 0, 1], [0.3, 0.8, 0.85, 0.2, 0.45], [0.25]])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from secateur.problems.formulas import ONE, RULES, Layout, Operation, compile_sums
+from secateur.toolkit.expressions import ONE, RULES, Layout, Operation, compile_sums
 
 LAYOUT = Layout([("p", 0), ("p", 1), ("q", 0)], {"p": (2,), "q": ()})
 P0, P1, Q = {0: 1.0}, {1: 1.0}, {2: 1.0}

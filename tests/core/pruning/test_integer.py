@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import secateur as sc
-from secateur import tactics
-from secateur.backend import choose
+from secateur.dispatch.backend import choose
 from secateur.pruning import integer
-from secateur.pruning.fixing import DualBound
+from secateur.toolkit.mip import tactics
+from secateur.toolkit.mip.fixing import DualBound
 from support import assert_right, cold_solve, insistent, random_lp
 
 both = pytest.mark.parametrize("backend", ["highs", "scip"])

@@ -9,8 +9,8 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from ...arrays import Floats, Indices
-from ..rounding import pipage
-from ..tensors import like, to_array
+from ..engine.tensors import like, to_array
+from ..methods.rounding import pipage
 from .distances import Distances, improve
 from .graph import Graph
 from .kmeans import Clusters

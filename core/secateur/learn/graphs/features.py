@@ -8,7 +8,7 @@ import torch
 from scipy import linalg, sparse
 
 from ...arrays import Array, Floats
-from ..tensors import to_array
+from ..engine.tensors import to_array
 from .gcn import by_degree
 from .graph import Graph
 

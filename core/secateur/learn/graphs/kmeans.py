@@ -6,7 +6,7 @@ import torch
 from torch.nn.functional import normalize
 
 from ...arrays import whole_number
-from ..tensors import float_tensor
+from ..engine.tensors import float_tensor
 
 
 class Clusters(NamedTuple):

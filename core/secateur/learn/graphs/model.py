@@ -11,9 +11,9 @@ import torch
 
 from ...arrays import whole_number
 from ...messages import choices
+from ..engine.tensors import like
 from ..method import positive
-from ..tensors import like
-from ..training import History
+from ..training.loop import History
 from .facilities import FacilityLocation
 from .features import Summary, read_features
 from .gcn import GCN, propagation, symmetric

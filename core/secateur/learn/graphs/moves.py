@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from ...arrays import Array, Floats, Indices
-from ...kernels import kernel
+from ...toolkit.kernels import kernel
 
 #: Gains below this share of the total weight are rounding error.
 NO_GAIN = 1e-12

@@ -9,7 +9,7 @@ import torch
 from scipy import sparse
 
 from ...arrays import Indices
-from ..tensors import like
+from ..engine.tensors import like
 from .graph import Graph, read_graph
 from .kmeans import Clusters
 from .moves import move_nodes

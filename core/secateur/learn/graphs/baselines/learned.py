@@ -8,7 +8,7 @@ import torch
 from torch.nn.functional import normalize, softplus
 
 from ....arrays import whole_number
-from ...tensors import like
+from ...engine.tensors import like
 from ..facilities import FacilityLocation
 from ..features import Summary, read_features
 from ..gcn import GCN, propagation, symmetric

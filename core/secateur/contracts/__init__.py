@@ -1,0 +1,1 @@
+"""What the hooks pass between core and a plugin."""

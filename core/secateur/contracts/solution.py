@@ -1,0 +1,207 @@
+"""What a solve returns."""
+
+from collections.abc import Callable, Iterator, Sequence
+from enum import StrEnum
+from functools import cached_property
+from math import nan
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, Floats, Indices
+
+
+class Status(StrEnum):
+    """How a solve ended."""
+
+    OPTIMAL = "optimal"
+    APPROXIMATE = "approximate"
+    UNVERIFIED = "unverified"
+    LIMIT = "limit"
+    INFEASIBLE = "infeasible"
+    UNBOUNDED = "unbounded"
+    FAILED = "failed"
+
+
+class NoSolutionError(ValueError, AttributeError):
+    """The solve ended without the decision, or the detail, that was asked for."""
+
+
+class Solution:
+    """The answer to one instance.
+
+    Args:
+        status: How the solve ended.
+        objective: The value of `x`; NaN where there is none.
+        x: The decision, or a function that builds it on first use.
+        work: What the solve took, in the backend's unit (iterations, nodes).
+        evidence: Whatever the backend's certify and extract hooks need. It is not pickled.
+        **details: Further attributes, such as `duals` or `route`. Functions are called on
+            first use, so that nobody pays for what they do not read.
+    """
+
+    __slots__ = ("_x", "details", "evidence", "objective", "status", "work")
+
+    def __init__(
+        self,
+        status: Status,
+        objective: float = nan,
+        x: Floats | Callable[[], Floats] | None = None,
+        work: int = 0,
+        evidence: Any = None,
+        **details: Any,
+    ) -> None:
+        self.status = status
+        self.objective = objective
+        self.work = work
+        self.evidence = evidence
+        self.details = details
+        self._x = x
+
+    @property
+    def has_x(self) -> bool:
+        """Whether the solve ended with a decision."""
+        return self._x is not None
+
+    @property
+    def x(self) -> Floats:
+        """The decision, in the caller's order. Raises NoSolutionError where there is none."""
+        if self._x is None:
+            raise NoSolutionError(f"this '{self.status}' solution has no x")
+        if callable(self._x):
+            self._x = self._x()
+        return np.asarray(self._x, dtype=np.float64)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name not in self.details:
+            offered = f"; it has {', '.join(self.details)}" if self.details else ""
+            raise NoSolutionError(f"this '{self.status}' solution has no {name}{offered}")
+        if callable(self.details[name]):
+            self.details[name] = self.details[name]()
+        return self.details[name]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        details = {name: getattr(self, name) for name in self.details}
+        arguments = (self.status, self.objective, self.x if self.has_x else None, self.work)
+        return Solution, arguments, (None, {"details": details})
+
+    def __repr__(self) -> str:
+        return f"Solution(status='{self.status}', objective={self.objective})"
+
+
+class Batch:
+    """The answers to several instances, with a leading axis. `batch[i]` is a `Solution`.
+
+    Args:
+        status: One status per instance.
+        objective: One value per instance; NaN where there is no decision.
+        x: One decision per row, NaN where there is none; or a function that builds them.
+        work: What all the solves took together.
+        solution: Gives the solution at an index, where it has more than the three above.
+    """
+
+    def __init__(
+        self,
+        status: Sequence[Status] | Array,
+        objective: Floats,
+        x: Floats | Callable[[], Floats],
+        work: int = 0,
+        solution: Callable[[int], Solution] | None = None,
+    ) -> None:
+        self.status: Array = np.asarray(status, dtype=object)
+        self.objective = objective
+        self.work = work
+        self._x = x
+        self._solution = solution
+        self._gathered: tuple[Sequence[Solution], int] | None = None
+
+    @classmethod
+    def of(cls, solutions: Sequence[Solution], size: int) -> "Batch":
+        """Gather single solutions whose decisions have `size` entries."""
+
+        def stack() -> Floats:
+            x = np.empty((len(solutions), size))
+            for row, solution in zip(x, solutions, strict=True):
+                row[:] = solution.x if solution.has_x else nan
+            return x
+
+        batch = cls(
+            [solution.status for solution in solutions],
+            np.array([solution.objective for solution in solutions], dtype=np.float64),
+            stack,
+            sum(solution.work for solution in solutions),
+            solutions.__getitem__,
+        )
+        batch._gathered = solutions, size
+        return batch
+
+    @classmethod
+    def join(cls, parts: Sequence["Batch"]) -> "Batch":
+        """Put one or more batches end to end."""
+        if len(parts) == 1:
+            return parts[0]
+        gathered = [part._gathered for part in parts if part._gathered]
+        if len(gathered) == len(parts):  # Then the decisions are copied only once.
+            return cls.of([one for solutions, _ in gathered for one in solutions], gathered[0][1])
+        starts = np.cumsum([0, *map(len, parts)])
+
+        def solution(index: int) -> Solution:
+            part = int(np.searchsorted(starts, index, side="right")) - 1
+            return parts[part][index - starts[part]]
+
+        return cls(
+            np.concatenate([part.status for part in parts]),
+            np.concatenate([part.objective for part in parts]),
+            lambda: np.concatenate([part._build_x() for part in parts]),
+            sum(part.work for part in parts),
+            solution,
+        )
+
+    def replacing(self, rows: Indices, others: "Batch") -> "Batch":
+        """Return this batch with other answers in some rows, whose numbers ascend."""
+        status, objective = self.status.copy(), self.objective.copy()
+        status[rows], objective[rows] = others.status, others.objective
+
+        def x() -> Floats:
+            both = self._build_x().copy()
+            both[rows] = others._build_x()
+            return both
+
+        def solution(index: int) -> Solution:
+            place = min(int(rows.searchsorted(index)), len(rows) - 1)
+            return others[place] if rows[place] == index else self[index]
+
+        return Batch(status, objective, x, self.work + others.work, solution)
+
+    def _build_x(self) -> Floats:
+        return self._x() if callable(self._x) else self._x
+
+    @cached_property
+    def x(self) -> Floats:
+        """The decisions, one per row. Rows without a decision are NaN."""
+        return self._build_x()
+
+    def __len__(self) -> int:
+        return len(self.status)
+
+    def __getitem__(self, index: int) -> Solution:
+        if isinstance(index, slice):
+            raise TypeError("a batch gives one solution at a time: slice its x or its objective")
+        index = range(len(self))[index]
+        if self._solution is not None:
+            return self._solution(index)
+        objective = float(self.objective[index])
+        x = None if np.isnan(objective) else self.x[index]
+        return Solution(self.status[index], objective, x)
+
+    def __iter__(self) -> Iterator[Solution]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Batch.of, (list(self), self.x.shape[1])
+
+    def __repr__(self) -> str:
+        names, counts = np.unique(self.status.astype(str), return_counts=True)
+        return f"Batch({', '.join(f'{n} {name}' for name, n in zip(names, counts, strict=True))})"

@@ -1,0 +1,1 @@
+"""Finding plugins, choosing one for a problem, and calling its hooks."""

@@ -1,0 +1,1 @@
+"""What every method stands on: checked minibatches, and solves on them."""

@@ -1,0 +1,202 @@
+"""One call to a loss or a layer: its checked arguments, and solves on them.
+
+Methods are written for a minimisation whose objective is `slope(x) @ target` plus terms without
+the target. For a plain cost the slope is x, or -x when maximising.
+"""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...arrays import Floats, Indices, read_only
+from ...contracts.solution import Batch, Status
+from ...problems.parameters import Instances, Parameter
+from .examples import Example
+from .oracle import Oracle
+from .tensors import as_bytes, to_array
+
+USABLE = frozenset({Status.OPTIMAL, Status.APPROXIMATE})
+
+
+class SolveError(ValueError):
+    """An instance of a batch has no usable decision. `index` and `status` say which, and why."""
+
+    def __init__(self, index: int, status: Status, what: str) -> None:
+        super().__init__(index, status, what)
+        self.index, self.status, self._what = index, status, what
+
+    def __str__(self) -> str:
+        advice = ": give the variables finite bounds" * (self.status == Status.UNBOUNDED)
+        return f"instance {self.index} has the status '{self.status}' under {self._what}{advice}"
+
+
+class Minibatch:
+    """The examples of one call.
+
+    Attributes:
+        predicted: The predictions, with a leading axis even if the caller gave one instance.
+        single: Whether the caller gave one instance.
+        decisions: Past decisions to imitate, or None.
+    """
+
+    def __init__(
+        self,
+        oracle: Oracle,
+        predicted: Any,
+        true: Any = None,
+        decisions: Any = None,
+        keys: Any = None,
+        known: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.oracle, self.problem, self._keys = oracle, oracle.problem, keys
+        if known and oracle.target in known:
+            raise ValueError(f"{oracle.target} is the target, so it cannot be a known parameter")
+        predicted = to_array("predicted", predicted)
+        self.single = predicted.shape == oracle.parameter.shape
+        self.predicted = _checked("predicted ", oracle.parameter, predicted)
+        self._true = None if true is None else _checked("true ", oracle.parameter, true)
+        self.decisions: Floats | None = None
+        if decisions is not None:
+            self.decisions = _checked(
+                "", Parameter("decisions", np.zeros(self.problem.size)), decisions
+            )
+        for name, array in (("true values", self._true), ("decisions", self.decisions)):
+            if array is not None and len(array) != len(self):
+                raise ValueError(f"there are {len(self)} predictions but {len(array)} {name}")
+        given = {
+            name: to_array(name, value) if hasattr(value, "detach") else value
+            for name, value in (known or {}).items()
+        }
+        self._known = sorted(given)
+        self._instances = self.problem.instances(given, {oracle.target: self.predicted})
+
+    def __len__(self) -> int:
+        return len(self.predicted)
+
+    @property
+    def true(self) -> Floats:
+        """The true values of the target."""
+        if self._true is None:
+            raise ValueError(f"this method needs the true {self.oracle.target}")
+        return self._true
+
+    @cached_property
+    def contexts(self) -> list[bytes]:
+        """For each example, the bytes of its known parameters."""
+        if not self._known:
+            return [b""] * len(self)
+        return [
+            b"".join(name.encode() + as_bytes(values[name]) for name in self._known)
+            for values in self._instances
+        ]
+
+    @cached_property
+    def _data(self) -> list[bytes]:
+        """For each example, the bytes of everything that its best decision depends on."""
+        rows = list(
+            map(np.ndarray.tobytes, self.true if self.decisions is None else self.decisions)
+        )
+        return list(map(bytes.__add__, rows, self.contexts)) if self._known else rows
+
+    @cached_property
+    def examples(self) -> list[Example] | None:
+        """Each example's record, found by its key or else by its data."""
+        if self._keys is None:
+            keys = None if self._true is None and self.decisions is None else self._data
+        else:
+            keys = self._keys.tolist() if hasattr(self._keys, "tolist") else self._keys
+            keys = list(keys) if isinstance(keys, list | tuple | range) else [keys]
+            if len(keys) != len(self):
+                raise ValueError(f"there are {len(self)} predictions but {len(keys)} keys")
+        return None if keys is None else list(map(self.oracle.examples.get, keys))
+
+    def at(self, values: Floats, rows: Indices | None = None) -> Instances:
+        """Return the examples, or these rows of them, with other values of the target."""
+        return self._with(self.problem.clip(self.oracle.target, values), rows)
+
+    def _with(self, values: Floats, rows: Indices | None) -> Instances:
+        base = self._instances
+        if rows is not None and len(base.varying) > 1:
+            base = base.take(rows)
+        values = read_only(np.ascontiguousarray(values))
+        return Instances(base.shared, base.varying | {self.oracle.target: values})
+
+    def solve(self, instances: Instances, what: str, rows: Indices | None = None) -> Batch:
+        """Solve what `at` returned. Raises SolveError unless every decision is usable."""
+        memories = None
+        if self.oracle.uses_memories and (examples := self.examples):
+            memories = [example.memory for example in examples]
+            memories = memories if rows is None else [memories[row] for row in rows.tolist()]
+        batch = self.oracle.solve(instances, memories)
+        if not USABLE.issuperset(batch.status):
+            index = next(i for i, status in enumerate(batch.status) if status not in USABLE)
+            raise SolveError(index if rows is None else int(rows[index]), batch.status[index], what)
+        return batch
+
+    def decide(self, values: Floats, what: str, rows: Indices | None = None) -> "Decided":
+        """Solve with these values of the target, which may have overflowed on their way here."""
+        values = self.problem.clip(self.oracle.target, values)
+        instances = self._with(self.oracle.parameter.check_batch(values), rows)
+        batch = self.solve(instances, what, rows)
+        return Decided(
+            batch.x, self.problem.sign * batch.objective, self.slopes(batch.x, instances)
+        )
+
+    def decide_each(self, samples: Floats, what: str) -> "Decided":
+        """`decide` for several values per example. They, and the results, have two leading axes."""
+        count, each = samples.shape[:2]
+        flat = samples.reshape(count * each, *samples.shape[2:])
+        parts = self.decide(flat, what, np.arange(count).repeat(each))
+        return Decided(*(part.reshape(count, each, *part.shape[1:]) for part in parts))
+
+    @cached_property
+    def best(self) -> Floats:
+        """The past decisions, or else the optima under the true values, which are cached."""
+        if self.decisions is not None:
+            return self.decisions
+        data, examples = self._data, self.examples
+        assert examples is not None
+        found = [e.optimum if e.data == d else None for e, d in zip(examples, data, strict=True)]
+        if missing := [row for row, optimum in enumerate(found) if optimum is None]:
+            rows = np.array(missing)
+            batch = self.solve(self.at(self.true[rows], rows), "the true values", rows)
+            for row, optimum in zip(missing, batch.x, strict=True):
+                found[row] = examples[row].optimum = optimum.copy()
+                examples[row].data = data[row]
+        return np.array(found)
+
+    def objectives(self, x: Floats, instances: Instances | None = None) -> Floats:
+        """Evaluate decisions, by default under the predictions, so that lower is better."""
+        return self.problem.sign * self.problem.objectives(x, instances or self._instances)
+
+    def slopes(self, x: Floats, instances: Instances | None = None) -> Floats:
+        """Differentiate `objectives` by the target."""
+        slopes = self.problem.slopes(self.oracle.target, x, instances or self._instances)
+        return slopes if self.problem.sense == "min" else -slopes
+
+    def as_target(self, direction: Floats) -> Floats:
+        """Return the change of the target that makes moving x in this direction dearer."""
+        slopes = self.problem.slopes_along(self.oracle.target, direction, self._instances)
+        return slopes if self.problem.sense == "min" else -slopes
+
+
+class Decided(NamedTuple):
+    """Optimal decisions, their objectives as a minimisation, and their slopes."""
+
+    x: Floats
+    objective: Floats
+    slope: Floats
+
+
+def _checked(role: str, parameter: Parameter, value: Any) -> Floats:
+    try:
+        array = parameter.check_batch(to_array(parameter.name, value))
+    except ValueError as error:
+        raise ValueError(f"{role}{error}") from None
+    if array.shape == parameter.shape:
+        return array[None]
+    if not len(array):
+        raise ValueError(f"{role}{parameter.name} holds no instances")
+    return array

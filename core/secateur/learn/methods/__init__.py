@@ -1,0 +1,1 @@
+"""The losses and layers, a file for each family."""

@@ -1,0 +1,1 @@
+"""Training a model, and judging it by its decisions."""

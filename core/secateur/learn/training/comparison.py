@@ -1,0 +1,135 @@
+"""Training several methods over several seeds, and comparing their decisions."""
+
+import copy
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from ...arrays import Floats
+from ..engine.tensors import to_array
+from ..method import Method
+from .data import Data
+from .evaluation import Judge
+from .loop import fit
+
+
+@dataclass(frozen=True)
+class Result:
+    """One method's figures on the test data, with an entry for each seed.
+
+    Attributes:
+        regret: Mean regret over the mean magnitude of the true optima.
+        error: The root mean squared error of the predictions.
+        seconds: The time that training took.
+        models: The trained models.
+    """
+
+    regret: Floats
+    error: Floats
+    seconds: Floats
+    models: list[torch.nn.Module]
+
+    @property
+    def interval(self) -> float:
+        """Half the width of a 95% interval for the mean regret over seeds; NaN for one seed."""
+        from scipy import stats
+
+        count = len(self.regret)
+        if count < 2:
+            return float("nan")
+        return float(stats.t.ppf(0.975, count - 1) * self.regret.std(ddof=1) / count**0.5)
+
+
+class Comparison(dict[str, Result]):
+    """Results by method, lowest regret first. Printing it gives a table."""
+
+    def __str__(self) -> str:
+        rows = [("method", "normalised regret", "95% interval", "prediction error", "seconds")]
+        for name, result in self.items():
+            interval = "" if np.isnan(result.interval) else f"+-{result.interval:.4f}"
+            error, seconds = f"{result.error.mean():.4g}", f"{result.seconds.mean():.2f}"
+            rows.append((name, f"{result.regret.mean():.4f}", interval, error, seconds))
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return "\n".join(
+            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+            for row in rows
+        )
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
+        """Draw each method's regret with its interval. Return the matplotlib figure."""
+        from matplotlib.figure import Figure
+
+        figure = Figure(figsize=(6.4, 1.2 + 0.35 * len(self)), layout="constrained")
+        axes, places = figure.subplots(), range(len(self))
+        means = [result.regret.mean() for result in self.values()]
+        axes.barh(places, means, xerr=[result.interval for result in self.values()], capsize=3)
+        axes.set_yticks(places, list(self), parse_math=False)
+        axes.set_xlabel("normalised test regret, with 95% interval (lower is better)")
+        axes.invert_yaxis()
+        if path is not None:
+            figure.savefig(path)
+        return figure
+
+
+def compare(
+    make_model: Callable[[], torch.nn.Module],
+    methods: Mapping[str, Method],
+    train: tuple[Any, ...],
+    test: tuple[Any, ...],
+    seeds: int = 3,
+    progress: bool | None = None,
+    **fit_arguments: Any,
+) -> Comparison:
+    """Train a new model with each method and seed, and judge it on the test data.
+
+    Args:
+        make_model: Returns an untrained model. For one seed, every method starts from the same.
+        methods: Losses or layers by name, all for one problem and target. They are copied.
+        train, test: `(features, targets)`, optionally with known parameters as a third.
+        seeds: How many times each method is trained.
+        progress, **fit_arguments: As for `fit`.
+    """
+    if isinstance(make_model, torch.nn.Module) or not callable(make_model):
+        raise ValueError("make_model must be a function that returns a new model")
+    if seeds < 1 or not methods or not all(isinstance(m, Method) for m in methods.values()):
+        raise ValueError("compare needs a seed or more, and losses or layers of secateur.learn")
+    oracle = next(iter(methods.values())).oracle
+    features, targets, known = (*train, None)[:3]
+    runs: dict[str, list[tuple[float, float, float, torch.nn.Module]]] = {
+        name: [] for name in methods
+    }
+    judge = None
+    jobs = [(seed, name) for seed in range(seeds) for name in methods]
+    for seed, name in tqdm(jobs, unit=" runs", disable=None if progress is None else not progress):
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            model = make_model()
+        data = Data.checked(oracle.problem, next(model.parameters()), *test)
+        judge = judge or Judge(oracle, data.targets, data.known)
+        method, started = copy.deepcopy(methods[name]), perf_counter()
+        fit(
+            model,
+            method,
+            features,
+            targets,
+            seed=seed,
+            known=known,
+            progress=False,
+            **fit_arguments,
+        )
+        seconds = perf_counter() - started
+        with torch.no_grad():
+            predicted = to_array("predicted", model.eval()(data.features))
+        error = float(np.mean((predicted - to_array("targets", data.targets)) ** 2)) ** 0.5
+        runs[name].append((judge.regret(predicted).mean() / judge.scale, error, seconds, model))
+    results = {}
+    for name, rows in runs.items():
+        regrets, errors, times, models = zip(*rows, strict=True)
+        results[name] = Result(np.array(regrets), np.array(errors), np.array(times), list(models))
+    return Comparison(sorted(results.items(), key=lambda item: item[1].regret.mean()))

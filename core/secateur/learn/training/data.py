@@ -1,0 +1,85 @@
+"""The examples that `fit` trains or validates on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from ...problems.base import Problem
+from ..engine.tensors import float_tensor, to_array
+
+
+@dataclass(frozen=True)
+class Data:
+    """Tensors with a row per example. Known parameters are `varying` or `shared` by all."""
+
+    features: torch.Tensor
+    targets: torch.Tensor | None
+    decisions: torch.Tensor | None
+    varying: dict[str, Any]
+    shared: dict[str, Any]
+
+    @classmethod
+    def checked(
+        cls,
+        problem: Problem | None,
+        like: torch.Tensor,
+        features: Any,
+        targets: Any,
+        known: Mapping[str, Any] | None = None,
+        decisions: Any = None,
+    ) -> "Data":
+        """Convert the caller's data for a model whose weights are `like`, or raise ValueError."""
+        if targets is None and decisions is None:
+            raise ValueError("training needs targets, or past decisions")
+        if not isinstance(features, torch.Tensor) or features.is_floating_point():
+            features = float_tensor("features", features).to(like.dtype)
+        tensors = {"features": features.detach().to(like.device)}  # Integer ones may be indices.
+        for name, value in (("targets", targets), ("decisions", decisions)):
+            if value is not None:
+                # Our losses work on the CPU, in float64; torch's want what the model returns.
+                tensor = float_tensor(name, value).detach()
+                tensors[name] = tensor.to("cpu", torch.float64) if problem else tensor.to(like)
+        count = len(features)
+        for name, tensor in tensors.items():
+            if len(tensor) != count or not count:
+                raise ValueError(f"{name} has {len(tensor)} rows, and features has {count}")
+            if not tensor.isfinite().all():
+                place = (~tensor.isfinite()).nonzero()[0].tolist()
+                raise ValueError(f"{name}{place} is {tensor[tuple(place)].item()}, not a number")
+        varying, shared = {}, {}
+        for name, value in (known or {}).items():
+            if problem is None:
+                raise ValueError("known parameters need a loss of secateur.learn")
+            parameter = problem.parameter(name)
+            array = parameter.check_batch(
+                to_array(name, value) if torch.is_tensor(value) else value
+            )
+            if array.shape == parameter.shape:
+                shared[name] = array
+            elif len(array) == count:
+                varying[name] = array
+            else:
+                raise ValueError(f"{name} has {len(array)} rows, and features has {count}")
+        return cls(
+            tensors["features"], tensors.get("targets"), tensors.get("decisions"), varying, shared
+        )
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    @property
+    def known(self) -> dict[str, Any]:
+        """All the known parameters."""
+        return self.shared | self.varying
+
+    def take(self, rows: torch.Tensor) -> "Data":
+        """Return some of the examples."""
+        tensors = self.features, self.targets, self.decisions
+        features, targets, decisions = (
+            None if t is None else t.index_select(0, rows.to(t.device)) for t in tensors
+        )
+        varying = {name: array[rows.numpy()] for name, array in self.varying.items()}
+        assert features is not None
+        return Data(features, targets, decisions, varying, self.shared)

@@ -1,0 +1,167 @@
+"""Judging predictions by the decisions that they lead to."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ...arrays import Floats
+from ...contracts.solution import Status
+from ...problems.base import Problem
+from ...problems.parameters import Parameter
+from ..engine.minibatch import Minibatch
+from ..engine.oracle import Oracle
+from ..engine.tensors import to_array
+from ..loss import per_row, row_dots
+
+#: The worst tie is sought by tilting the predictions away from the truth by these shares in turn.
+_TILTS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
+_TIE = 1e-9
+
+
+def regret(
+    problem: Problem,
+    predicted: Any,
+    true: Any,
+    target: str = "cost",
+    backend: Any = None,
+    *,
+    normalize: bool = False,
+    ties: str = "solver",
+    known: Mapping[str, Any] | None = None,
+    solver_arguments: Mapping[str, Any] | None = None,
+    **named: Any,
+) -> Floats:
+    """Return how much worse than the best decision each predicted one is, under the true values.
+
+    Args:
+        problem: The problem that the predictions are for.
+        predicted, true: Values of the target: arrays or tensors, one instance or a batch.
+        target: The predicted parameter.
+        backend: As for `Solver`.
+        normalize: Whether to divide by the mean magnitude of the true optima. The mean of the
+            result is then the field's normalised regret.
+        ties: "solver" takes the decision that the solver returns; "worst" takes the worst of
+            those that the predictions make equally good.
+        known, **named: Other parameters of the problem, shared or with a leading axis.
+        solver_arguments: Others for the solver, such as `gap` or `workers`.
+
+    Returns:
+        One value per instance; never negative where the true instance was solved to optimality.
+    """
+    if ties not in ("solver", "worst"):
+        raise ValueError(f"ties must be 'solver' or 'worst', not {ties!r}")
+    oracle = Oracle(problem, target, backend, **(solver_arguments or {}))
+    judge = Judge(oracle, true, {**(known or {}), **named})
+    regrets = judge.regret(predicted, worst=ties == "worst")
+    return regrets / judge.scale if normalize else regrets
+
+
+def true_objective(
+    problem: Problem,
+    predicted: Any = None,
+    true: Any = None,
+    target: str = "cost",
+    backend: Any = None,
+    *,
+    decisions: Any = None,
+    known: Mapping[str, Any] | None = None,
+    solver_arguments: Mapping[str, Any] | None = None,
+    **named: Any,
+) -> Floats:
+    """Return the objective, under the true values, of the decisions that predictions lead to.
+
+    The arguments are those of `regret`, and there is likewise one value per instance.
+
+    Args:
+        decisions: Decisions that you have already, in place of `predicted`: one for each instance,
+            or one for all. Their feasibility is not checked.
+    """
+    if true is None or (predicted is None) == (decisions is None):
+        raise ValueError("true_objective needs true, and either predicted or decisions")
+    oracle = Oracle(problem, target, backend, **(solver_arguments or {}))
+    known = {**(known or {}), **named}
+    if decisions is None:
+        return problem.sign * Judge(oracle, true, known).achieved(predicted)
+    values = oracle.parameter.check_batch(to_array(target, true))
+    truth = Minibatch(oracle, values, known=known)
+    x = Parameter("decisions", np.zeros(problem.size)).check_batch(to_array("decisions", decisions))
+    if x.ndim == 2 and len(x) != len(truth):
+        raise ValueError(f"there are {len(x)} decisions but {len(truth)} true values")
+    return problem.sign * truth.objectives(np.broadcast_to(x, (len(truth), problem.size)).copy())
+
+
+class Judge:
+    """Scores predictions for fixed true values, whose optima it finds once.
+
+    Predictions go to a solver that never sees the truth: one that had would break ties by it.
+    """
+
+    def __init__(self, oracle: Oracle, true: Any, known: Mapping[str, Any]) -> None:
+        oracle.problem.check_target(oracle.target)
+        self._oracle, self._true, self._known = oracle, true, known
+        self._best: Floats | None = None
+
+    @property
+    def scale(self) -> float:
+        """The mean magnitude of the true optima, once `regret` has been called."""
+        assert self._best is not None
+        return float(np.abs(self._best).mean()) or 1.0
+
+    def _minibatch(self, predicted: Any) -> Minibatch:
+        minibatch = Minibatch(self._oracle.fresh(), predicted, self._true, known=self._known)
+        minibatch.examples = None
+        return minibatch
+
+    def achieved(self, predicted: Any) -> Floats:
+        """Return the true objective of each instance's decision, so that lower is better."""
+        minibatch = self._minibatch(predicted)
+        return minibatch.objectives(_chosen(minibatch), minibatch.at(minibatch.true))
+
+    def regret(self, predicted: Any, worst: bool = False) -> Floats:
+        """Return each instance's regret."""
+        minibatch = self._minibatch(predicted)
+        truth, chosen = minibatch.at(minibatch.true), _chosen(minibatch)
+        achieved = minibatch.objectives(chosen, truth)
+        if worst:
+            achieved = np.maximum(
+                achieved, minibatch.objectives(_worst_ties(minibatch, chosen), truth)
+            )
+        if self._best is None:
+            batch = minibatch.solve(truth, "the true values")
+            self._best = minibatch.objectives(batch.x, truth)
+            self._floor = np.where(batch.status == Status.OPTIMAL, 0.0, -np.inf)
+        return np.maximum(achieved - self._best, self._floor)
+
+
+def _chosen(minibatch: Minibatch) -> Floats:
+    """Return the decisions for the predictions."""
+    # Predictions full of ties go first, so that they cannot borrow a better one's decision.
+    ascending = np.sort(minibatch.predicted.reshape(len(minibatch), -1), axis=1)
+    rows = np.argsort(np.count_nonzero(np.diff(ascending), axis=1), kind="stable")
+    instances = minibatch.at(minibatch.predicted[rows], rows)
+    return minibatch.solve(instances, "the predicted values", rows).x[np.argsort(rows)]
+
+
+def _worst_ties(minibatch: Minibatch, chosen: Floats) -> Floats:
+    """Return the decisions that are optimal for the predictions and worst under the truth.
+
+    A decision that is optimal both for the predictions and for them tilted is exactly that.
+    """
+    if not minibatch.problem.linear_in(minibatch.oracle.target):
+        raise ValueError("ties='worst' needs an objective that is linear in the target")
+    predicted, true = minibatch.predicted, minibatch.true
+    optimum = minibatch.objectives(chosen, minibatch.at(predicted))
+    size, true_size = np.sqrt(row_dots(predicted, predicted)), np.sqrt(row_dots(true, true))
+    ratio = np.where((size > 0) & (true_size > 0), size / np.maximum(true_size, 1e-300), 1.0)
+    worst, rows = chosen.copy(), np.arange(len(chosen))
+    for tilt in _TILTS:
+        share = per_row(np.minimum(tilt * ratio[rows], 0.5), predicted)
+        tilted = (predicted[rows] - share * true[rows]) / (1 - share)
+        x = minibatch.decide(tilted, "the predictions, tilted to find the worst tie", rows).x
+        excess = minibatch.objectives(x, minibatch.at(predicted[rows], rows)) - optimum[rows]
+        tied = excess <= _TIE * (np.abs(optimum[rows]) + size[rows])
+        worst[rows[tied]] = x[tied]
+        if not len(rows := rows[~tied]):
+            break
+    return worst

@@ -1,0 +1,341 @@
+"""A ready-made training loop."""
+
+import copy
+import math
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.modules.batchnorm import _BatchNorm
+from tqdm import tqdm
+
+from ...arrays import whole_number
+from ..engine.minibatch import SolveError
+from ..layer import DecisionLoss, Layer
+from ..loss import Loss
+from ..method import positive
+from ..methods.surrogates import TwoStage
+from . import checkpoints
+from .data import Data
+from .evaluation import Judge
+from .scaling import spread, suit_output_layer
+
+#: This many examples are enough to see the scale of a model's outputs, and to compare epochs.
+_PROBE = 512
+
+
+class History(list[float]):
+    """The mean training loss of each epoch.
+
+    Attributes:
+        validation: After each epoch, the mean regret on the validation data; for a loss of torch's
+            own, or without true values, the mean loss.
+        training: For the epochs that were judged on training data instead, the mean true objective
+            of their decisions, negated when maximising.
+        best_epoch: The epoch with the best of those scores, from 0; None if there are none.
+    """
+
+    def __init__(self, losses: Iterable[float] = ()) -> None:
+        super().__init__(losses)
+        self.validation: list[float] = []
+        self.training: dict[int, float] = {}
+
+    @property
+    def best_epoch(self) -> int | None:
+        if self.validation:
+            return int(np.argmin(np.fmin(self.validation, np.inf)))
+        return min(reversed(self.training), key=self.training.__getitem__, default=None)
+
+
+def fit(
+    model: torch.nn.Module,
+    loss: Any,
+    features: Any,
+    targets: Any = None,
+    epochs: int = 20,
+    batch_size: int = 32,
+    lr: float = 1e-2,
+    seed: int = 0,
+    *,
+    known: Mapping[str, Any] | None = None,
+    decisions: Any = None,
+    validation: float | tuple[Any, ...] | None = None,
+    patience: int | None = None,
+    keep_best: bool = True,
+    warm_start: int = 0,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
+) -> History:
+    """Train `model` in place with Adam, so that `loss(model(features), targets)` falls.
+
+    Args:
+        model: Maps a batch of features to a batch of predictions, in the targets' own units.
+        loss: A loss or layer of `secateur.learn`, or a loss of torch.
+        features, targets: Arrays or tensors with one row per example.
+        epochs, batch_size: Passes over the data, and examples per step.
+        lr: Adam's rate. For the output layer it is relative to the spread of the targets.
+        seed: Fixes the order of examples, dropout and noise. The caller's random state is kept.
+        known: Other parameters of the problem by name, shared or with one row per example.
+        decisions: Past decisions to imitate, in place of targets.
+        validation: `(features, targets)`, optionally with `known` as a third; or the share of
+            examples to hold out, from the end.
+        patience: Stop after this many epochs without a better validation score.
+        keep_best: Whether to end with the best epoch's weights, rather than the last one's. Without
+            validation data, losses such as `SPOPlus` are judged by their training regret.
+        warm_start: First train for this many epochs on the squared error.
+        checkpoint: A file that is written after each epoch, and resumed from if it exists.
+        progress: Whether to show a progress bar. None shows one on a terminal.
+    """
+    if isinstance(loss, type):
+        raise ValueError(f"loss must be an object, not the class: call {loss.__name__}(...)")
+    loss = DecisionLoss(loss) if isinstance(loss, Layer) else loss
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    if not weights:
+        raise ValueError("model has no parameters to train")
+    epochs, batch_size = whole_number("epochs", epochs), whole_number("batch_size", batch_size, 1)
+    lr, seed = float(positive("lr", lr)), whole_number("seed", seed)
+    if targets is None and not isinstance(loss, Loss):
+        raise ValueError("a loss of torch needs targets")
+    if patience is not None and validation is None:
+        raise ValueError("patience needs validation data")
+    problem = loss.oracle.problem if isinstance(loss, Loss) else None
+    data = Data.checked(problem, weights[0], features, targets, known, decisions)
+    if isinstance(loss, Loss) and data.targets is not None:
+        loss.oracle.parameter.check_batch(data.targets.numpy())  # While its rows are in order.
+    held_out: Data | None
+    if isinstance(validation, tuple | list):
+        held_out = Data.checked(problem, weights[0], *validation)
+        held_out.shared.update({n: v for n, v in data.shared.items() if n not in held_out.known})
+        if missing := data.varying.keys() - held_out.known.keys():
+            raise ValueError(f"the validation data lacks the known parameter {missing.pop()!r}")
+    else:
+        data, held_out = _split(data, validation)
+    if not epochs:
+        return History()
+
+    cuda = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+    with torch.random.fork_rng(devices=cuda), torch.enable_grad(), _modes_kept(model, loss):
+        resumes = checkpoint is not None and os.path.exists(os.path.expanduser(checkpoint))
+        if warm_start and not resumes:
+            if data.targets is None:
+                raise ValueError("warm_start needs targets")
+            fit(
+                model,
+                _squared_error,
+                data.features,
+                data.targets,
+                warm_start,
+                batch_size,
+                lr,
+                seed,
+                progress=progress,
+            )
+        run = Run(model, loss, data, held_out, batch_size, lr, seed, resumes)
+        run.settings["warm_start"] = int(warm_start)
+        if checkpoint is not None and resumes:
+            checkpoints.restore(checkpoint, run)
+        judges = keep_best and held_out is None and getattr(loss, "surrogate", False)
+        history, hidden = run.history, None if progress is None else not progress
+        with tqdm(
+            initial=len(history), total=epochs, unit=" epochs", disable=hidden, delay=hidden is None
+        ) as bar:
+            while len(history) < epochs and not run.out_of(patience):
+                if checkpoint is not None and isinstance(loss, Loss):
+                    loss.oracle.forget()  # A warm solver cannot be saved, and it breaks ties.
+                if judges and len(history).bit_count() == 1:  # After 1, 2, 4, 8 ... epochs.
+                    run.judge_on_training_data()
+                run.epoch()
+                if checkpoint is not None:
+                    checkpoints.save(checkpoint, run)
+                bar.set_postfix(loss=history[-1], refresh=False)
+                bar.update()
+        if judges and history.training:  # Not in the checkpoint: a longer run would not judge here.
+            run.judge_on_training_data()
+        if keep_best and run.best_weights is not None:
+            model.load_state_dict(run.best_weights)
+    return history
+
+
+class Run:
+    """The state of one call to `fit`."""
+
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        loss: Any,
+        data: Data,
+        held_out: Data | None,
+        batch_size: int,
+        lr: float,
+        seed: int,
+        resumes: bool,
+    ) -> None:
+        self.model, self.loss, self.data, self.held_out = model, loss, data, held_out
+        self.settings = {"batch_size": batch_size, "lr": lr, "seed": seed}
+        self.history = History()
+        self.best_weights: dict[str, torch.Tensor] | None = None
+        self._batch_size, self._seed = batch_size, seed
+        self._judge: Judge | None = None
+        self._probe: Data | None = None
+        if isinstance(loss, Loss) and held_out is not None and held_out.targets is not None:
+            self._judge = Judge(loss.oracle, held_out.targets, held_out.known)
+
+        outputs: list[torch.nn.Parameter] = []
+        unit = factor = 1.0
+        model.eval()
+        _seed(seed)
+        if data.targets is None:
+            with torch.no_grad():
+                model(data.features[:batch_size])  # Lazy layers get their shapes.
+        else:
+            unit = spread(data.targets)
+            probe = self._probe = data.take(torch.randperm(len(data))[:_PROBE])
+            assert probe.targets is not None
+            targets = probe.targets.to(probe.features.device)
+            outputs, factor = suit_output_layer(
+                model, probe.features, targets, not resumes, self._decides_better
+            )
+        if isinstance(loss, Loss):
+            loss.oracle.unit = unit
+        others = [
+            w for w in model.parameters() if w.requires_grad and all(w is not o for o in outputs)
+        ]
+        groups = [{"params": outputs, "lr": lr * factor}, {"params": others, "lr": lr}]
+        self.optimizer = torch.optim.Adam(
+            [group for group in groups if group["params"]],
+            # Below the gradients, which may scale like unit ** 2 or like 1 / unit.
+            eps=max(1e-8 * min(unit**2, 1.0, 1e3 / unit), 1e-30),
+            fused=True,
+        )
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        return checkpoints.identity(self)
+
+    def _decides_better(self, these: torch.Tensor, those: torch.Tensor) -> bool:
+        """Whether the loss aims at decisions, and `these` predictions make clearly better ones."""
+        loss, probe = self.loss, self._probe
+        if not isinstance(loss, Loss) or isinstance(loss, TwoStage) or probe is None:
+            return False
+        try:
+            judge = Judge(loss.oracle, probe.targets, probe.known)
+            gains = judge.achieved(those) - judge.achieved(these)
+        except ValueError:  # The target moves constraints, or there is no decision.
+            return False
+        return bool(gains.mean() > 2 * gains.std() / math.sqrt(len(gains)))
+
+    def _value(self, data: Data, keys: torch.Tensor | None) -> torch.Tensor:
+        predicted = self.model(data.features)
+        if not isinstance(self.loss, Loss):
+            return self.loss(predicted, data.targets)
+        return self.loss(
+            predicted, data.targets, decisions=data.decisions, keys=keys, known=data.known
+        )
+
+    def _batches(self) -> list[torch.Tensor]:
+        batches = list(torch.randperm(len(self.data)).split(self._batch_size))
+        if len(batches[-1]) == 1 and any(isinstance(m, _BatchNorm) for m in self.model.modules()):
+            batches[-2:] = [torch.cat(batches[-2:])]  # One example has no statistics.
+        return batches
+
+    def epoch(self) -> None:
+        """Train on every example once, then validate."""
+        # Seeding each epoch afresh leaves no random state for a checkpoint to hold.
+        _seed(self._seed, len(self.history))
+        for module in (self.model, self.loss):
+            if isinstance(module, torch.nn.Module):
+                module.train()
+        total = 0.0
+        for rows in self._batches():
+            try:
+                value = self._value(self.data.take(rows), rows)
+            except SolveError as error:
+                raise SolveError(int(rows[error.index]), *error.args[1:]) from None
+            value = value.mean() if value.ndim else value
+            if math.isnan(number := value.item()):
+                raise ValueError(f"the loss is NaN in epoch {len(self.history)}")
+            self.optimizer.zero_grad()
+            value.backward()
+            self.optimizer.step()
+            summed = getattr(self.loss, "reduction", None) == "sum"
+            total += number * (1 if summed else len(rows))
+        self.history.append(total / len(self.data))
+        if self.held_out is not None:
+            self._validate(self.held_out)
+
+    @torch.no_grad()
+    def _validate(self, data: Data) -> None:
+        self.model.eval()
+        try:
+            if self._judge:
+                scores: Any = self._judge.regret(self.model(data.features))
+            elif isinstance(self.loss, Loss):
+                state = copy.deepcopy(self.loss.state_dict())
+                scores = self._value(data, None)
+                self.loss.load_state_dict(state)  # A pool must not keep held-out decisions.
+            else:
+                scores = self._value(data, None)
+        except SolveError as error:
+            index, status, what = error.args
+            raise SolveError(index, status, f"{what}, in the validation data") from None
+        self.history.validation.append(float(scores.mean()))
+        self._keep_if_best()
+
+    @torch.no_grad()
+    def judge_on_training_data(self) -> None:
+        """Score the latest epoch by its decisions on some examples, if they have true values."""
+        if (probe := self._probe) is None:
+            return
+        predicted = self.model.eval()(probe.features)
+        try:
+            score = Judge(self.loss.oracle, probe.targets, probe.known).achieved(predicted).mean()
+        except SolveError:  # Later epochs may yet have decisions.
+            score = np.inf
+        self.history.training[len(self.history) - 1] = float(score)
+        self._keep_if_best()
+
+    def _keep_if_best(self) -> None:
+        if self.history.best_epoch == len(self.history) - 1:
+            self.best_weights = copy.deepcopy(self.model.state_dict())
+
+    def out_of(self, patience: int | None) -> bool:
+        """Whether the best epoch lies `patience` or more behind."""
+        best = self.history.best_epoch
+        if patience is None or best is None:
+            return False
+        return len(self.history) - 1 - best >= max(patience, 1)
+
+
+def _seed(*numbers: int) -> None:
+    seed = int(np.random.SeedSequence(numbers).generate_state(1)[0])
+    torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed_all(seed)
+
+
+def _split(data: Data, share: float | None) -> tuple[Data, Data | None]:
+    if share is None:
+        return data, None
+    kept = len(data) - round(share * len(data))
+    if not 0 < kept < len(data):
+        raise ValueError(f"validation={share} must leave examples on both sides, of {len(data)}")
+    return data.take(torch.arange(kept)), data.take(torch.arange(kept, len(data)))
+
+
+def _squared_error(predicted: torch.Tensor, true: torch.Tensor) -> torch.Tensor:
+    return torch.nn.functional.mse_loss(predicted, true)
+
+
+@contextmanager
+def _modes_kept(*modules: Any) -> Any:
+    parts = [part for m in modules if isinstance(m, torch.nn.Module) for part in m.modules()]
+    modes = [part.training for part in parts]
+    try:
+        yield
+    finally:
+        for part, mode in zip(parts, modes, strict=True):
+            part.training = mode

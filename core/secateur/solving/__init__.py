@@ -1,0 +1,1 @@
+"""Full solves, in this thread, in several, or on a cluster."""

@@ -1,0 +1,1 @@
+"""What every MIP backend needs around its solver's branch and bound."""

@@ -1,0 +1,46 @@
+"""Costs so large beside the others that a solver's sums would lose those.
+
+Such a cost is there to hold its variable at one bound. Lowering it makes every point that leaves
+the bound look better and no other, so an optimum that stays at the bound is a true one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import HUGE, Floats, Indices
+
+#: The most that a cost stays at, in units of `kernels.cost_unit`.
+CAP = 1e6
+
+
+class Penalties(NamedTuple):
+    """Costs to minimise, with those of `columns` lowered.
+
+    No point costs less than `cost @ x + constant`, and one that pays no penalty costs just that.
+    """
+
+    cost: Floats
+    constant: float
+    columns: Indices
+    bounds: Floats
+
+    def paid(self, x: Floats | None) -> bool:
+        """Whether `x` leaves a bound at which a penalty would hold it, or is no point at all."""
+        return x is None or bool((x[self.columns] != self.bounds).any())
+
+
+def capped(
+    cost: Floats, unit: float, lower: Floats | float, upper: Floats | float
+) -> Penalties | None:
+    """Return the penalties among costs that are minimised, if there are any."""
+    cap, sizes = CAP * unit, np.abs(cost)
+    if sizes.max() <= cap:
+        return None
+    bounds = np.where(cost > 0, lower, upper)
+    large = (sizes > cap) & (np.abs(bounds) < HUGE)
+    if not large.any():
+        return None
+    lowered = np.where(large, cost.clip(-cap, cap), cost)
+    constant = float((cost - lowered)[large] @ bounds[large])
+    return Penalties(lowered, constant, large.nonzero()[0], bounds[large])
