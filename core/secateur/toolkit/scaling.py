@@ -1,0 +1,82 @@
+"""Units in which a solver's absolute tolerances suit a problem, whatever units it was stated in."""
+
+from typing import Any
+
+import numpy as np
+
+from ..arrays import HUGE, Floats
+
+#: What a variable's limits, and its cost, say about its unit. An entry of the matrix weighs 1.
+LIMIT_WEIGHT, COST_WEIGHT = 0.05, 0.02
+#: The search for units ends when no step would change one by more than this many doublings.
+SETTLED, MAX_STEPS = 0.03, 100
+
+
+def equilibrate(
+    A: Any, limits: Floats | None = None, cost: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """Return powers of two for the rows and the columns that bring a matrix's entries near 1.
+
+    Multiply each row and its sides by its factor. Multiply each column and its cost by its factor,
+    and divide its bounds by it. The scaled matrix is much the same in whatever units `A` was
+    given (Curtis and Reid's least squares on the logarithms), and no entry is much above 1.
+
+    Args:
+        A: A SciPy sparse matrix.
+        limits: The size of the bounds of each column, then of the sides of each row; 0 or
+            infinite where there is none. With `cost`, it settles what the matrix leaves open,
+            such as the units of separate blocks.
+        cost: The cost of each column.
+    """
+    A = A.tocsr()
+    if not A.data.all():
+        A = A.copy()
+        A.eliminate_zeros()
+    m, n = A.shape
+    sizes = np.abs(A.data)
+    limits = np.zeros(n + m) if limits is None else np.abs(limits)
+    units = np.exp2(_log_units(A, sizes, limits, np.zeros(n) if cost is None else np.abs(cost)))
+    rows, columns = 1 / units[n:], units[:n]
+    # Least squares lets one tiny entry lift the rest of its row.
+    filled = np.flatnonzero(np.diff(A.indptr))
+    if len(filled):
+        rows[filled] = 1 / np.maximum.reduceat(sizes * columns[A.indices], A.indptr[filled])
+    return power_of_two(rows), power_of_two(columns)
+
+
+def power_of_two(sizes: Any) -> Any:
+    """Round to the nearest powers of two, by which one scales without a rounding error."""
+    return np.exp2(np.log2(sizes).round())
+
+
+def _log_units(A: Any, sizes: Floats, limits: Floats, cost: Floats) -> Floats:
+    """Return the logarithm of a typical value of each column and row, by conjugate gradients."""
+    m, n = A.shape
+    logs = type(A)((np.log2(sizes), A.indices, A.indptr), shape=A.shape)
+    pattern = type(A)((np.ones(len(sizes)), A.indices, A.indptr), shape=A.shape)
+    transposed = pattern.T
+    limited, priced = (limits > 0) & (limits < HUGE), cost > 0
+    log_cost = np.log2(np.where(priced, cost, 1.0))
+    share = priced / max(priced.sum(), 1)
+
+    def centred(values: Floats) -> Floats:  # The unit of the objective itself is free.
+        return COST_WEIGHT * priced * (values - np.einsum("i,i", share, values))
+
+    degree = np.concatenate((transposed @ np.ones(m), np.diff(A.indptr))) + LIMIT_WEIGHT * limited
+    inverse = 1 / (degree + COST_WEIGHT)
+    residual = LIMIT_WEIGHT * np.log2(np.where(limited, limits, 1.0))
+    residual += np.concatenate((-(logs.T @ np.ones(m)) - centred(log_cost), logs @ np.ones(n)))
+    units, direction, previous = np.zeros(n + m), np.zeros(n + m), 1.0
+    for _ in range(MAX_STEPS):
+        step = inverse * residual
+        if np.abs(step).max(initial=0.0) < SETTLED:
+            break
+        progress = np.einsum("i,i", step, residual)
+        direction, previous = step + progress / previous * direction, progress
+        change = degree * direction
+        change[:n] += centred(direction[:n]) - transposed @ direction[n:]
+        change[n:] -= pattern @ direction[:n]
+        length = progress / np.einsum("i,i", direction, change)
+        units += length * direction
+        residual -= length * change
+    return units.clip(-200, 200)

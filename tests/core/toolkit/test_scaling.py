@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+from scipy import sparse
+
+from secateur.toolkit.scaling import equilibrate
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_scaled_matrix_hardly_depends_on_the_units_given(seed):
+    random = np.random.default_rng(seed)
+    A = random.lognormal(size=(30, 40)) * (random.random((30, 40)) < 0.1)
+    limits, cost = random.lognormal(size=70), random.lognormal(size=40)
+    by_row, by_column = 10 ** random.uniform(-6, 6, 30), 10 ** random.uniform(-6, 6, 40)
+    other = by_row[:, None] * A * by_column, limits * np.r_[1 / by_column, by_row], cost * by_column
+    scaled = []
+    for matrix, *rest in ((A, limits, cost), other):
+        rows, columns = equilibrate(sparse.csr_array(matrix), *rest)
+        assert (np.frexp(np.r_[rows, columns])[0] == 0.5).all()
+        scaled.append((rows[:, None] * matrix * columns)[A > 0])
+    assert np.abs(np.log2(scaled[0] / scaled[1])).max() < 3
+    assert scaled[1].max() < 1.5
+
+
+@pytest.mark.parametrize("shape", [(0, 0), (0, 3), (2, 0), (2, 3)])
+def test_a_matrix_without_entries_keeps_its_units(shape):
+    assert (np.concatenate(equilibrate(sparse.csr_array(shape))) == 1).all()
