@@ -117,7 +117,8 @@ def test_an_interrupt_at_any_line_leaves_the_pruner_usable(problem):
             raise KeyboardInterrupt
         return (
             trace
-            if "secateur" in frame.f_code.co_filename and frame.f_code.co_name != "solve"
+            if frame.f_globals.get("__name__", "").startswith("secateur")
+            and frame.f_code.co_name != "solve"
             else None
         )
 
