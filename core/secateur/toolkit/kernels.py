@@ -4,17 +4,27 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
-from numba import njit, typeof
-from numba.extending import is_jitted
 
 from ..arrays import Floats
-
-#: Compiles a function once per install. Sums may be reordered; NaN and infinity keep their meaning.
-kernel = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
-#: For a loop that stores as it sums. Reordered, its last bit would depend on the arrays' addresses.
-ordered_kernel = njit(cache=True, error_model="numpy", fastmath=False)
+from .compiling import Kernel, compiled
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function once per install, or once per process where no folder is writable.
+
+    Sums may be reordered; NaN and infinity keep their meaning. Ctrl-C takes effect on its return.
+    """
+    return compiled(function, error_model="numpy", fastmath={"reassoc", "contract"})
+
+
+def ordered_kernel(function: Callable[..., Any]) -> Any:
+    """A `kernel` for a loop that stores as it sums.
+
+    Reordered, its last bit would depend on the arrays' addresses.
+    """
+    return compiled(function, error_model="numpy", fastmath=False)
 
 
 def hot_kernel(function: Function) -> Function:
@@ -23,16 +33,8 @@ def hot_kernel(function: Function) -> Function:
     It is bound to the types of its first call. Numba would work them out on every call, which
     on a small problem takes longer than the kernel does. It may also be made from a `kernel`.
     """
-    dispatcher: Any = function if is_jitted(function) else kernel(function)
-    compiled = None
-
-    def call(*arguments: Any) -> Any:
-        nonlocal compiled
-        if compiled is None:
-            compiled = dispatcher.compile(tuple(map(typeof, arguments)))
-        return compiled(*arguments)
-
-    return call  # type: ignore[return-value]
+    dispatcher = function if isinstance(function, Kernel) else kernel(function)
+    return dispatcher.bound()  # type: ignore[return-value]
 
 
 @kernel
