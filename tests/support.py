@@ -61,10 +61,7 @@ def assert_duals_prove_it(problem, solution, **given):
 
 def insistent(problem, backend=None, **arguments):
     """Return a pruner that never steps aside, so that a test sees the pruned path."""
-    pruner = sc.Pruner(problem, backend, **arguments)
-    pruner._governor = type(pruner._governor)(sc.Outlook.PAYS)
-    pruner._governor.doubt = lambda: None
-    return pruner
+    return sc.Pruner(problem, backend, policy="always", **arguments)
 
 
 def random_lp(random, rows, columns, integer=False):

@@ -1,5 +1,6 @@
 """Solve one optimization problem many times, faster, and train predictors through it."""
 
+from .contracts.change import Change
 from .contracts.memory import Memory
 from .contracts.offer import Offer, Outlook, Settings
 from .contracts.solution import Batch, NoSolutionError, Solution, Status
@@ -21,6 +22,7 @@ from .solving.solver import Solver
 __all__ = [
     "AffineMap",
     "Batch",
+    "Change",
     "Coverage",
     "FacilityLocation",
     "Influence",

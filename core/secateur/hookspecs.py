@@ -6,7 +6,7 @@ an infeasible instance is a result, not None.
 
 Arguments that many hooks share:
 
-- `problem`: the `Problem`, as it was passed to `secateur_open`.
+- `problem`: the `Problem`, as it was passed to `secateur_open` or, since, to `secateur_follow`.
 - `state`: what `Offer.start` returned, or None. One solver owns it, and one thread uses it at a
   time. After an exception it is thrown away, and `start` is called again.
 - `values`: one checked instance, a read-only float64 array for every parameter. One that the user
@@ -24,6 +24,7 @@ from typing import Any
 import pluggy
 
 from .arrays import Floats, Indices
+from .contracts.change import Change
 from .contracts.example import Example
 from .contracts.memory import Memory
 from .contracts.offer import Offer, Settings
@@ -55,10 +56,24 @@ def secateur_write(problem: Problem, path: Path) -> bool | None:
 
 @_hookspec
 def secateur_open(problem: Problem, settings: Settings) -> Offer | None:
-    """Say whether this backend takes the problem, and how well. Runs once per solver.
+    """Say whether this backend takes the problem, and how well. Keep it cheap.
 
     A plugin without this hook is chosen by name, or where no other plugin makes an offer.
     Its universe, if it prunes, is the entries of `x`.
+    """
+
+
+@_hookspec
+def secateur_follow(problem: Problem, state: Any, change: Change) -> bool | None:
+    """Update the warm state to another problem, for `solver.follow` and `solve(A=...)`.
+
+    The state remembers the old problem, and finds for itself which numbers differ. Return True
+    if it now serves `problem`. Otherwise, or without this hook, core drops it and starts another.
+    The new problem is of the same type, and has integer variables only if the old one had.
+
+    If rows or columns changed, `secateur_open` has just made an offer for the new problem, and
+    memories lose their `scratch`. If only entries did, nothing is asked, and after True memories
+    stay whole: a `scratch` must then notice by itself that it was compiled from another matrix.
     """
 
 

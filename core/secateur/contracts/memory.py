@@ -1,11 +1,12 @@
 """What a pruner learns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..arrays import NO_ELEMENTS, Array, Indices, Mask
+from .change import Change
 
 #: Rounds for which an element is kept without being needed.
 PATIENCE = 96
@@ -25,7 +26,7 @@ class Memory:
     Attributes:
         kept: The kept elements, oldest first. Within one `epoch` it only grows at its end.
         mask: True at each kept element.
-        epoch: Counts the times that elements were forgotten.
+        epoch: Counts the times that elements were forgotten or renumbered.
         round: Counts the instances that this memory has served.
         arrays: The backend's named NumPy arrays, such as a basis or potentials.
         scratch: Whatever the backend compiled from the above. It can always be rebuilt, so it
@@ -117,6 +118,41 @@ class Memory:
         times = np.bincount(forgotten[(forgotten >= 0) & (forgotten < universe)])
         memory._times_forgotten[: len(times)] = np.minimum(times, MAX_DOUBLINGS)
         return memory
+
+    def follow(
+        self,
+        change: Change,
+        arrays: Mapping[str, Mapping[str, float]],
+        axes: Sequence[str] = (),
+        universe: int = 0,
+    ) -> None:
+        """Renumber for other rows and columns, as an `Offer` with these attributes declares."""
+        before, self.arrays, self.scratch = self.arrays, {}, None
+        for name in before.keys() & arrays.keys():
+            array, fills = before[name], arrays[name]
+            sources, count = change.sources(fills)
+            if count and array.shape[-1:] == (count,):
+                moved = self.arrays[name] = array.take(sources, axis=-1)
+                start = 0
+                for axis, fill in fills.items():
+                    new = getattr(change, axis) < 0
+                    moved[..., start : start + len(new)][..., new] = fill
+                    start += len(new)
+        if not universe and not len(self.mask):
+            return
+        sources, count = change.sources(axes) if axes else (NO_ELEMENTS, 0)
+        if (count, len(sources)) != (len(self.mask), universe):
+            sources = np.full(universe, -1)
+        # An entry of -1 reads, or writes, the spare one at the end.
+        places = np.full(len(self.mask) + 1, -1)
+        places[sources] = np.arange(universe)
+        kept = places[self.kept]
+        self.kept = kept[kept >= 0]
+        self.mask, self._last_needed, self._times_forgotten = (
+            np.concatenate((array, np.zeros(1, array.dtype)))[sources]
+            for array in (self.mask, self._last_needed, self._times_forgotten)
+        )
+        self.epoch += 1
 
     def _enlarge(self, universe: int) -> None:
         extra = (0, universe - len(self.mask))

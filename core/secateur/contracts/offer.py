@@ -58,6 +58,12 @@ class Offer:
         effort: Reads from the state what all its solves and proofs have cost so far, in any unit
             that repeats exactly. A pruner that may not use the clock judges by this whether
             pruning pays. Without it, it takes `Solution.work`, and a pruned solve's twice.
+        axes: What the universe consists of, end to end: "columns" (the entries of `x`), "rows",
+            or both. Kept elements follow these to another problem; with none, they are dropped.
+        arrays: The arrays of a memory whose last dimension runs along such axes. Each name has
+            its axes in order, with the value for a new entry: `{"basis": {"columns": 1,
+            "rows": 0}}`. Other arrays are dropped when rows or columns change, except for those
+            of `secateur.incumbents`.
     """
 
     score: float
@@ -69,3 +75,5 @@ class Offer:
     outlook: Outlook = Outlook.MAY_PAY
     partial: bool = False
     effort: Callable[[Any], float] | None = None
+    axes: tuple[str, ...] = ("columns",)
+    arrays: Mapping[str, Mapping[str, float]] = field(default_factory=dict)

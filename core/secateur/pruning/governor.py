@@ -22,6 +22,8 @@ SET_UP = 4
 #: Once this many more pruned solves have ended in a full one than not, those are measured again.
 FAILURES = 8
 
+POLICIES = ("auto", "always", "never")
+
 
 class Mode(Enum):
     """How to solve the next instances."""
@@ -148,3 +150,23 @@ class Governor:
         else:
             self._credit, self._pruned = 0.0, None
             self._measure()
+
+
+class Insistent(Governor):
+    """Prunes whatever that costs."""
+
+    def __init__(self) -> None:
+        super().__init__(Outlook.PAYS)
+
+    def doubt(self) -> None:
+        pass
+
+    def step_aside(self) -> None:
+        pass
+
+
+def governor_for(policy: str, outlook: Outlook) -> Governor:
+    """Return the governor that carries out one of the `POLICIES`."""
+    if policy == "always":
+        return Insistent()
+    return Governor(outlook if policy == "auto" else Outlook.NO_GAIN)

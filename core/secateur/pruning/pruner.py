@@ -16,11 +16,12 @@ from ..contracts.memory import Memory
 from ..contracts.offer import Outlook, Settings
 from ..contracts.solution import Batch, Solution, Status
 from ..dispatch.registry import PluginError, installed
+from ..messages import choices
 from ..problems.base import Problem
 from ..problems.parameters import Instances, Values
 from ..solving.solver import Solver, checked_problem
 from . import derived, saving
-from .governor import Governor, Mode
+from .governor import POLICIES, Governor, Mode, governor_for
 from .saving import Lesson, Saved
 from .stats import Stats
 
@@ -59,6 +60,7 @@ class Pruner(Solver):
         schedule: The probability that round 1, 2, ... explores under `certify=False`.
         timed: Whether to judge by the clock if pruning pays. False judges by the work counted,
             which is cruder but makes the choice among tied optima repeatable.
+        policy: "auto" prunes while that pays; "always" and "never" do as they say.
         **solver_arguments: `time_limit`, `gap`, `options`, `plugins` and `client`, as for `Solver`.
     """
 
@@ -71,13 +73,18 @@ class Pruner(Solver):
         *,
         schedule: Callable[[int], float] = inverse_square_root,
         timed: bool = True,
+        policy: str = "auto",
         **solver_arguments: Any,
     ) -> None:
         if certify and schedule is not inverse_square_root:
             raise ValueError("schedule applies only with certify=False")
         if not certify and solver_arguments.get("client") is not None:
             raise ValueError("certify=False runs its rounds one after another, so takes no client")
-        self._certify = certify
+        if policy not in POLICIES:
+            raise ValueError(f"unknown policy {policy!r}: {choices(policy, POLICIES)}")
+        if not certify and policy == "never":
+            raise ValueError("certify=False always prunes, so its policy cannot be 'never'")
+        self._certify, self._policy = certify, policy
         self._purpose = Settings(pruning=True, certify=certify, timed=timed)
         self._schedule, self._timed = schedule, timed
         self._random = None if certify else np.random.default_rng(seed)
@@ -85,6 +92,7 @@ class Pruner(Solver):
         self._learned_for: tuple[str, str] | None = None
         super().__init__(problem, backend, **solver_arguments)
         self._arguments |= {"certify": certify, "seed": seed, "schedule": schedule, "timed": timed}
+        self._arguments["policy"] = policy
 
     def _recover(self) -> None:
         lesson, self._learned_for = self._lesson(), None
@@ -103,7 +111,7 @@ class Pruner(Solver):
         offer = self._pruning.offer
         if self._learned_for != (self.backend, offer.elements):
             self._learned_for = self.backend, offer.elements
-            self._governor = Governor(offer.outlook if pruning else Outlook.NO_GAIN)
+            self._governor = governor_for(self._policy if pruning else "never", offer.outlook)
             self._stats.elements, self._stats.work_unit = offer.elements, offer.work
             self.memory = Memory(problem.size if offer.universe is None else offer.universe)
         self.memory.scratch = None

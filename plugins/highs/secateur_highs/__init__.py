@@ -19,6 +19,8 @@ sc.require("highspy")
 #: A problem is lopsided when it has this many times more rows than columns, or the reverse.
 LOPSIDED = 10
 LOPSIDED_MIN_SIZE = 500
+#: The bases that memories hold. A new column rests at its lower bound, and a new row is basic.
+BASES = {"basis": {"columns": 1, "rows": 0}, "start": {"columns": 0, "rows": 1}}
 
 
 class State:
@@ -85,6 +87,8 @@ def secateur_open(problem: sc.Problem, settings: sc.Settings) -> sc.Offer | None
         work="weighted iterations and nodes" if integer else "simplex iterations",
         outlook=sc.Outlook.PAYS if lopsided else sc.Outlook.MAY_PAY,
         effort=(lambda state: state.full.meter.spent) if prunes else None,
+        axes=("columns", "rows"),
+        arrays={} if integer else BASES,
     )
 
 
