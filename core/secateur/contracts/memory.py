@@ -155,7 +155,6 @@ class Memory:
         self.epoch += 1
 
     def _enlarge(self, universe: int) -> None:
-        extra = (0, universe - len(self.mask))
-        self.mask = np.pad(self.mask, extra)
-        self._last_needed = np.pad(self._last_needed, extra)
-        self._times_forgotten = np.pad(self._times_forgotten, extra)
+        arrays = self.mask, self._last_needed, self._times_forgotten
+        larger = [np.pad(array, (0, universe - len(array))) for array in arrays]
+        self.mask, self._last_needed, self._times_forgotten = larger  # At once, for Ctrl-C.

@@ -16,6 +16,16 @@ if TYPE_CHECKING:
 
 sc.require("highspy")
 
+
+def __getattr__(name: str) -> Any:
+    """Give other plugins `Model`, without importing highspy until one asks."""
+    if name != "Model":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from .model import Model
+
+    return Model
+
+
 #: A problem is lopsided when it has this many times more rows than columns, or the reverse.
 LOPSIDED = 10
 LOPSIDED_MIN_SIZE = 500

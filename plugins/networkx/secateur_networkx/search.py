@@ -43,7 +43,7 @@ class Labels(NamedTuple):
 
 
 def group_by_tail(tail: Array, head: Array, edge: Array, nodes: int) -> Graph:
-    # Numba can crash if Ctrl-C arrives while it builds a named tuple.
+    # A kernel that returned the named tuple itself would be slower to call.
     return Graph(*_group_by_tail(tail, head, edge, nodes))
 
 

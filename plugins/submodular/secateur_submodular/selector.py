@@ -1,5 +1,6 @@
 """Full, restricted and certified greedy solves of one problem."""
 
+from math import inf
 from time import perf_counter
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import secateur as sc
 from secateur.arrays import Floats, Indices
 from secateur.problems.parameters import Values
+from secateur.toolkit.interrupts import held_interrupts
 
 from .function import Evaluations
 from .greedy import Served, first_gains, lazy_greedy
@@ -29,6 +31,7 @@ class Selector:
         self._all_items = np.arange(problem.size)
         self._reference: tuple[Floats, Floats] | None = None
         compiled = not isinstance(problem, sc.Submodular)
+        self._clock_is_cold = compiled
         self._first_gains = first_gains if compiled else first_gains.py_func
         self._greedy = lazy_greedy if compiled else lazy_greedy.py_func
 
@@ -103,7 +106,13 @@ class Selector:
         self, progress: Any, items: Indices, bounds: Floats, deadline: float, work: int
     ) -> sc.Solution:
         problem = self._problem
-        order, gains, evaluations = self._greedy(progress, items, bounds, problem.budget, deadline)
+        arguments = progress, items, bounds, problem.budget, deadline
+        if deadline < inf and self._clock_is_cold:
+            with held_interrupts():  # Numba compiles a kernel's look at the clock on first use.
+                order, gains, evaluations = self._greedy(*arguments)
+            self._clock_is_cold = False
+        else:
+            order, gains, evaluations = self._greedy(*arguments)
 
         def x() -> Floats:
             return np.bincount(order, minlength=problem.size).astype(np.float64)

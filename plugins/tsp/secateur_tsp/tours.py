@@ -15,7 +15,7 @@ from secateur.arrays import Floats, Indices, Mask
 from secateur.problems.tour import Tour
 from secateur.toolkit.kernels import cost_unit
 from secateur.toolkit.mip.penalties import CAP, capped
-from secateur_highs.model import Model, floats, refuse_time_limit
+from secateur_highs import Model
 
 from .subtours import broken_subtours, subtour_rows
 
@@ -89,12 +89,12 @@ class Relaxation:
         if status is not Status.OPTIMAL:
             return sc.Solution(Status.LIMIT if status is Status.LIMIT else Status.FAILED, work=work)
         found = lp.highs.getSolution()
-        x, needed = floats(found.col_value), floats(found.row_dual)[cities:] != 0
+        x, needed = np.fromiter(found.col_value, float), np.array(found.row_dual)[cities:] != 0
         broken = broken_subtours(x, *self._ends, cities)
         if np.abs(x - x.round()).max() < 1e-7:
             x = x.round() + 0.0
         elif not len(broken):
-            whole = self._search(scaled, x, floats(found.col_dual), deadline)
+            whole = self._search(scaled, x, np.fromiter(found.col_dual, float), deadline)
             if isinstance(whole, Status):
                 return sc.Solution(whole, work=work)
             x = whole
@@ -131,7 +131,7 @@ class Relaxation:
                 continue
             if status is not Status.OPTIMAL:
                 return Status.LIMIT if status is Status.LIMIT else Status.FAILED
-            x[free] = floats(mip.highs.getSolution().col_value).round() + 0.0
+            x[free] = np.round(mip.highs.getSolution().col_value) + 0.0
             gap = cost @ (x - relaxed)
             if not (price[~free] < gap).any():  # Changing a fixed edge costs its price at least.
                 return x
@@ -152,7 +152,8 @@ class Tours:
 
     def __init__(self, problem: Tour, settings: sc.Settings) -> None:
         self._problem, self._options = problem, dict(settings.options)
-        refuse_time_limit(self._options)
+        if "time_limit" in self._options:
+            raise ValueError("a tour takes many runs, so pass time_limit= to the solver itself")
         for name in self._options.keys() & {"mip_rel_gap", "mip_abs_gap"}:
             raise ValueError(f"tours are solved exactly, so {name!r} cannot be among the options")
         self._full = Relaxation(problem, self._options)
