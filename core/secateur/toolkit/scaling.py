@@ -36,12 +36,12 @@ def equilibrate(
     sizes = np.abs(A.data)
     limits = np.zeros(n + m) if limits is None else np.abs(limits)
     units = np.exp2(_log_units(A, sizes, limits, np.zeros(n) if cost is None else np.abs(cost)))
-    rows, columns = 1 / units[n:], units[:n]
+    rows, columns = 1 / units[n:], power_of_two(units[:n])
     # Least squares lets one tiny entry lift the rest of its row.
     filled = np.flatnonzero(np.diff(A.indptr))
     if len(filled):
         rows[filled] = 1 / np.maximum.reduceat(sizes * columns[A.indices], A.indptr[filled])
-    return power_of_two(rows), power_of_two(columns)
+    return power_of_two(rows), columns
 
 
 def power_of_two(sizes: Any) -> Any:
