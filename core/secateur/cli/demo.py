@@ -18,10 +18,21 @@ DAYS = 200
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    """This command takes no arguments."""
+    parser.add_argument("part", nargs="?", choices=("pruning", "training"), help="show only this")
 
 
 def run(options: argparse.Namespace) -> None:
+    if options.part != "training":
+        _prune()
+    if options.part == "pruning":
+        return
+    if importlib.util.find_spec("torch"):
+        _train()
+    else:
+        print("\nWith PyTorch installed, the demo also trains a predictor. Its CPU build is enough.")
+
+
+def _prune() -> None:
     print("Preparing. The first run after an install also compiles the kernels.", flush=True)
     random = np.random.default_rng(0)
     crews = generate.crew_pairing(flights=40, pairings=30_000)
@@ -35,11 +46,6 @@ def run(options: argparse.Namespace) -> None:
     moves = 1 + random.uniform(-0.1, 0.1, (DAYS, city.size))
     print(f"\nA commute: {city.size:,} streets, {DAYS} days of times that move by up to 10%")
     _race(city, moves, "compiled Dijkstra")
-
-    if importlib.util.find_spec("torch"):
-        _train()
-    else:
-        print("\nWith PyTorch installed (pip install torch), the demo also trains a predictor.")
 
 
 def _race(problem: Problem, moves: Floats, rival: str) -> None:
