@@ -6,11 +6,12 @@ from typing import Any
 import torch
 
 from ..arrays import Floats
+from .engine.autograd import ReverseOnly, is_tracked, last_derivative, uncompiled
 from .engine.minibatch import Minibatch
-from .engine.tensors import float_tensor, like, to_array
-from .loss import Loss, checked_reduction
+from .engine.tensors import by_label, float_tensor, like, to_array
+from .engine.unit import Unit
+from .loss import Loss, checked_reduction, row_dots
 from .method import Method
-from .methods.surrogates import squared_error
 
 #: Given the gradient by the decisions and the names of some parameters, returns a gradient for
 #: each, with a leading axis.
@@ -22,7 +23,10 @@ class Layer(Method):
 
     #: Whether gradients also flow to known parameters.
     differentiates_known = False
+    #: Whether `decide` differentiates by the clipped predictions, rather than by those given.
+    clips_first = True
 
+    @uncompiled
     def forward(
         self,
         predicted: torch.Tensor,
@@ -33,38 +37,56 @@ class Layer(Method):
     ) -> torch.Tensor:
         """Return the decisions for one instance or a batch. The arguments are those of a loss."""
         known = {**(known or {}), **named}
-        tensors = {self.oracle.target: float_tensor("predicted", predicted)}
-        for name, value in known.items():
-            if getattr(value, "requires_grad", False) and torch.is_grad_enabled():
-                if not self.differentiates_known:
-                    raise ValueError(f"{type(self).__name__} has no gradient by {name}: detach it")
-                tensors[name] = value
-        minibatch = Minibatch(self.oracle, predicted, keys=keys, known=known)
-        x, backward = self.decide(minibatch)
-        decisions = _Decided.apply(x, backward, list(tensors), *tensors.values())
+        owner, target = type(self).__name__, self.oracle.target
+        predicted = float_tensor("predicted", by_label(self.oracle.parameter, predicted))
+        tracked = {name: value for name, value in known.items() if is_tracked(value)}
+        if tracked and not self.differentiates_known:
+            raise ValueError(f"{owner} has no gradient by {next(iter(tracked))}: detach it")
+        lasting = bool(tracked) or is_tracked(predicted)
+        minibatch = Minibatch(self.oracle, predicted, keys=keys, known=known, lasting=lasting)
+        x, backward = self.decisions(minibatch)
+        names = [target, *tracked]
+        decisions = Decisions.apply(x, backward, names, owner, predicted, *tracked.values())
         return decisions[0] if minibatch.single else decisions
+
+    def decisions(self, minibatch: Minibatch) -> tuple[Floats, Backward]:
+        """`decide`, with the gradient by the target, which comes first, taken through the clip."""
+        x, backward = self.decide(minibatch)
+
+        def through_clip(cotangent: Floats, names: Sequence[str]) -> Sequence[Floats]:
+            by_target, *others = backward(cotangent, names)
+            return [minibatch.through_clip(by_target), *others]
+
+        return x, through_clip if self.clips_first else backward
 
     def decide(self, minibatch: Minibatch) -> tuple[Floats, Backward]:
         """Return the decisions, and the function that differentiates them."""
         raise NotImplementedError
 
 
-class _Decided(torch.autograd.Function):
+class Decisions(ReverseOnly):
+    """A layer's step in autograd's graph."""
+
     @staticmethod
     def forward(
-        context: Any, x: Floats, backward: Backward, names: list[str], *tensors: torch.Tensor
+        context: Any, x: Floats, backward: Backward, names: list[str], owner: str, *tensors: Any
     ) -> torch.Tensor:
-        context.pull_back, context.names = backward, names
+        context.pull_back, context.names, context.owner = backward, names, owner
         context.inputs = [tensor.detach() for tensor in tensors]
+        context.save_for_backward(*tensors)
         return like(x, tensors[0])
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
+    @uncompiled
     def backward(context: Any, cotangent: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        gradients = context.pull_back(to_array("the gradient", cotangent), context.names)
-        pairs = zip(gradients, context.inputs, strict=True)
+        found = context.pull_back(to_array("the gradient", cotangent), context.names)
+        sources = (cotangent, *context.saved_tensors) if torch.is_grad_enabled() else (cotangent,)
         # A value shared by the batch, or by all entries, gathers their gradients.
-        return None, None, None, *(like(g, tensor).sum_to_size(tensor.shape) for g, tensor in pairs)
+        gradients = (
+            last_derivative(context.owner, like(g, tensor).sum_to_size(tensor.shape), *sources)
+            for g, tensor in zip(found, context.inputs, strict=True)
+        )
+        return None, None, None, None, *gradients
 
 
 class DecisionLoss(Loss):
@@ -91,21 +113,28 @@ class DecisionLoss(Loss):
             raise ValueError(f"prediction_weight must be zero or more, not {prediction_weight}")
         layer.oracle.problem.check_target(layer.oracle.target)
         self.layer, self.oracle, self.prediction_weight = layer, layer.oracle, prediction_weight
-        self.reduction = checked_reduction(reduction)
+        self.reduction, self.unit = checked_reduction(reduction), Unit()
 
     def evaluate(self, minibatch: Minibatch) -> tuple[Floats, Floats]:
-        x, backward = self.layer.decide(minibatch)
+        x, backward = self.layer.decisions(minibatch)
         if minibatch.decisions is not None:
-            values, cotangent = squared_error(x, minibatch.decisions)
+            values, cotangent = _squared_error(x, minibatch.decisions)
         else:
-            truth = minibatch.at(minibatch.true)
+            truth = minibatch.exactly_at(minibatch.true)
             values = minibatch.objectives(x, truth)
             cotangent = minibatch.problem.sign * minibatch.problem.objective_gradient(x, truth)
         if not torch.is_grad_enabled():
             gradient = 0 * minibatch.predicted
         else:
             (gradient,) = backward(cotangent, [self.oracle.target])
-        if weight := self.prediction_weight / self.oracle.unit:
-            errors, slopes = squared_error(minibatch.predicted, minibatch.true)
+        if self.prediction_weight:
+            weight = self.prediction_weight / self.unit.of(minibatch.true)
+            errors, slopes = _squared_error(minibatch.predicted, minibatch.true)
             values, gradient = values + weight * errors, gradient + weight * slopes
         return values, gradient
+
+
+def _squared_error(values: Floats, wanted: Floats) -> tuple[Floats, Floats]:
+    """Return each row's mean squared error, and its gradient."""
+    error, size = values - wanted, values[0].size
+    return row_dots(error, error) / size, error * (2 / size)

@@ -8,8 +8,9 @@ import torch
 
 from ..arrays import Floats
 from ..problems.base import Problem
+from .engine.autograd import ReverseOnly, dead_end, is_tracked, last_derivative, uncompiled
 from .engine.minibatch import Minibatch
-from .engine.tensors import float_tensor, like
+from .engine.tensors import by_label, float_tensor, like
 from .method import Method
 
 _REDUCTIONS = ("mean", "sum", "none")
@@ -25,6 +26,8 @@ class Loss(Method):
 
     #: Whether the loss can learn from past decisions in place of true values.
     imitates = False
+    #: Whether its second derivative is zero wherever it has one. If not, asking for that raises.
+    piecewise_linear = False
 
     def __init__(
         self,
@@ -37,6 +40,7 @@ class Loss(Method):
         super().__init__(problem, target, backend, **oracle_arguments)
         self.reduction = checked_reduction(reduction)
 
+    @uncompiled
     def forward(
         self,
         predicted: torch.Tensor,
@@ -56,21 +60,31 @@ class Loss(Method):
                 examples are recognised by their data.
             known, **named: Other parameters of the problem, shared or with a leading axis.
         """
+        known = {**(known or {}), **named}
+        predicted = float_tensor("predicted", by_label(self.oracle.parameter, predicted))
+        minibatch = self._minibatch(predicted, true, decisions, keys, known)
+        values, gradient = self.evaluate(minibatch)
+        if minibatch.single:
+            values, gradient = values[0], gradient[0]
+        elif self.reduction != "none":
+            share = 1 / len(values) if self.reduction == "mean" else 1.0
+            values, gradient = values.sum() * share, gradient * share
+        owner = type(self).__name__
+        loss = _Evaluated.apply(predicted, values, gradient, owner, self.piecewise_linear)
+        for name, value in (("true", true), ("decisions", decisions), *known.items()):
+            if is_tracked(value):
+                complaint = f"{owner} has no gradient by {name}: detach it"
+                loss = loss + dead_end(complaint, torch.zeros_like(loss), value)
+        return loss
+
+    def _minibatch(
+        self, predicted: Any, true: Any, decisions: Any, keys: Any, known: Mapping[str, Any]
+    ) -> Minibatch:
         if decisions is not None and not self.imitates:
             raise ValueError(
                 f"{type(self).__name__} needs true values; it cannot imitate decisions"
             )
-        predicted = float_tensor("predicted", predicted)
-        minibatch = Minibatch(
-            self.oracle, predicted, true, decisions, keys, {**(known or {}), **named}
-        )
-        values, gradient = self.evaluate(minibatch)
-        if minibatch.single:
-            return _Evaluated.apply(predicted, values[0], gradient[0])
-        if self.reduction == "none":
-            return _Evaluated.apply(predicted, values, gradient)
-        share = 1 / len(values) if self.reduction == "mean" else 1.0
-        return _Evaluated.apply(predicted, values.sum() * share, gradient * share)
+        return Minibatch(self.oracle, predicted, true, decisions, keys, known)
 
     def evaluate(self, minibatch: Minibatch) -> tuple[Floats, Floats]:
         """Return each instance's loss, and its gradient by that instance's prediction."""
@@ -93,16 +107,22 @@ def per_row(values: Floats, array: Floats) -> Floats:
     return values.reshape(-1, *[1] * (array.ndim - 1))
 
 
-class _Evaluated(torch.autograd.Function):
+class _Evaluated(ReverseOnly):
     """Values whose gradient is known already."""
 
     @staticmethod
-    def forward(context: Any, predicted: torch.Tensor, values: Any, gradient: Any) -> torch.Tensor:
-        context.gradient = like(gradient, predicted)
+    def forward(
+        context: Any, predicted: torch.Tensor, values: Any, gradient: Any, owner: str, flat: bool
+    ) -> torch.Tensor:
+        context.gradient, context.owner, context.flat = like(gradient, predicted), owner, flat
+        context.save_for_backward(predicted)
         return like(values, predicted)
 
     @staticmethod
-    def backward(context: Any, outer: torch.Tensor) -> tuple[torch.Tensor, None, None]:
+    def backward(context: Any, outer: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        gradient = context.gradient
+        if torch.is_grad_enabled() and not context.flat:
+            gradient = last_derivative(context.owner, gradient, *context.saved_tensors)
         if outer.ndim:
-            outer = outer.reshape(-1, *[1] * (context.gradient.ndim - 1))
-        return outer * context.gradient, None, None
+            outer = outer.reshape(-1, *[1] * (gradient.ndim - 1))
+        return outer * gradient, None, None, None, None

@@ -3,10 +3,13 @@
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..problems.base import Problem
+from .engine.minibatch import Minibatch
 from .engine.oracle import Oracle
+from .engine.unit import Unit
 
 
 class Method(torch.nn.Module):
@@ -31,6 +34,7 @@ class Method(torch.nn.Module):
     ) -> None:
         super().__init__()
         self.oracle = Oracle(problem, target, backend, **oracle_arguments)
+        self.unit = Unit()
         if self.linear:
             problem.check_target(target)
             if not problem.linear_in(target):
@@ -39,9 +43,20 @@ class Method(torch.nn.Module):
                     "Use TwoStage, or DecisionLoss on a smoothed layer such as CoverageLayer"
                 )
 
-    def in_units(self, setting: float | None, default: float) -> float:
-        """Return a setting, or if that is None its default times the target's unit."""
-        return default * self.oracle.unit if setting is None else setting
+    def in_units(self, setting: float | None, default: float, minibatch: Minibatch) -> float:
+        """Return a setting, or if that is None its default times the unit.
+
+        That is the unit of the predictions; or of the costs, if the predictions move constraints.
+        """
+        if setting is not None:
+            return setting
+        values, problem = minibatch.predicted, minibatch.problem
+        try:
+            problem.check_target(self.oracle.target)
+        except ValueError:
+            origin = np.zeros((len(minibatch), problem.size))
+            values = problem.objective_gradient(origin, minibatch.exactly_at(values))
+        return default * self.unit.of(values)
 
 
 def positive(name: str, value: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from ..arrays import Floats, Indices, Mask, as_floats, read_only
 from ..contracts.solution import Solution
 from .affine import AffineMap
+from .cycles import negative_cycles
 from .linear import LinearProblem
 from .objective import LinearObjective
 from .parameters import Parameter
@@ -108,9 +109,18 @@ class ShortestPath(LinearObjective):
         return reached
 
     def clip(self, target: str, predicted: Floats) -> Floats:
-        if self.acyclic or predicted.min(initial=0.0) >= 0:
+        """Raise negative costs to zero, in those instances that have a negative cycle."""
+        if self.acyclic or not predicted.min(initial=0.0) < 0:
             return predicted
-        return np.maximum(predicted, 0.0)
+        costs = predicted.reshape(-1, self.size)
+        unbounded = (costs[:, self.arcs.edge] < 0).any(axis=1)
+        if self.directed:
+            unbounded[unbounded] = negative_cycles(
+                self.arcs.tail, self.arcs.head, costs[unbounded][:, self.arcs.edge]
+            )
+        if not unbounded.any():
+            return predicted
+        return np.where(unbounded[:, None], np.maximum(costs, 0.0), costs).reshape(predicted.shape)
 
     def solution(self, status: Any, objective: float, edges: Indices, work: int = 0) -> Solution:
         """Build the solution that follows `edges` from the source, with `route` and `edges`."""

@@ -4,6 +4,7 @@ Methods are written for a minimisation whose objective is `slope(x) @ target` pl
 the target. For a plain cost the slope is x, or -x when maximising.
 """
 
+import copy
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,10 +13,11 @@ import numpy as np
 
 from ...arrays import Floats, Indices, read_only
 from ...contracts.solution import Batch, Status
+from ...problems.base import Problem
 from ...problems.parameters import Instances, Parameter
 from .examples import Example
 from .oracle import Oracle
-from .tensors import as_bytes, to_array
+from .tensors import as_bytes, by_label, decisions_by_label, to_array
 
 USABLE = frozenset({Status.OPTIMAL, Status.APPROXIMATE})
 
@@ -28,12 +30,16 @@ class SolveError(ValueError):
         self.index, self.status, self._what = index, status, what
 
     def __str__(self) -> str:
-        advice = ": give the variables finite bounds" * (self.status == Status.UNBOUNDED)
+        cure = ": give the variables finite bounds, or a graph no cycle of negative cost"
+        advice = cure * (self.status == Status.UNBOUNDED)
         return f"instance {self.index} has the status '{self.status}' under {self._what}{advice}"
 
 
 class Minibatch:
     """The examples of one call.
+
+    With `lasting` it has its own copy of the predictions and known parameters, which the caller
+    may then overwrite before the backward pass.
 
     Attributes:
         predicted: The predictions, with a leading axis even if the caller gave one instance.
@@ -49,19 +55,18 @@ class Minibatch:
         decisions: Any = None,
         keys: Any = None,
         known: Mapping[str, Any] | None = None,
+        lasting: bool = False,
     ) -> None:
         self.oracle, self.problem, self._keys = oracle, oracle.problem, keys
         if known and oracle.target in known:
             raise ValueError(f"{oracle.target} is the target, so it cannot be a known parameter")
-        predicted = to_array("predicted", predicted)
+        predicted = to_array("predicted", by_label(oracle.parameter, predicted))
+        if lasting:
+            predicted = predicted.copy()
         self.single = predicted.shape == oracle.parameter.shape
         self.predicted = _checked("predicted ", oracle.parameter, predicted)
         self._true = None if true is None else _checked("true ", oracle.parameter, true)
-        self.decisions: Floats | None = None
-        if decisions is not None:
-            self.decisions = _checked(
-                "", Parameter("decisions", np.zeros(self.problem.size)), decisions
-            )
+        self.decisions = None if decisions is None else checked_decisions(self.problem, decisions)
         for name, array in (("true values", self._true), ("decisions", self.decisions)):
             if array is not None and len(array) != len(self):
                 raise ValueError(f"there are {len(self)} predictions but {len(array)} {name}")
@@ -69,6 +74,9 @@ class Minibatch:
             name: to_array(name, value) if hasattr(value, "detach") else value
             for name, value in (known or {}).items()
         }
+        if lasting:
+            rule = self.problem.parameter
+            given = {n: copy.deepcopy(by_label(rule(n), value)) for n, value in given.items()}
         self._known = sorted(given)
         self._instances = self.problem.instances(given, {oracle.target: self.predicted})
 
@@ -112,11 +120,25 @@ class Minibatch:
                 raise ValueError(f"there are {len(self)} predictions but {len(keys)} keys")
         return None if keys is None else list(map(self.oracle.examples.get, keys))
 
-    def at(self, values: Floats, rows: Indices | None = None) -> Instances:
-        """Return the examples, or these rows of them, with other values of the target."""
-        return self._with(self.problem.clip(self.oracle.target, values), rows)
+    @cached_property
+    def clipped(self) -> Floats:
+        """The predictions, moved where they have no optimum to values that have one."""
+        return self.problem.clip(self.oracle.target, self.predicted)
 
-    def _with(self, values: Floats, rows: Indices | None) -> Instances:
+    def through_clip(self, gradient: Floats) -> Floats:
+        """Turn a gradient by `clipped` into one by the predictions."""
+        if self.clipped is self.predicted:
+            return gradient
+        return gradient * (self.clipped == self.predicted)
+
+    def at(self, values: Floats, rows: Indices | None = None) -> Instances:
+        """Return the examples, or these rows of them, with other predictions, which it clips."""
+        if values is self.predicted:
+            return self.exactly_at(self.clipped, rows)
+        return self.exactly_at(self.problem.clip(self.oracle.target, values), rows)
+
+    def exactly_at(self, values: Floats, rows: Indices | None = None) -> Instances:
+        """`at` without clipping: for true values, and to evaluate decisions."""
         base = self._instances
         if rows is not None and len(base.varying) > 1:
             base = base.take(rows)
@@ -136,13 +158,19 @@ class Minibatch:
         return batch
 
     def decide(self, values: Floats, what: str, rows: Indices | None = None) -> "Decided":
-        """Solve with these values of the target, which may have overflowed on their way here."""
-        values = self.problem.clip(self.oracle.target, values)
-        instances = self._with(self.oracle.parameter.check_batch(values), rows)
+        """Solve with these predictions, which may have overflowed on their way here.
+
+        Clipping serves only to find decisions. Their objectives are those under `values`, so that
+        the slopes are their derivatives.
+        """
+        clipped = self.problem.clip(self.oracle.target, values)
+        instances = self.exactly_at(self.oracle.parameter.check_batch(clipped), rows)
         batch = self.solve(instances, what, rows)
-        return Decided(
-            batch.x, self.problem.sign * batch.objective, self.slopes(batch.x, instances)
-        )
+        if clipped is values:
+            objective = self.problem.sign * batch.objective
+        else:
+            objective = self.objectives(batch.x, self.exactly_at(values, rows))
+        return Decided(batch.x, objective, self.slopes(batch.x, instances))
 
     def decide_each(self, samples: Floats, what: str) -> "Decided":
         """`decide` for several values per example. They, and the results, have two leading axes."""
@@ -161,7 +189,7 @@ class Minibatch:
         found = [e.optimum if e.data == d else None for e, d in zip(examples, data, strict=True)]
         if missing := [row for row, optimum in enumerate(found) if optimum is None]:
             rows = np.array(missing)
-            batch = self.solve(self.at(self.true[rows], rows), "the true values", rows)
+            batch = self.solve(self.exactly_at(self.true[rows], rows), "the true values", rows)
             for row, optimum in zip(missing, batch.x, strict=True):
                 found[row] = examples[row].optimum = optimum.copy()
                 examples[row].data = data[row]
@@ -190,9 +218,15 @@ class Decided(NamedTuple):
     slope: Floats
 
 
+def checked_decisions(problem: Problem, decisions: Any) -> Floats:
+    """Return one decision or a batch of them, with a leading axis."""
+    rule = Parameter("decisions", np.zeros(problem.size))
+    return _checked("", rule, decisions_by_label(problem, decisions))
+
+
 def _checked(role: str, parameter: Parameter, value: Any) -> Floats:
     try:
-        array = parameter.check_batch(to_array(parameter.name, value))
+        array = parameter.check_batch(to_array(parameter.name, by_label(parameter, value)))
     except ValueError as error:
         raise ValueError(f"{role}{error}") from None
     if array.shape == parameter.shape:

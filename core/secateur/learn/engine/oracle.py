@@ -35,9 +35,6 @@ class Oracle:
         workers: Threads that solve a batch, on backends that take one instance at a time.
         budget: The bytes that warm starts and cached optima may take.
         **solver_arguments: `time_limit`, `gap`, `options`, `plugins` and `client`, as for `Solver`.
-
-    Attributes:
-        unit: The usual spread of the target. Settings left at None are in this unit.
     """
 
     def __init__(
@@ -64,7 +61,6 @@ class Oracle:
         self.problem, self.target, self.backend = problem, target, backend
         self.parameter = problem.parameter(target)
         self.solver_arguments = solver_arguments
-        self.unit = 1.0
         self._workers, self._budget = workers, budget
         whole = self.pruner.plugin.has("solve_batch") or solver_arguments.get("client") is not None
         self._lanes = 1 if whole else LANES
@@ -79,10 +75,8 @@ class Oracle:
 
     def fresh(self) -> "Oracle":
         """Return an oracle with the same settings that has seen nothing."""
-        make, arguments, state = self.__reduce__()
-        oracle = make(*arguments)
-        oracle.__dict__.update(state)
-        return oracle
+        make, arguments = self.__reduce__()
+        return make(*arguments)
 
     def forget(self) -> None:
         """Drop everything learned, as if the process had been restarted."""
@@ -128,7 +122,7 @@ class Oracle:
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = self.problem, self.target, self.backend, self._workers, self._budget
-        return partial(Oracle, **self.solver_arguments), arguments, {"unit": self.unit}
+        return partial(Oracle, **self.solver_arguments), arguments
 
 
 @cache

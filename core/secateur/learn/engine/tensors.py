@@ -1,12 +1,15 @@
 """Between the caller's tensors and the solvers' float64 arrays."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
 
 from ...arrays import Array, Floats, as_floats
+from ...problems.base import Problem
 from ...problems.matrices import is_sparse
+from ...problems.parameters import Parameter
 
 _NUMPY_TYPES = {torch.float32: np.float32}
 
@@ -18,6 +21,24 @@ def to_array(name: str, value: Any) -> Floats:
             value = value.float()
         value = value.numpy(force=True)
     return as_floats(name, value)
+
+
+def by_label(parameter: Parameter, value: Any) -> Any:
+    """Put a dict, Series or DataFrame in the parameter's order, as `Solver` does. Pass the rest."""
+    return parameter.check_batch(value) if _is_labelled(value) else value
+
+
+def decisions_by_label(problem: Problem, decisions: Any) -> Any:
+    """`by_label` for decisions, in which a variable that is left out is zero."""
+    if not _is_labelled(decisions):
+        return decisions
+    return by_label(Parameter("decisions", np.zeros(problem.size), labels=problem.names), decisions)
+
+
+def _is_labelled(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return bool(value) and isinstance(value[0], Mapping)
+    return hasattr(value, "keys")
 
 
 def as_bytes(value: Any) -> bytes:

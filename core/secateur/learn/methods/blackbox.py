@@ -69,7 +69,7 @@ class BlackboxLayer(Layer):
 
     def _full_step(self, predicted: Floats, direction: Floats) -> float:
         """Return the step that moves the predictions by their own length."""
-        size = float(np.linalg.norm(predicted)) or self.oracle.unit
+        size = float(np.linalg.norm(predicted)) or 1.0
         return size / (float(np.linalg.norm(direction)) or 1.0)
 
     def _observe(self, gradient: Floats) -> None:
@@ -137,7 +137,7 @@ class ImplicitMLELayer(BlackboxLayer):
 
     def _samples(self, minibatch: Minibatch) -> Floats:
         noise = self.noise.sum_of_gammas(minibatch.predicted, self.kappa)
-        return minibatch.predicted[:, None] + self.in_units(self.sigma, 0.5) * noise
+        return minibatch.predicted[:, None] + self.in_units(self.sigma, 0.5, minibatch) * noise
 
 
 class AdaptiveImplicitMLELayer(ImplicitMLELayer):

@@ -55,7 +55,7 @@ class CaVE(Loss):
         if linear.rigid:
             return self._align(minibatch, np.arange(len(minibatch)))
         parts = []
-        for row, values in enumerate(minibatch.at(minibatch.predicted)):
+        for row, values in enumerate(minibatch.exactly_at(minibatch.predicted)):
             structure = linear.structure(values)
             if structure.tobytes() != self._structure:
                 self._use(linear.with_structure(structure))
@@ -68,7 +68,7 @@ class CaVE(Loss):
         """Evaluate some examples, which share the matrix in use."""
         linear, predicted = self._linear, minibatch.predicted[rows]
         x = minibatch.best[rows][:, self._columns]
-        values = minibatch.at(predicted, rows).merged() | {self.oracle.target: predicted}
+        values = minibatch.exactly_at(predicted, rows).merged()
         data, activity = linear.data(values), (self._cone.A @ x.T).T
         tight = {
             "row_lower": activity <= data.row_lower + TIGHT,

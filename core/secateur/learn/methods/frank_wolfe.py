@@ -64,14 +64,14 @@ class _Regularizing(Method):
         count, size = len(minibatch), minibatch.predicted[0].size
         shapes = (minibatch.problem.size,), (size,), (), (8,), ()
         mixture = Mixture(*(np.zeros((count, 8, *shape)) for shape in shapes))
-        predicted = minibatch.problem.clip(self.oracle.target, minibatch.predicted)
+        predicted = minibatch.clipped
         rows: Indices = np.arange(count)
         mean_slope = np.zeros((count, size))
         for _ in range(self.max_solves):
             here = predicted[rows]
             pushed = here + strength * mean_slope[rows].reshape(here.shape)
             x, _, slope = minibatch.decide(pushed, "the regularized predictions", rows)
-            objective = minibatch.objectives(x, minibatch.at(here, rows))
+            objective = minibatch.objectives(x, minibatch.exactly_at(here, rows))
             slope = np.array(slope).reshape(len(rows), size)
             slots, full = admit(
                 *mixture[1:], mean_slope, rows, slope, objective, float(strength), self.tolerance
@@ -89,7 +89,7 @@ class FrankWolfeLayer(_Regularizing, Layer):
     __doc__ = f"The regularized decision.\n{_Regularizing.__doc__}"
 
     def decide(self, minibatch: Minibatch) -> tuple[Floats, Backward]:
-        strength = self.in_units(self.strength, 1.0)
+        strength = self.in_units(self.strength, 1.0, minibatch)
         mixture = self._mix(minibatch, strength)
 
         def backward(cotangent: Floats, names: Sequence[str]) -> list[Floats]:
@@ -109,10 +109,10 @@ class FrankWolfeFenchelYoung(_Regularizing, Loss):
     imitates = surrogate = True
 
     def evaluate(self, minibatch: Minibatch) -> tuple[Floats, Floats]:
-        strength, best = self.in_units(self.strength, 1.0), minibatch.best
+        strength, best = self.in_units(self.strength, 1.0, minibatch), minibatch.best
         mixture = self._mix(minibatch, strength)
         wanted = minibatch.slopes(best)
         found = mixture.mean(mixture.slope).reshape(wanted.shape)
         values = minibatch.objectives(best, minibatch.at(minibatch.predicted))
         values += strength / 2 * (row_dots(wanted, wanted) - row_dots(found, found))
-        return values - mixture.mean(mixture.objective), wanted - found
+        return values - mixture.mean(mixture.objective), minibatch.through_clip(wanted - found)

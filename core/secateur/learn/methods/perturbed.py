@@ -36,12 +36,14 @@ class _Perturbing(Method):
         self.sigma, self.multiplicative = positive_or_none("sigma", sigma), multiplicative
         self.noise = Noise(samples, seed)
 
-    def _sigma(self) -> float:
-        return (self.sigma or 0.5) if self.multiplicative else self.in_units(self.sigma, 0.5)
+    def _sigma(self, minibatch: Minibatch) -> float:
+        if self.multiplicative:
+            return self.sigma or 0.5
+        return self.in_units(self.sigma, 0.5, minibatch)
 
     def _perturb(self, minibatch: Minibatch) -> tuple[Floats, Floats | None, Decided]:
         """Return the standard noise, the factors if it multiplies, and the solves."""
-        sigma, centre = self._sigma(), minibatch.predicted[:, None]
+        sigma, centre = self._sigma(minibatch), minibatch.predicted[:, None]
         noise = self.noise.normal(minibatch.predicted)
         factors = np.exp(sigma * noise - sigma**2 / 2) if self.multiplicative else None
         samples = centre + sigma * noise if factors is None else centre * factors
@@ -51,9 +53,11 @@ class _Perturbing(Method):
 class PerturbedLayer(_Perturbing, Layer):
     __doc__ = f"The mean decision under noise on the predictions.\n{_Perturbing.__doc__}"
 
+    clips_first = False
+
     def decide(self, minibatch: Minibatch) -> tuple[Floats, Backward]:
         noise, _, (x, _, _) = self._perturb(minibatch)
-        scale: Any = self._sigma() * max(self.noise.samples - 1, 1)
+        scale: Any = self._sigma(minibatch) * max(self.noise.samples - 1, 1)
         if self.multiplicative:  # Noise cannot move a prediction of zero.
             scale = scale * np.where(minibatch.predicted == 0, np.inf, minibatch.predicted)
 
@@ -75,7 +79,5 @@ class FenchelYoung(_Perturbing, Loss):
         best = minibatch.best
         _, factors, (_, objective, slope) = self._perturb(minibatch)
         mean_slope = (slope if factors is None else slope * factors).mean(axis=1)
-        values = minibatch.objectives(best, minibatch.at(minibatch.predicted)) - objective.mean(
-            axis=1
-        )
+        values = minibatch.objectives(best) - objective.mean(axis=1)
         return values, minibatch.slopes(best) - mean_slope

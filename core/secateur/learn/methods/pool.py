@@ -28,7 +28,9 @@ class Pool(torch.nn.Module):
 
     def add(self, minibatch: Minibatch, x: Floats) -> None:
         """Take in one decision for each example."""
-        constants = minibatch.objectives(x, minibatch.at(np.zeros_like(minibatch.predicted)))
+        constants = minibatch.objectives(
+            x, minibatch.exactly_at(np.zeros_like(minibatch.predicted))
+        )
         slopes = minibatch.slopes(x).reshape(len(x), -1)
         rows = np.column_stack((_digests(minibatch), constants.round(9), slopes.round(9))) + 0.0
         new = {

@@ -50,7 +50,7 @@ class NCE(PoolLoss):
             the predictions and has no minimum, and predicting zero minimises `MAP`.
     """
 
-    imitates = True
+    imitates = piecewise_linear = True
 
     def __init__(self, problem: Problem, centred: bool = True, **arguments: Any) -> None:
         super().__init__(problem, **arguments)
@@ -65,7 +65,7 @@ class NCE(PoolLoss):
         own, scores = minibatch.objectives(best), _scores(predicted, slopes, constants)
         centred = self.centred and minibatch.decisions is None
         if centred:
-            own = own - minibatch.objectives(best, minibatch.at(minibatch.true))
+            own = own - minibatch.objectives(best, minibatch.exactly_at(minibatch.true))
             scores -= _scores(minibatch.true, slopes, constants)
         weights = self._weights(scores, usable)
         if centred:
@@ -91,10 +91,12 @@ class RankingLoss(PoolLoss):
         scores, truth = (
             _scores(v, slopes, constants) for v in (minibatch.predicted, minibatch.true)
         )
-        values, by_score = self._compare(scores, truth, usable)
+        values, by_score = self._compare(minibatch, scores, truth, usable)
         return values, (by_score @ slopes).reshape(minibatch.predicted.shape)
 
-    def _compare(self, scores: Floats, truth: Floats, usable: Mask) -> tuple[Floats, Floats]:
+    def _compare(
+        self, minibatch: Minibatch, scores: Floats, truth: Floats, usable: Mask
+    ) -> tuple[Floats, Floats]:
         """Return each example's loss, and its gradient by the scores."""
         raise NotImplementedError
 
@@ -102,7 +104,9 @@ class RankingLoss(PoolLoss):
 class PointwiseRanking(RankingLoss):
     """The mean squared error of the pool's objectives."""
 
-    def _compare(self, scores: Floats, truth: Floats, usable: Mask) -> tuple[Floats, Floats]:
+    def _compare(
+        self, minibatch: Minibatch, scores: Floats, truth: Floats, usable: Mask
+    ) -> tuple[Floats, Floats]:
         error, count = (scores - truth) * usable, usable.sum(axis=1)
         return (error * error).sum(axis=1) / count, error * (2 / count[:, None])
 
@@ -114,15 +118,18 @@ class PairwiseRanking(RankingLoss):
         margin: None is a tenth of the target's unit. At 0, predicting zero is optimal.
     """
 
+    piecewise_linear = True
+
     def __init__(self, problem: Problem, margin: float | None = None, **arguments: Any) -> None:
         super().__init__(problem, **arguments)
         self.margin = margin and positive("margin", margin)
 
-    def _compare(self, scores: Floats, truth: Floats, usable: Mask) -> tuple[Floats, Floats]:
+    def _compare(
+        self, minibatch: Minibatch, scores: Floats, truth: Floats, usable: Mask
+    ) -> tuple[Floats, Floats]:
         best = _lowest(truth, usable)
-        excess = (
-            self.in_units(self.margin, 0.1) + (best * scores).sum(axis=1, keepdims=True) - scores
-        )
+        margin = self.in_units(self.margin, 0.1, minibatch)
+        excess = margin + (best * scores).sum(axis=1, keepdims=True) - scores
         rivals = np.maximum(usable.sum(axis=1, keepdims=True) - 1, 1)
         weights = (usable & (excess > 0) & (best == 0)) / rivals
         return (weights * excess).sum(axis=1), best * weights.sum(axis=1, keepdims=True) - weights
@@ -141,8 +148,10 @@ class ListwiseRanking(RankingLoss):
         super().__init__(problem, **arguments)
         self.temperature = positive_or_none("temperature", temperature)
 
-    def _compare(self, scores: Floats, truth: Floats, usable: Mask) -> tuple[Floats, Floats]:
-        temperature = self.in_units(self.temperature, 1.0)
+    def _compare(
+        self, minibatch: Minibatch, scores: Floats, truth: Floats, usable: Mask
+    ) -> tuple[Floats, Floats]:
+        temperature = self.temperature or self.unit.of(minibatch.true)
         logits = torch.from_numpy(
             np.where(usable, np.stack((scores, truth)) / -temperature, -1e300)
         )

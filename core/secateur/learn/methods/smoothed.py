@@ -128,7 +128,7 @@ class SmoothedLayer(Layer):
 
     def decide(self, minibatch: Minibatch) -> tuple[Floats, Backward]:
         instances, examples, solves = minibatch.at(minibatch.predicted), minibatch.examples, []
-        gammas = self._gammas(instances)
+        gammas = self._gammas(minibatch, instances)
         self._smoother.follow(self.oracle.examples)
         for index, (values, gamma) in enumerate(zip(instances, gammas, strict=True)):
             solves.append(
@@ -157,8 +157,8 @@ class SmoothedLayer(Layer):
 
         return np.array([solve.x for solve in solves]), backward
 
-    def _gammas(self, instances: Instances) -> list[float]:
-        gammas = np.full(len(instances), self.in_units(self.gamma, 0.5))
+    def _gammas(self, minibatch: Minibatch, instances: Instances) -> list[float]:
+        gammas = np.full(len(instances), self.in_units(self.gamma, 0.5, minibatch))
         if self.gamma is None:
             gammas *= _gain(self.oracle.problem, self.oracle.target, instances)
         return gammas.tolist()

@@ -1,7 +1,8 @@
 """Losses that stand in for the regret."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ import torch
 
 from ...arrays import Floats
 from ...problems.base import Problem
+from ..engine.autograd import uncompiled
 from ..engine.minibatch import Minibatch
-from ..loss import Loss, row_dots
+from ..engine.tensors import by_label, float_tensor
+from ..loss import Loss
 from ..method import positive
 
 
@@ -37,45 +40,73 @@ class TwoStage(Loss):
         is_module = isinstance(criterion, torch.nn.Module)
         self.criterion = copy.deepcopy(criterion) if is_module else criterion
 
-    def evaluate(self, minibatch: Minibatch) -> tuple[Floats, Floats]:
-        if self.criterion is None:
-            return squared_error(minibatch.predicted, minibatch.true)
-        rows = 1 if self.reduction == "none" else len(minibatch)
-        with torch.inference_mode(False), torch.enable_grad(), torch.device("cpu"):
-            if isinstance(self.criterion, torch.nn.Module):  # Its weights must match our arrays.
-                self.criterion.to("cpu", torch.float64)
-            predicted = torch.tensor(minibatch.predicted, requires_grad=True)
-            pairs = zip(
-                predicted.split(rows), torch.tensor(minibatch.true).split(rows), strict=True
+    @uncompiled
+    def forward(
+        self,
+        predicted: torch.Tensor,
+        true: Any = None,
+        *,
+        decisions: Any = None,
+        keys: Any = None,
+        known: Mapping[str, Any] | None = None,
+        **named: Any,
+    ) -> torch.Tensor:
+        """As for every loss, but all in torch, which gives derivatives of any order and mode."""
+        parameter, criterion = self.oracle.parameter, self.criterion
+        predicted = float_tensor("predicted", by_label(parameter, predicted))
+        # The tensors of torch.func have no numbers to check.
+        if true is None or not torch._C._are_functorch_transforms_active():
+            checked = self._minibatch(predicted, true, decisions, keys, {**(known or {}), **named})
+            true = true if torch.is_tensor(true) else checked.true
+        with torch.device("cpu") if criterion else nullcontext():
+            ours, theirs = (
+                _batch(tensor.cpu().double(), parameter.shape)
+                for tensor in (predicted, float_tensor("true", by_label(parameter, true)))
             )
-            values = torch.cat([self.criterion(*pair).mean().expand(rows) for pair in pairs])
-            (gradient,) = torch.autograd.grad(values.sum(), predicted)
-        return values.numpy(force=True), gradient.numpy()
+            if ours.shape != theirs.shape:
+                raise ValueError(f"there are {len(ours)} predictions but {len(theirs)} true values")
+            if isinstance(criterion, torch.nn.Module):  # Its weights must match these tensors.
+                with torch.inference_mode(False):
+                    criterion.to("cpu", torch.float64)
+            if self.reduction != "none" or predicted.shape == parameter.shape:
+                loss = (criterion or torch.nn.functional.mse_loss)(ours, theirs).mean()
+                loss = loss * len(ours) if self.reduction == "sum" else loss
+            elif criterion is None:
+                loss = (ours - theirs).square().reshape(len(ours), -1).mean(dim=1)
+            else:
+                pairs = zip(ours.split(1), theirs.split(1), strict=True)
+                loss = torch.stack([criterion(*pair).mean() for pair in pairs])
+        return loss.to(predicted.dtype).to(predicted.device)
 
 
-def squared_error(values: Floats, wanted: Floats) -> tuple[Floats, Floats]:
-    """Return each row's mean squared error, and its gradient."""
-    error, size = values - wanted, values[0].size
-    return row_dots(error, error) / size, error * (2 / size)
+def _batch(tensor: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
+    return tensor if tensor.ndim > len(shape) else tensor.expand(1, *shape)
 
 
 class SPOPlus(Loss):
     """The SPO+ loss of Elmachtoub and Grigas: convex, and at least the regret.
 
-    It is the regret of the true optimum under the costs `2 * predicted - true`. On a graph with
-    cycles those are clipped at zero, and the loss is then no longer a bound.
+    It is the regret of the true optimum under the costs `2 * predicted - true`. Where those make
+    a negative cycle, its rival is the best route under them clipped at zero, and the loss is then
+    no longer a bound.
     """
 
-    surrogate = True
+    surrogate = piecewise_linear = True
 
     def evaluate(self, minibatch: Minibatch) -> tuple[Floats, Floats]:
-        best = minibatch.best
-        shifted = minibatch.at(2 * minibatch.predicted - minibatch.true)
-        rival = minibatch.solve(shifted, "2 * predicted - true")
-        values = minibatch.objectives(best, shifted) - minibatch.problem.sign * rival.objective
-        gradient = minibatch.slopes(best, shifted) - minibatch.slopes(rival.x, shifted)
+        best, shifted = minibatch.best, 2 * minibatch.predicted - minibatch.true
+        clipped = minibatch.problem.clip(self.oracle.target, shifted)
+        instances = minibatch.exactly_at(shifted)
+        solved = instances if clipped is shifted else minibatch.exactly_at(clipped)
+        rival = minibatch.solve(solved, "2 * predicted - true")
+        values = minibatch.objectives(best, instances)
+        gradient = minibatch.slopes(best, solved) - minibatch.slopes(rival.x, solved)
         gradient *= 2
-        return values, gradient
+        if clipped is shifted:
+            return values - minibatch.problem.sign * rival.objective, gradient
+        values = values - minibatch.objectives(rival.x, instances)
+        gradient[values < 0] = 0.0  # The true optimum is then the better rival.
+        return np.maximum(values, 0.0), gradient
 
 
 class PerturbationGradient(Loss):

@@ -97,7 +97,11 @@ def identity(run: "Run") -> dict[str, Any]:
     return {
         "problem": archive.fingerprint(loss.oracle.problem) if isinstance(loss, Loss) else None,
         "loss": _name(getattr(loss, "layer", loss)),
-        "model": {name: list(tensor.shape) for name, tensor in run.model.state_dict().items()},
+        "model": {
+            name: list(tensor.shape)
+            for name, tensor in run.model.state_dict().items()
+            if not name.endswith("unit._extra_state")  # A layer's, which older files lack.
+        },
         "data set": digest.hexdigest(),
         "set of known parameters": sorted(run.data.known),
         **run.settings,

@@ -8,10 +8,10 @@ import numpy as np
 from ...arrays import Floats
 from ...contracts.solution import Status
 from ...problems.base import Problem
-from ...problems.parameters import Parameter
-from ..engine.minibatch import Minibatch
+from ..engine.autograd import uncompiled
+from ..engine.minibatch import Minibatch, checked_decisions
 from ..engine.oracle import Oracle
-from ..engine.tensors import to_array
+from ..engine.tensors import by_label, to_array
 from ..loss import per_row, row_dots
 
 #: The worst tie is sought by tilting the predictions away from the truth by these shares in turn.
@@ -19,6 +19,7 @@ _TILTS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 _TIE = 1e-9
 
 
+@uncompiled
 def regret(
     problem: Problem,
     predicted: Any,
@@ -57,6 +58,7 @@ def regret(
     return regrets / judge.scale if normalize else regrets
 
 
+@uncompiled
 def true_objective(
     problem: Problem,
     predicted: Any = None,
@@ -83,10 +85,10 @@ def true_objective(
     known = {**(known or {}), **named}
     if decisions is None:
         return problem.sign * Judge(oracle, true, known).achieved(predicted)
-    values = oracle.parameter.check_batch(to_array(target, true))
+    values = oracle.parameter.check_batch(to_array(target, by_label(oracle.parameter, true)))
     truth = Minibatch(oracle, values, known=known)
-    x = Parameter("decisions", np.zeros(problem.size)).check_batch(to_array("decisions", decisions))
-    if x.ndim == 2 and len(x) != len(truth):
+    x = checked_decisions(problem, decisions)
+    if len(x) not in (1, len(truth)):
         raise ValueError(f"there are {len(x)} decisions but {len(truth)} true values")
     return problem.sign * truth.objectives(np.broadcast_to(x, (len(truth), problem.size)).copy())
 
@@ -116,12 +118,12 @@ class Judge:
     def achieved(self, predicted: Any) -> Floats:
         """Return the true objective of each instance's decision, so that lower is better."""
         minibatch = self._minibatch(predicted)
-        return minibatch.objectives(_chosen(minibatch), minibatch.at(minibatch.true))
+        return minibatch.objectives(_chosen(minibatch), minibatch.exactly_at(minibatch.true))
 
     def regret(self, predicted: Any, worst: bool = False) -> Floats:
         """Return each instance's regret."""
         minibatch = self._minibatch(predicted)
-        truth, chosen = minibatch.at(minibatch.true), _chosen(minibatch)
+        truth, chosen = minibatch.exactly_at(minibatch.true), _chosen(minibatch)
         achieved = minibatch.objectives(chosen, truth)
         if worst:
             achieved = np.maximum(
@@ -137,9 +139,9 @@ class Judge:
 def _chosen(minibatch: Minibatch) -> Floats:
     """Return the decisions for the predictions."""
     # Predictions full of ties go first, so that they cannot borrow a better one's decision.
-    ascending = np.sort(minibatch.predicted.reshape(len(minibatch), -1), axis=1)
+    ascending = np.sort(minibatch.clipped.reshape(len(minibatch), -1), axis=1)
     rows = np.argsort(np.count_nonzero(np.diff(ascending), axis=1), kind="stable")
-    instances = minibatch.at(minibatch.predicted[rows], rows)
+    instances = minibatch.exactly_at(minibatch.clipped[rows], rows)
     return minibatch.solve(instances, "the predicted values", rows).x[np.argsort(rows)]
 
 
@@ -150,8 +152,8 @@ def _worst_ties(minibatch: Minibatch, chosen: Floats) -> Floats:
     """
     if not minibatch.problem.linear_in(minibatch.oracle.target):
         raise ValueError("ties='worst' needs an objective that is linear in the target")
-    predicted, true = minibatch.predicted, minibatch.true
-    optimum = minibatch.objectives(chosen, minibatch.at(predicted))
+    predicted, true = minibatch.clipped, minibatch.true
+    optimum = minibatch.objectives(chosen, minibatch.exactly_at(predicted))
     size, true_size = np.sqrt(row_dots(predicted, predicted)), np.sqrt(row_dots(true, true))
     ratio = np.where((size > 0) & (true_size > 0), size / np.maximum(true_size, 1e-300), 1.0)
     worst, rows = chosen.copy(), np.arange(len(chosen))
@@ -159,7 +161,9 @@ def _worst_ties(minibatch: Minibatch, chosen: Floats) -> Floats:
         share = per_row(np.minimum(tilt * ratio[rows], 0.5), predicted)
         tilted = (predicted[rows] - share * true[rows]) / (1 - share)
         x = minibatch.decide(tilted, "the predictions, tilted to find the worst tie", rows).x
-        excess = minibatch.objectives(x, minibatch.at(predicted[rows], rows)) - optimum[rows]
+        excess = (
+            minibatch.objectives(x, minibatch.exactly_at(predicted[rows], rows)) - optimum[rows]
+        )
         tied = excess <= _TIE * (np.abs(optimum[rows]) + size[rows])
         worst[rows[tied]] = x[tied]
         if not len(rows := rows[~tied]):

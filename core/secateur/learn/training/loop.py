@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from ...arrays import whole_number
 from ..engine.minibatch import SolveError
+from ..engine.unit import Unit
 from ..layer import DecisionLoss, Layer
 from ..loss import Loss
 from ..method import positive
@@ -199,8 +200,9 @@ class Run:
             outputs, factor = suit_output_layer(
                 model, probe.features, targets, not resumes, self._decides_better
             )
-        if isinstance(loss, Loss):
-            loss.oracle.unit = unit
+        for part in loss.modules() if isinstance(loss, Loss) else ():
+            if isinstance(part, Unit):
+                part.fix(unit)
         others = [
             w for w in model.parameters() if w.requires_grad and all(w is not o for o in outputs)
         ]

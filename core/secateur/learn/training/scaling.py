@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-#: A model whose outputs are this many times too large or small for the targets is taken as new.
-FAR_OFF = 8.0
+from ..engine.unit import FAR_OFF
+
 #: A model may be a trained one if its outputs follow the targets' changes with this correlation.
 FOLLOWS = 0.05
 
