@@ -14,6 +14,8 @@ Array = NDArray[Any]
 #: Solvers read this magnitude, and anything above it, as infinite.
 HUGE = 1e20
 
+_FLOAT = np.dtype(np.float64)
+
 
 def read_only(array: Array) -> Array:
     """Return a view through which nobody can change the array."""
@@ -24,6 +26,8 @@ def read_only(array: Array) -> Array:
 
 def as_floats(name: str, value: Any) -> Floats:
     """Convert to a contiguous float64 array, without a copy where it is one already."""
+    if type(value) is np.ndarray and value.dtype is _FLOAT and value.flags.c_contiguous:
+        return value
     try:
         if isinstance(value, np.ma.MaskedArray):
             value = np.ma.filled(value.astype(np.float64), np.nan)

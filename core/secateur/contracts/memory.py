@@ -119,6 +119,10 @@ class Memory:
         memory._times_forgotten[: len(times)] = np.minimum(times, MAX_DOUBLINGS)
         return memory
 
+    def unload(self) -> None:
+        """Drop `scratch`, after taking the arrays that it can give."""
+        self.arrays, self.scratch = self.backend_arrays(), None
+
     def follow(
         self,
         change: Change,
@@ -148,9 +152,11 @@ class Memory:
         places[sources] = np.arange(universe)
         kept = places[self.kept]
         self.kept = kept[kept >= 0]
-        self.mask, self._last_needed, self._times_forgotten = (
+        self.mask = np.zeros(universe, dtype=bool)
+        self.mask[self.kept] = True
+        self._last_needed, self._times_forgotten = (
             np.concatenate((array, np.zeros(1, array.dtype)))[sources]
-            for array in (self.mask, self._last_needed, self._times_forgotten)
+            for array in (self._last_needed, self._times_forgotten)
         )
         self.epoch += 1
 

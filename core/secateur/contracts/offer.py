@@ -17,6 +17,7 @@ class Settings:
         pruning: Whether a `Pruner` asks, so that the pruning hooks may be called.
         certify: False for the published algorithm, whose answers are not checked.
         timed: Whether the backend may tune itself by the clock. Otherwise it must repeat exactly.
+        plugins: The `Plugins` that the solver chooses from, should this backend need another.
     """
 
     gap: float = 0.0
@@ -25,6 +26,7 @@ class Settings:
     pruning: bool = False
     certify: bool = True
     timed: bool = False
+    plugins: Any = field(default=None, repr=False, compare=False)
 
 
 class Outlook(Enum):

@@ -1,23 +1,25 @@
-"""Choosing a plugin for a problem, once, and calling its hooks."""
+"""A plugin opened for a problem: every call of its hooks, with the results checked."""
 
-import inspect
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from math import inf
+from pathlib import Path
 from typing import Any
 
-from ..arrays import NO_ELEMENTS, Indices
+import numpy as np
+
+from ..arrays import NO_ELEMENTS, Floats, Indices, read_only
+from ..contracts.change import Change
 from ..contracts.memory import Memory
 from ..contracts.offer import Offer, Settings
 from ..contracts.solution import Batch, Solution, Status
 from ..problems.base import Problem
+from ..problems.linear import LinearProblem
 from ..problems.parameters import Instances, Values
-from .function import FunctionBackend
-from .registry import Plugin, PluginError, Plugins, checked
-
-_SILENT_OFFER = Offer(0, "it has a solve hook and makes no offers")
+from .chooser import SILENT, ask, candidates, ranked, returned
+from .registry import Plugin, PluginError, Plugins
 
 
 class Backend:
@@ -38,6 +40,27 @@ class Backend:
         """Whether the plugin implements all these hooks, named without their prefix."""
         return self.plugin.has(*jobs)
 
+    def opened_for(self, problem: Problem, settings: Settings | None = None) -> "Backend | None":
+        """Open the same plugin for another problem, unless it declines."""
+        settings = settings or self.settings
+        offer = ask(self.plugin, self.hooks, problem, settings)
+        return offer and Backend(self.plugins, self.plugin, problem, offer, settings)
+
+    def follow(self, problem: Problem, change: Change) -> bool:
+        """Have the plugin update its state to another problem. Return whether it did."""
+        if "secateur_follow" not in self.plugin.hooks:
+            return False
+        offer: Offer | None = self.offer
+        if change.rows is not None:
+            offer = ask(self.plugin, self.hooks, problem, self.settings)
+        if not (
+            offer and self.hooks.secateur_follow(problem=problem, state=self.state, change=change)
+        ):
+            return False
+        self.problem, self.offer = problem, offer
+        self.__dict__.pop("_stand_in", None)
+        return True
+
     def solve(self, values: Values, memory: Memory | None, time_limit: float) -> Solution:
         solution = self.hooks.secateur_solve(
             problem=self.problem,
@@ -48,22 +71,19 @@ class Backend:
         )
         if solution is None and self.offer.partial:
             return self._stand_in.solve(values, memory, time_limit)
-        return self._checked("secateur_solve", solution)
+        return self._checked("solve", solution)
 
     @cached_property
     def _stand_in(self) -> "Backend":
         """The best backend for the instances that a partial offer leaves out."""
         settings = replace(self.settings, pruning=False, variant="")
-        solvers = [plugin for plugin in self.plugins.backends() if plugin.has("solve")]
-        offers = _offers(self.problem, solvers, settings, self.plugins, named=False)
-        whole = [pair for pair in offers if not pair[1].partial]
-        if not whole:
-            raise PluginError(
-                f"backend {self.plugin.name!r} does not cover this instance, and no other backend "
-                f"can solve {self.problem!r}{self.plugins.unavailable()}"
-            )
-        plugin, offer = max(whole, key=lambda pair: pair[1].score)
-        return Backend(self.plugins, plugin, self.problem, offer, settings)
+        for backend in takers(self.problem, None, settings, self.plugins, whole=True):
+            if backend.problem is self.problem:
+                return backend
+        raise PluginError(
+            f"backend {self.plugin.name!r} does not cover this instance, and no other backend "
+            f"can solve {self.problem!r}{self.plugins.unavailable()}"
+        )
 
     def solve_batch(
         self, instances: Instances, memories: Sequence[Memory] | None, time_limit: float
@@ -76,7 +96,7 @@ class Backend:
             time_limit=time_limit,
         )
         if batch is not None:
-            return batch
+            return returned(Batch, batch, self.plugin, "solve_batch", self.problem)
         solutions = [
             self.solve(values, memories[index] if memories else None, time_limit)
             for index, values in enumerate(instances)
@@ -91,7 +111,7 @@ class Backend:
             memory=memory,
             time_limit=time_limit,
         )
-        return self._checked("secateur_solve_restricted", solution)
+        return self._checked("solve_restricted", solution)
 
     def extract(self, values: Values, solution: Solution, memory: Memory) -> Indices:
         elements = self.hooks.secateur_extract(
@@ -135,15 +155,60 @@ class Backend:
             problem=self.problem, state=self.state, instances=instances, memory=memory
         )
 
-    def _checked(self, hook: str, solution: object) -> Solution:
-        if not isinstance(solution, Solution):
-            raise PluginError(
-                f"{hook} of backend {self.plugin.name!r} returned {solution!r} "
-                f"for {self.problem!r}, not a Solution"
-            )
+    def relax(self, values: Values, max_cuts: int | None, time_limit: float) -> LinearProblem:
+        lp = self.hooks.secateur_relax(
+            problem=self.problem,
+            state=self.state,
+            values=values,
+            max_cuts=max_cuts,
+            time_limit=time_limit,
+        )
+        return returned(LinearProblem, lp, self.plugin, "relax", self.problem)
+
+    def solve_smoothed(self, values: Values, gamma: float, memory: Memory | None) -> Solution:
+        solution = self.hooks.secateur_solve_smoothed(
+            problem=self.problem, state=self.state, values=values, gamma=gamma, memory=memory
+        )
+        return self._checked("solve_smoothed", solution)
+
+    def smoothed_vjp(
+        self, solution: Solution, cotangent: Floats, names: Sequence[str]
+    ) -> Mapping[str, Floats]:
+        gradients = self.hooks.secateur_smoothed_vjp(
+            problem=self.problem,
+            state=self.state,
+            solution=solution,
+            cotangent=read_only(np.ascontiguousarray(cotangent)),
+            names=names,
+        )
+        return returned(Mapping, gradients, self.plugin, "smoothed_vjp", self.problem)
+
+    def _checked(self, job: str, solution: Any) -> Solution:
+        if type(solution) is not Solution:
+            returned(Solution, solution, self.plugin, job, self.problem)
         if type(solution.status) is not Status:
             solution.status = Status(solution.status)
         return solution
+
+
+def takers(
+    problem: Problem,
+    backend: Any,
+    settings: Settings,
+    plugins: Plugins,
+    job: str = "solve",
+    whole: bool = False,
+) -> Iterator[Backend]:
+    """Open the backends that can do `job`, best first; if `whole`, none with a partial offer."""
+    among, settings = candidates(backend, settings, plugins)
+    among = [plugin for plugin in among if plugin.has(job)]
+    choices = ranked(problem, among, settings, named=backend is not None)
+    for plugin, form, offer in choices:
+        if offer is SILENT:
+            silent = [Backend(plugins, *one, settings) for one in [(plugin, form, offer), *choices]]
+            yield from silent if len(silent) == 1 else filter(_solves, silent)
+        elif not (whole and offer.partial):
+            yield Backend(plugins, plugin, form, offer, settings)
 
 
 def choose(
@@ -153,67 +218,23 @@ def choose(
 
     If nothing takes the problem as it is, the result is bound to `problem.as_linear()`.
     """
-    if backend is None:
-        candidates = plugins.backends()
-    elif isinstance(backend, str):
-        name, _, variant = backend.partition(":")
-        settings = replace(settings, variant=variant)
-        candidates = [plugins.get(name)]
-        if candidates[0].error:
-            raise PluginError(candidates[0].complaint)
-    else:
-        if inspect.isroutine(backend) or isinstance(backend, partial):
-            backend = FunctionBackend(backend)
-        candidates = [checked(getattr(backend, "__name__", type(backend).__name__), backend)]
-    candidates = [plugin for plugin in candidates if plugin.has(job)]
-
-    forms = []
-    for form in _forms(problem):
-        forms.append(form)
-        offers = list(_offers(form, candidates, settings, plugins, named=backend is not None))
-        if offers:
-            plugin, offer = max(offers, key=lambda pair: pair[1].score)
-            return Backend(plugins, plugin, form, offer, settings)
-
-    # A plugin without an open hook can decline only by returning None from a solve.
-    silent = [
-        Backend(plugins, plugin, form, _SILENT_OFFER, settings)
-        for form in forms
-        for plugin in candidates
-        if not plugin.has("open")
-    ]
-    for candidate in silent:
-        if len(silent) == 1 or _solves(candidate):
-            return candidate
+    for best in takers(problem, backend, settings, plugins, job):
+        return best
     if backend is None:
         raise PluginError(f"no backend can {job} {problem!r}{plugins.unavailable()}")
     raise PluginError(f"backend {backend!r} cannot {job} {problem!r}")
 
 
-def _forms(problem: Problem) -> Iterator[Problem]:
-    yield problem
-    if (linear := problem.as_linear()) is not None:
-        yield linear
-
-
-def _offers(
-    problem: Problem, candidates: list[Plugin], settings: Settings, plugins: Plugins, named: bool
-) -> Iterator[tuple[Plugin, Offer]]:
-    for plugin in candidates:
-        try:
-            offer = plugins.hooks(plugin).secateur_open(problem=problem, settings=settings)
-        except Exception as error:
-            if named:
-                raise
-            warnings.warn(f"backend {plugin.name!r} was skipped: {error!r}", stacklevel=4)
-        else:
-            if offer is not None:
-                yield plugin, offer
-
-
 def _solves(backend: Backend) -> bool:
-    try:
-        backend.solve(backend.problem.instance({}), None, inf)
-    except (PluginError, AttributeError):  # It declined, or expects another kind of problem.
-        return False
-    return True
+    with suppress(PluginError, AttributeError):  # It declined, or expects another kind of problem.
+        return bool(backend.solve(backend.problem.instance({}), None, inf))
+    return False
+
+
+def write(problem: Problem, path: Path, plugins: Plugins) -> None:
+    """Write a problem through the first plugin that knows the path's ending."""
+    writers = (plugins.hooks(plugin) for plugin in plugins.backends() if plugin.has("write"))
+    if not any(hooks.secateur_write(problem=problem, path=path) for hooks in writers):
+        raise PluginError(
+            f"no plugin writes {path.name!r}: its ending names the format{plugins.unavailable()}"
+        )

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -68,24 +68,37 @@ class Problem(ABC):
             raise ValueError(f"unknown parameter {name!r}: {choices(name, self._parameters)}")
         return self._parameters[name]
 
-    def instance(self, given: Mapping[str, Any]) -> Values:
-        """Check one instance. A parameter left out has the problem's own value."""
+    def _matrix_rule(self, name: str) -> Any:
+        """Return what checks other values for the matrix of this name, if there is one."""
+        return None
+
+    def _checker(self, name: str, matrices: bool) -> Any:
+        rule = self._parameters.get(name) or (matrices and self._matrix_rule(name))
+        return rule or self.parameter(name)
+
+    def instance(self, given: Mapping[str, Any], matrices: bool = False) -> Values:
+        """Check one instance. A parameter left out has the problem's own value.
+
+        With `matrices` it may also hold those, such as `A`, that only `with_structure` reads.
+        """
         values = self._defaults.copy()
         for name, value in given.items():
-            values[name] = self.parameter(name).check(value)
+            values[name] = self._checker(name, matrices).check(value)
         for name in self._required:
             if name not in given:
                 self._parameters[name].check(values[name])
         return values
 
-    def instances(self, given: Mapping[str, Any], checked: Values | None = None) -> Instances:
+    def instances(
+        self, given: Mapping[str, Any], checked: Values | None = None, matrices: bool = False
+    ) -> Instances:
         """Check a batch. Values without a leading axis are shared by all its instances.
 
         Those in `checked` have passed `Parameter.check_batch` already.
         """
         checked = dict(checked or {})
-        checked |= {name: self.parameter(name).check_batch(value) for name, value in given.items()}
-        varying = {n: a for n, a in checked.items() if a.shape != self._parameters[n].shape}
+        checked |= {n: self._checker(n, matrices).check_batch(value) for n, value in given.items()}
+        varying = {n: a for n, a in checked.items() if a.shape != self._checker(n, True).shape}
         if not varying:
             named = f" ({', '.join(given)}: none has one)" if given else ""
             raise ValueError(f"a batch needs a parameter with a leading axis of instances{named}")
@@ -156,13 +169,16 @@ class Problem(ABC):
         """Move predictions of `target` to the nearest values that have an optimum."""
         return predicted
 
-    def structure(self, values: Values) -> Floats:
-        """Return the compiled numbers that this instance sets, unless the problem is `rigid`."""
-        raise NotImplementedError
+    def with_structure(self, values: Values, previous: Any = None) -> Self:
+        """Return the rigid problem, with the same parameters, that compiles this instance.
 
-    def with_structure(self, structure: Floats) -> "Problem":
-        """Return the rigid problem that has these numbers, and the same parameters."""
-        raise NotImplementedError
+        If that would equal `previous`, an earlier result, return that very object.
+        """
+        return self
+
+    def axis_names(self) -> tuple[Sequence[Any], Sequence[Any]]:
+        """Return the names by which `follow` matches rows and columns; a range if none."""
+        return range(0), range(self.size) if type(self).names is Problem.names else self.names
 
     def as_linear(self) -> "LinearProblem | None":
         """Restate this as a linear problem with the same parameters, where that is possible."""
@@ -171,3 +187,21 @@ class Problem(ABC):
     def from_linear(self, solution: Solution) -> Solution:
         """Translate a solution of `as_linear()` back."""
         return solution
+
+
+def checked_problem(problem: Any) -> Problem:
+    """Return a problem that backends can be trusted with, or raise ValueError."""
+    if not isinstance(problem, Problem):
+        raise ValueError(
+            f"problem must be a secateur problem, not a {type(problem).__name__}: "
+            "sc.load makes one from a file, a graph or a model"
+        )
+    own = type(problem)
+    for kind in own.__mro__[1:]:
+        # Backends take these by their type, and never call `objective`.
+        if vars(kind).get("_fixes_objective") and own.objective is not getattr(kind, "objective"):  # noqa: B009
+            raise ValueError(
+                f"{own.__name__} changes the objective of {kind.__name__}, which backends would "
+                "ignore: derive it from sc.Problem, and give it a backend of its own"
+            )
+    return problem

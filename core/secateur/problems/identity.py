@@ -11,16 +11,12 @@ from typing import Any
 import numpy as np
 
 from .base import Problem
-from .linear import LinearProblem
-from .path import ShortestPath
-from .selection import MatrixSelection, Submodular
-from .tour import Tour
 
 
 def fingerprint(problem: Problem) -> str:
     """Hash a problem's sense, size, parameters with their own values, and fixed structure.
 
-    For another kind of problem the structure is what its `identity()` method returns or, without
+    The structure is what its `identity()` method returns or, without
     one, its public attributes: numbers, text, arrays, and collections of those.
     """
     defaults = {name: parameter.default for name, parameter in problem.parameters.items()}
@@ -33,23 +29,12 @@ def fingerprint(problem: Problem) -> str:
 def _structure(problem: Problem) -> Any:
     if callable(identity := getattr(problem, "identity", None)):
         return identity()
-    if isinstance(problem, LinearProblem):
-        data = problem.defaults
-        sides = data.row_lower, data.row_upper, data.lower, data.upper
-        return [problem.A, problem.integer, data.cost, data.offset, *sides]
-    if isinstance(problem, ShortestPath):
-        tail, head, edge = problem.arcs
-        order = np.lexsort((tail, edge))
-        return [problem.start, problem.goal, tail[order], head[order], edge[order]]
-    if isinstance(problem, MatrixSelection | Submodular):
-        return problem.budget
-    if isinstance(problem, Tour):
-        return "tour"
     # What the class also defines, such as a cached property, may or may not be there yet.
+    # Saved files also leave out an attribute called "structure".
     return {
         name: value
         for name, value in vars(problem).items()
-        if not name.startswith("_") and not hasattr(type(problem), name)
+        if not name.startswith("_") and not hasattr(type(problem), name) and name != "structure"
     }
 
 

@@ -1,230 +1,26 @@
 """Linear and mixed-integer programs."""
 
-import copy
-from collections.abc import Iterable, Mapping, Sequence
-from math import inf
-from operator import is_, itemgetter
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Indices, Mask, as_floats, read_only
-from ..messages import choices
-from .affine import AffineMap
-from .base import Problem
-from .parameters import Instances, Parameter, Values
+from ..arrays import Floats
+from .parameters import Instances, Values
+from .polyhedron import LinearData, Polyhedral
 
-#: Solvers index with 32-bit integers.
-MAX_SIZE = 2**31 - 1
-MAX_ENTRY = 1e15
+__all__ = ["LinearData", "LinearProblem"]
 
-
-class LinearData(NamedTuple):
-    """The numbers of one instance. Those left at their default are the default's own array."""
-
-    cost: Floats
-    offset: Floats
-    row_lower: Floats
-    row_upper: Floats
-    lower: Floats
-    upper: Floats
-
-    def same_limits(self, other: "LinearData | None") -> bool:
-        """Whether both have the very same arrays for their sides and bounds."""
-        return other is not None and all(map(is_, self[2:], other[2:]))
-
-
-_pick_fields = itemgetter(*LinearData._fields)
 _OBJECTIVE_FIELDS = ("cost", "offset")
 
 
-class LinearProblem(Problem):
+class LinearProblem(Polyhedral):
     """Optimise `cost @ x + offset` over `row_lower <= A @ x <= row_upper`, `lower <= x <= upper`.
 
     `A` is dense, sparse or None, and scalars broadcast. `cost`, `offset`, the sides and the bounds
     are parameters of those names. `integer` is one flag, or one per variable.
     """
 
-    def __init__(
-        self,
-        cost: Any,
-        A: Any = None,
-        row_lower: Any = -inf,
-        row_upper: Any = inf,
-        lower: Any = 0.0,
-        upper: Any = inf,
-        integer: Any = False,
-        sense: str = "min",
-        offset: float = 0.0,
-        *,
-        names: Sequence[str] | None = None,
-        row_names: Sequence[str] | None = None,
-    ) -> None:
-        if A is None:
-            A = np.empty((0, as_floats("cost", cost).size))
-        self.A = _as_matrix(A, row_names, names)
-        rows, columns = self.A.shape
-        self._names = _as_names("names", names, columns)
-        self._row_names = _as_names("row_names", row_names, rows)
-        self.integer = _as_flags(integer, columns)
-
-        def per_row(name: str, value: Any, **limits: Any) -> Parameter:
-            default = _spread(name, value, rows, "row")
-            return Parameter(name, default, labels=self._row_names, broadcast=True, **limits)
-
-        def per_column(name: str, value: Any, **options: Any) -> Parameter:
-            default = _spread(name, value, columns, "column")
-            return Parameter(name, default, labels=self._names, **options)
-
-        parameters = [
-            per_column("cost", cost),
-            Parameter("offset", _one_number("offset", offset)),
-            per_row("row_lower", row_lower, low=-inf),
-            per_row("row_upper", row_upper, high=inf),
-            per_column("lower", lower, low=-inf, broadcast=True),
-            per_column("upper", upper, high=inf, broadcast=True),
-        ]
-        super().__init__(columns, parameters, sense)
-        self._fields = {parameter.name: parameter for parameter in parameters}
-        self._maps: dict[str, AffineMap] | None = None
-        self._varying_entries: tuple[Indices, Indices] | None = None
-        self._plan: list[tuple[int, str, AffineMap, bool]] = []
-        self._gather_defaults()
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        self._gather_defaults()
-
-    def _gather_defaults(self) -> None:
-        self._default_data = LinearData(*(field.default for field in self._fields.values()))
-
-    def with_parameters(
-        self,
-        parameters: Iterable[Parameter],
-        maps: Mapping[str, AffineMap],
-        varying_entries: tuple[Indices, Indices] | None = None,
-    ) -> Self:
-        """Return this problem with other parameters.
-
-        `maps` computes fields of `LinearData` from them; a field without a map is constant. A
-        map called "entries" computes A's entries at the (rows, columns) in `varying_entries`.
-        """
-        problem = self._copy_without("size", "sense")
-        Problem.__init__(problem, self.size, parameters, self.sense)
-        problem._varying_entries = varying_entries
-        problem._maps = maps = {field: problem._fitted(field, m) for field, m in maps.items()}
-        problem._plan = [
-            (place, field, maps[field], problem._is_copy(field, maps[field]))
-            for place, field in enumerate(LinearData._fields)
-            if field in maps
-        ]
-        problem._fields = dict(self._fields)
-        for _, field, mapping, _ in problem._plan:
-            if not mapping.inputs.intersection(problem._required):
-                problem._fields[field] = own = copy.copy(self._fields[field])
-                own.default = problem._evaluate(field, mapping, problem._defaults)
-        problem._gather_defaults()
-        return problem
-
-    def _fitted(self, field: str, mapping: AffineMap) -> AffineMap:
-        """Check that a map fits its field and parameters. Return it, knowing which are scalars."""
-        if field in self._fields:
-            size = self._fields[field].default.size
-        elif field != "entries":
-            raise ValueError(f"unknown field {field!r}: {choices(field, self._fields)}")
-        elif self._varying_entries is None:
-            raise ValueError("a map to entries needs their places in varying_entries")
-        else:
-            size = len(self._varying_entries[0])
-        if not isinstance(mapping, AffineMap):
-            raise ValueError(f"the map to {field} must be an AffineMap, not {mapping!r}")
-        if mapping.constant.shape != (size,):
-            raise ValueError(
-                f"the map to {field} must have shape ({size},), not {mapping.constant.shape}"
-            )
-        shapes = {name: self.parameter(name).shape for name in mapping.inputs}
-        for name in mapping.inputs.intersection(mapping.terms):
-            if (shapes[name] or (1,)) != (columns := mapping.terms[name].shape[1],):
-                raise ValueError(
-                    f"the map to {field} has {columns} columns for {name!r}, which must be a flat "
-                    f"array of that length, but has shape {shapes[name]}"
-                )
-        fitted = copy.copy(mapping)
-        fitted.scalars = frozenset(name for name, shape in shapes.items() if not shape)
-        return fitted
-
-    def _is_copy(self, field: str, mapping: AffineMap) -> bool:
-        """Whether a field is just a parameter, whose own check will do for both."""
-        if not mapping.is_identity():
-            return False
-        source, target = self.parameter(*mapping.inputs), self._fields[field]
-        return (
-            source.shape == target.shape and target.low <= source.low <= source.high <= target.high
-        )
-
-    @property
-    def rigid(self) -> bool:  # type: ignore[override]
-        return self._maps is None or "entries" not in self._maps
-
-    def structure(self, values: Values) -> Floats:
-        assert self._maps is not None
-        return self._maps["entries"](values)
-
-    def with_structure(self, structure: Floats) -> Self:
-        from scipy import sparse
-
-        assert self._maps is not None and self._varying_entries is not None
-        (rows, columns), old = self._varying_entries, self.A.tocoo()
-        width = np.int64(self.size)
-        fixed = ~np.isin(old.row * width + old.col, rows * width + columns)
-        places = np.r_[old.row[fixed], rows], np.r_[old.col[fixed], columns]
-        problem = self._copy_without("A")
-        matrix = sparse.coo_array((np.r_[old.data[fixed], structure], places), old.shape)
-        problem.A = _as_matrix(matrix, self._row_names, self._names)
-        problem._maps = {field: m for field, m in self._maps.items() if field != "entries"}
-        return problem
-
-    def relax(self) -> Self:
-        """Return this problem without integrality."""
-        problem = self._copy_without("integer")
-        problem.integer = _as_flags(False, self.size)
-        return problem
-
-    def _copy_without(self, *attributes: str) -> Self:
-        problem = copy.copy(self)
-        for attribute in attributes:
-            del problem.__dict__[attribute]
-        return problem
-
-    @property
-    def names(self) -> Sequence[str]:
-        return self._names or super().names
-
-    @property
-    def row_names(self) -> Sequence[str]:
-        """A name for each row."""
-        return self._row_names or [f"r{index}" for index in range(self.A.shape[0])]
-
-    @property
-    def defaults(self) -> LinearData:
-        """The numbers at the problem's own parameter values."""
-        return self._default_data
-
-    def data(self, values: Values) -> LinearData:
-        """Return the numbers of one instance; or of `Instances.merged()`, with leading axes."""
-        if self._maps is None:
-            return LinearData._make(_pick_fields(values))
-        data, defaults = list(self._default_data), self._defaults
-        for place, field, mapping, copies in self._plan:
-            for name in mapping.inputs:
-                if values[name] is not defaults[name]:
-                    data[place] = values[name] if copies else self._evaluate(field, mapping, values)
-                    break
-        return LinearData._make(data)
-
-    def _evaluate(self, field: str, mapping: AffineMap, values: Values) -> Floats:
-        result = mapping(values)
-        return self._fields[field].check_batch(result[..., 0] if field == "offset" else result)
+    _fixes_objective = True
 
     def objective(self, x: Floats, values: Values) -> float:
         data = self.data(values)
@@ -252,93 +48,12 @@ class LinearProblem(Problem):
             return x if target == "cost" else np.ones(len(x))
         return self.pull_back(target, {"cost": x, "offset": np.ones(len(x))}, instances.merged())
 
-    def pull_back(self, name: str, weights: Mapping[str, Floats], values: Values) -> Floats:
-        """Differentiate the sum of `weights[field] @ data(values).field` by one parameter.
-
-        Each weight has the shape of its field of `LinearData`, after a leading axis of instances
-        that all of them, and the result, have or lack alike. A field left out weighs nothing.
-        """
-        shape = self.parameter(name).shape
-        leading: tuple[int, ...] = ()
-        for field, weight in weights.items():
-            if field not in self._fields:
-                raise ValueError(f"unknown field {field!r}: {choices(field, self._fields)}")
-            leading = np.shape(weight)[: None if field == "offset" else -1]
-        gradient = np.zeros(leading + shape)
-        if self._maps is None:
-            return gradient + weights.get(name, 0.0)
-        for field, weight in weights.items():
-            if field in self._maps and name in self._maps[field].inputs:
-                weight = np.asarray(weight)[..., None] if field == "offset" else weight
-                gradient += self._maps[field].pull_back(name, weight, values)
-        return gradient
-
-    def fields_set_by(self, name: str) -> list[str]:
-        """List the fields of `LinearData` that a parameter sets; "entries" stands for A."""
-        self.parameter(name)
-        if self._maps is None:
-            return [name]
-        return [field for field, mapping in self._maps.items() if name in mapping.inputs]
+    def identity(self) -> Any:
+        """Return what the fingerprint holds besides the parameters."""
+        data = self.defaults
+        return [self.A, self.integer, data.cost, data.offset, *data.limits]
 
     def __repr__(self) -> str:
         rows, columns = self.A.shape
         integer = f", {self.integer.sum()} integer" if self.integer.any() else ""
         return f"LinearProblem({self.sense}, {rows} rows, {columns} columns{integer})"
-
-
-def _as_matrix(A: Any, row_names: Sequence[str] | None, names: Sequence[str] | None) -> Any:
-    """Return a private CSR copy of A, without duplicates or stored zeros."""
-    from scipy import sparse  # Costs more than the rest of `import secateur`.
-
-    if not sparse.issparse(A):
-        A = as_floats("A", A)
-    if A.ndim != 2:
-        raise ValueError(f"A must have shape (rows, columns), not {A.shape}")
-    if sum(A.shape) > MAX_SIZE or A.size > MAX_SIZE:
-        raise ValueError(f"A is too large: the limit is {MAX_SIZE:,} entries, rows and columns")
-    if A.dtype.kind == "c":
-        raise ValueError("A must hold real numbers")
-    matrix = sparse.csr_array(A.astype(np.float64, copy=False), copy=True)
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()
-    allowed = np.abs(matrix.data) < MAX_ENTRY
-    if not allowed.all():
-        entry = int(allowed.argmin())
-        row = int(np.searchsorted(matrix.indptr, entry, side="right")) - 1
-        column, where = matrix.indices[entry], ""
-        if row_names is not None and names is not None and (len(row_names), len(names)) == A.shape:
-            where = f" ({names[column]!r} in {row_names[row]!r})"
-        raise ValueError(
-            f"A[{row}, {column}]{where} is {matrix.data[entry]}, "
-            f"but must be a number of magnitude below {MAX_ENTRY:g}"
-        )
-    matrix.data.setflags(write=False)
-    return matrix
-
-
-def _one_number(name: str, value: Any) -> float:
-    if (array := as_floats(name, value)).size != 1:
-        raise ValueError(f"{name} must be one number, not an array of shape {array.shape}")
-    return array.item()
-
-
-def _spread(name: str, value: Any, count: int, each: str) -> Floats:
-    array = as_floats(name, value)
-    if array.shape not in ((), (count,)):
-        raise ValueError(
-            f"{name} must have shape ({count},), one entry per {each} of A, not {array.shape}"
-        )
-    return np.broadcast_to(array, (count,))
-
-
-def _as_flags(integer: Any, count: int) -> Mask:
-    flags = _spread("integer", integer, count, "column")
-    if not ((flags == 0) | (flags == 1)).all():
-        raise ValueError("integer must be True or False, or one such flag per variable")
-    return read_only(flags.astype(bool))
-
-
-def _as_names(name: str, names: Sequence[str] | None, count: int) -> tuple[str, ...] | None:
-    if names is not None and (len(names) != count or len(set(names)) != count):
-        raise ValueError(f"{name} must hold {count} different names")
-    return None if names is None else tuple(names)

@@ -1,11 +1,12 @@
 """A parameter whose values are matrices, dense or sparse."""
 
 import sys
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from ..arrays import as_floats, read_only
+from ..arrays import Array, as_floats, read_only
 from .parameters import FINITE, Parameter
 
 #: A read-only float64 array, or a `scipy.sparse.csr_array` of such entries with no duplicates.
@@ -61,17 +62,22 @@ class MatrixParameter(Parameter):
             isinstance(value, list | tuple) and any(map(is_sparse, value))
         ):
             return super().check_batch(value)
-        matrices = list(value)
-        stack = np.empty(len(matrices), dtype=object)
-        for index, matrix in enumerate(matrices):
-            try:
-                stack[index] = self.check(matrix)
-            except ValueError as error:
-                raise ValueError(f"instance {index}: {error}") from None
-        return stack.view(_Stack)
+        return stacked(self.check, value)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, default=_frozen(state["default"]))
+
+
+def stacked(check: Callable[[Any], Matrix], matrices: Iterable[Any]) -> Array:
+    """Check each matrix of a batch, and return them as an array of objects."""
+    matrices = list(matrices)
+    stack = np.empty(len(matrices), dtype=object)
+    for index, matrix in enumerate(matrices):
+        try:
+            stack[index] = check(matrix)
+        except ValueError as error:
+            raise ValueError(f"instance {index}: {error}") from None
+    return stack.view(_Stack)
 
 
 class _Stack(np.ndarray):

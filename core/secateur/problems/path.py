@@ -39,6 +39,8 @@ class ShortestPath(LinearObjective):
         zones: Nodes where a route may start or end, but which it may not pass through.
     """
 
+    _fixes_objective = True
+
     def __init__(
         self,
         edges: Iterable[tuple[Hashable, Hashable]],
@@ -185,6 +187,12 @@ class ShortestPath(LinearObjective):
             edges.append(edge)
         route = np.array(edges[::-1], dtype=np.int64)
         return self.solution(solution.status, solution.objective, route, solution.work)
+
+    def identity(self) -> Any:
+        """Return what the fingerprint holds besides the parameters."""
+        tail, head, edge = self.arcs
+        order = np.lexsort((tail, edge))
+        return [self.start, self.goal, tail[order], head[order], edge[order]]
 
     def __repr__(self) -> str:
         return (

@@ -46,12 +46,18 @@ class Selection(Problem):
             return predicted  # Looking costs less than copying a batch of matrices.
         return np.clip(predicted, parameter.low, parameter.high)
 
+    def identity(self) -> int:
+        """Return what the fingerprint holds besides the parameters."""
+        return self.budget
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.size} items, budget={self.budget})"
 
 
 class MatrixSelection(Selection):
     """Maximise a weighted sum over targets, which items serve as a matrix says."""
+
+    _fixes_objective = True
 
     def __init__(
         self,

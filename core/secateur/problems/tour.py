@@ -20,6 +20,8 @@ class Tour(LinearObjective):
             The parameter `cost` and a decision have that order.
     """
 
+    _fixes_objective = True
+
     def __init__(self, cost: Any) -> None:
         cost = as_floats("cost", cost)
         cities = len(cost) if cost.ndim == 2 else (1 + isqrt(1 + 8 * cost.size)) // 2
@@ -54,6 +56,10 @@ class Tour(LinearObjective):
         while len(route) < self.cities:
             route.append(min(neighbours[route[-1]].difference(route[-2:])))
         return route
+
+    def identity(self) -> str:
+        """Return what the fingerprint holds besides the parameters."""
+        return "tour"
 
     def __repr__(self) -> str:
         return f"Tour({self.cities} cities)"

@@ -49,6 +49,7 @@ def derive(backend: Backend) -> Backend:
         start=lambda: None,
         universe=sum(problem.A.shape),
         elements="columns and rows",
+        axes=("columns", "rows"),
         outlook=Outlook.NO_GAIN if hopeless else Outlook.MAY_PAY,
     )
     plugin = checked("integer", IntegerPruning(backend))
@@ -96,7 +97,7 @@ class IntegerPruning:
     @cached_property
     def _relaxation(self) -> Backend | None:
         problem = self._problem
-        lp = LinearProblem(A=problem.A, sense=problem.sense, **problem.defaults._asdict())
+        lp = problem.altered(integer=False)
         try:
             return choose(lp, None, Settings(), self._backend.plugins)
         except PluginError:
@@ -146,7 +147,7 @@ class IntegerPruning:
         attempt.held = self._worth_holding(attempt, reach > 0, memory)
         reach[attempt.held] = 0.0
         backend, kept = self._smaller(values, memory)
-        given = rows.only(attempt.dual.within(reach, attempt.data), kept)
+        given = attempt.dual.within(reach, attempt.data).on_rows(kept)
         start = Memory()
         if attempt.best is not None:
             incumbents.remember(start, attempt.best)
@@ -172,7 +173,7 @@ class IntegerPruning:
             return self._backend, self._all_rows  # It takes bounds as parameters, so it will do.
         kept = memory.mask[problem.size :].nonzero()[0] if self._lazy else self._all_rows
         if memory.scratch is None or not np.array_equal(memory.scratch[1], kept):
-            smaller = rows.restricted(problem, problem.defaults, kept)
+            smaller = problem.altered(rows=kept)
             memory.scratch = rows.open_smaller(self._backend, smaller), kept
         return memory.scratch
 

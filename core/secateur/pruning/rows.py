@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from ..arrays import NO_ELEMENTS, Floats, Indices
+from ..contracts.change import Change
 from ..contracts.memory import Memory
 from ..contracts.offer import Outlook
 from ..contracts.solution import Solution, Status
-from ..dispatch.backend import Backend, choose
-from ..dispatch.registry import checked
+from ..dispatch.backend import Backend
+from ..dispatch.registry import PluginError, checked
 from ..hookspecs import hookimpl
 from ..incumbents import ROUNDING, TOLERANCE, row_units
 from ..problems.linear import LinearData, LinearProblem
@@ -37,6 +38,7 @@ def derive(backend: Backend) -> Backend:
         start=lambda: None,
         universe=rows,
         elements="rows",
+        axes=("rows",),
         outlook=Outlook.NO_GAIN if hopeless else Outlook.MAY_PAY,
     )
     plugin = checked("rows", RowPruning(problem, backend))
@@ -45,26 +47,10 @@ def derive(backend: Backend) -> Backend:
 
 def open_smaller(backend: Backend, smaller: LinearProblem) -> Backend:
     """Open the same plugin, with the same settings, for a smaller problem."""
-    settings = replace(backend.settings, pruning=False)
-    return choose(smaller, backend.plugin.implementation, settings, backend.plugins)
-
-
-def only(data: LinearData, kept: Indices) -> LinearData:
-    """Return an instance's numbers for the kept rows."""
-    return data._replace(row_lower=data.row_lower[kept], row_upper=data.row_upper[kept])
-
-
-def restricted(problem: LinearProblem, data: LinearData, kept: Indices) -> LinearProblem:
-    """Return an instance on the kept rows, as a problem with the standard parameters."""
-    row_names = problem.row_names
-    return LinearProblem(
-        A=problem.A[kept],
-        integer=problem.integer,
-        sense=problem.sense,
-        names=problem.names,
-        row_names=[row_names[row] for row in kept],
-        **only(data, kept)._asdict(),
-    )
+    opened = backend.opened_for(smaller, replace(backend.settings, pruning=False))
+    if opened is None:
+        raise PluginError(f"backend {backend.plugin.name!r} cannot solve {smaller!r}")
+    return opened
 
 
 def excess(problem: LinearProblem, data: LinearData, x: Floats) -> Floats:
@@ -94,18 +80,12 @@ class RowPruning:
         return self._backend.solve(values, self._warm_start, time_limit)
 
     def _cut_warm_start(self, kept: Indices) -> Memory | None:
-        """Return the last full solve's warm start, once, without the dropped rows' entries.
-
-        It holds the arrays with an entry for each column and then each row, such as a basis.
-        """
-        whole, self._warm_start = self._warm_start, None
-        if whole is None:
-            return None
-        rows, columns = self._problem.A.shape
-        start, entries = Memory(), np.r_[:columns, columns + kept]
-        for name, array in whole.backend_arrays().items():
-            if array.shape == (columns + rows,):
-                start.arrays[name] = array[entries]
+        """Return the last full solve's warm start, once, without the dropped rows' entries."""
+        start, self._warm_start = self._warm_start, None
+        if start is not None:
+            change = Change(kept, np.arange(self._problem.size), self._problem.A.shape)
+            start.unload()
+            start.follow(change, self._backend.offer.arrays)
         return start
 
     @hookimpl
@@ -114,9 +94,9 @@ class RowPruning:
     ) -> Solution:
         problem, kept = self._problem, memory.kept
         data = problem.data(values)
-        given = only(data, kept)
+        given = data.on_rows(kept)
         if memory.scratch is None or memory.scratch[0] is not kept:
-            memory.scratch = kept, open_smaller(self._backend, restricted(problem, data, kept))
+            memory.scratch = kept, open_smaller(self._backend, problem.altered(data, rows=kept))
         backend, start = memory.scratch[1], self._cut_warm_start(kept)
         solution = backend.solve(backend.problem.instance(given._asdict()), start, time_limit)
         solution.evidence = None

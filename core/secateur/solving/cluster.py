@@ -11,20 +11,19 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import islice, pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple
 
 import cloudpickle  # type: ignore[import-untyped, unused-ignore]
+import numpy as np
 from distributed import Client, SchedulerPlugin, WorkerPlugin, as_completed, get_worker
 
-from ..arrays import Array
+from ..arrays import Array, Indices
 from ..contracts.memory import Memory
 from ..contracts.solution import Batch
-from ..problems.base import Problem
 from ..problems.parameters import Instances, Values
-
-if TYPE_CHECKING:
-    from .solver import Solver
+from .engine import Engine
+from .executors import deal, gather, share
 
 #: A repeatable batch is dealt to this many solvers, however many workers hold them.
 LANES = 16
@@ -37,7 +36,7 @@ class Piece(NamedTuple):
 
     lane: int | None
     given: Values
-    memories: list[dict[str, Array]] | None
+    memories: list[dict[str, Array]]
     last: bool
 
 
@@ -50,40 +49,39 @@ class Result(NamedTuple):
 
 
 #: The worker that should run a task, if it matters, and the rows and lane of each of its pieces.
-Task = tuple[str | None, list[tuple[slice, int | None]]]
+Task = tuple[str | None, list[tuple[Indices, int | None]]]
 
 
 class Cluster:
-    """Copies of one solver on a client's workers. They go when this object does.
+    """Copies of one engine on a client's workers. They go when this object does."""
 
-    Args:
-        client: A synchronous `distributed.Client`.
-        recipe: Makes one copy.
-        repeatable: Whether each copy must see the same instances with any number of workers.
-    """
-
-    def __init__(self, client: Client, recipe: Callable[[], "Solver"], repeatable: bool) -> None:
-        self._client, self._repeatable = client, repeatable
+    def __init__(self, engine: Engine, client: Client) -> None:
+        self._engine, self._client = engine, client
         self._name = f"secateur-{client.id}-{uuid.uuid4().hex}"
         weakref.finalize(self, _dismiss, client, self._name).atexit = False
         client.register_plugin(Janitor(), name="secateur-janitor")
-        workshop = Workshop(cloudpickle.dumps(recipe))
+        workshop = Workshop(cloudpickle.dumps(engine.recipe()))
         try:
             client.register_plugin(workshop, name=self._name)
         except OSError:  # A worker died just then.
             client.register_plugin(workshop, name=self._name)
 
-    def solve(
-        self, problem: Problem, instances: Instances, memories: Sequence[Memory] | None
-    ) -> list[Result]:
-        """Solve a batch, update `memories`, and return the results in the instances' order."""
+    def solve_instances(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
+        """Solve a batch, update `memories`, and tell the engine what its copies learned."""
+        if self._client.status in ("closing", "closed"):
+            raise ValueError("this solver's client is closed")
+        engine, problem = self._engine, self._engine.binding.problem
         threads = self._client.nthreads()
         slots = [worker for worker in sorted(threads) for _ in range(threads[worker])] or [None]
-        tasks = _in_lanes(instances, slots) if self._repeatable else _shrinking(instances, slots)
+        tasks = (
+            _in_lanes(instances, memories, slots)
+            if engine.repeatable
+            else _shrinking(instances, slots)
+        )
         shared = {
             name: value
             for name, value in instances.shared.items()
-            if value is not problem.parameter(name).default
+            if name not in problem.parameters or value is not problem.parameters[name].default
         }
         under_way: dict[Any, Task] = {}
 
@@ -93,8 +91,8 @@ class Cluster:
                 Piece(
                     lane,
                     shared | instances.take(rows).varying,
-                    [memory.to_arrays() for memory in memories[rows]] if memories else None,
-                    rows.stop >= len(instances),
+                    [memory.to_arrays() for memory in share(memories, rows) or ()],
+                    rows[-1] == len(instances) - 1,
                 )
                 for rows, lane in parts
             ]
@@ -108,44 +106,51 @@ class Cluster:
             under_way[future] = task
             return future
 
-        results: dict[int, Result] = {}
+        results: list[tuple[Indices, Result]] = []
         try:
             finishing = as_completed(
                 list(map(submit, islice(tasks, 2 * len(slots)))), loop=self._client.loop
             )
             for future in finishing:
                 finishing.update(list(map(submit, islice(tasks, 1))))
-                starts = [rows.start for rows, _ in under_way[future][1]]
-                results.update(zip(starts, map(pickle.loads, future.result()), strict=True))
+                dealt = [rows for rows, _ in under_way[future][1]]
+                results += zip(dealt, map(pickle.loads, future.result()), strict=True)
                 del under_way[future]
         finally:
             if under_way:  # Else the client would keep a failed task, and this solver with it.
                 self._client.cancel(list(under_way))
-        ordered = [results[start] for start in sorted(results)]
-        returned = (arrays for result in ordered for arrays in result.memories)
-        for memory, arrays in zip(memories or (), returned, strict=True):
-            vars(memory).update(vars(Memory.from_arrays(arrays, len(memory.mask))))
-        return ordered
+        results.sort(key=lambda pair: pair[0][0])
+        for rows, result in results:
+            engine.absorb(result.report)
+            for memory, arrays in zip(share(memories, rows) or (), result.memories, strict=True):
+                vars(memory).update(vars(Memory.from_arrays(arrays, len(memory.mask))))
+        return gather([(rows, result.batch) for rows, result in results], problem.size)
 
 
 def _shrinking(instances: Instances, slots: Sequence[str | None]) -> Iterator[Task]:
     """Large pieces first, to spare messages; small ones last, so that workers end together."""
     count, start = len(instances), 0
-    most = PIECE_BYTES * count // max(sum(a.nbytes for a in instances.varying.values()), 1)
+    most = PIECE_BYTES * count // max(sum(map(_bytes, instances.varying.values())), 1)
     while start < count:
         size = max(min(max(count - start, count // 8) // (3 * len(slots)), most), 1)
-        yield None, [(slice(start, start + size), None)]
+        yield None, [(np.arange(start, min(start + size, count)), None)]
         start += size
 
 
-def _in_lanes(instances: Instances, slots: Sequence[str | None]) -> Iterator[Task]:
+def _bytes(array: Array) -> int:
+    if array.dtype != object:
+        return array.nbytes
+    return sum(8 * matrix.size for matrix in array)
+
+
+def _in_lanes(
+    instances: Instances, memories: Sequence[Memory] | None, slots: Sequence[str | None]
+) -> Iterator[Task]:
     """Equal pieces, each for a solver that stays on one worker; one task for each thread."""
-    lanes = min(LANES, len(instances))
-    edges = [len(instances) * lane // lanes for lane in range(lanes + 1)]
-    parts: list[tuple[slice, int | None]] = [
-        (slice(*ends), lane) for lane, ends in enumerate(pairwise(edges))
+    parts: list[tuple[Indices, int | None]] = [
+        (rows, lane) for lane, rows in enumerate(deal(len(instances), memories, LANES))
     ]
-    for place, worker in enumerate(slots[:lanes]):
+    for place, worker in enumerate(slots[: len(parts)]):
         yield worker, parts[place :: len(slots)]
 
 
@@ -154,24 +159,25 @@ class Workshop(WorkerPlugin):  # type: ignore[misc]
 
     def __init__(self, recipe: bytes) -> None:
         self._recipe = recipe
-        self._make: Callable[[], Solver] | None = None
-        self._idle: dict[int | None, list[Solver]] = {}
+        self._make: Callable[[], Engine] | None = None
+        self._idle: dict[int | None, list[Engine]] = {}
 
     def solve(self, piece: Piece) -> bytes:
         """Return a pickled `Result`: its lazy parts are read before the solver moves on."""
         idle = self._idle.setdefault(piece.lane, [])
         try:
-            solver = idle.pop()
+            engine = idle.pop()
         except IndexError:
             self._make = self._make or pickle.loads(self._recipe)
-            solver = self._make()
+            engine = self._make()
         # A batch of sparse matrices is an array of objects, and is checked as a list.
         given = {name: list(a) if a.dtype == object else a for name, a in piece.given.items()}
-        memories = list(map(Memory.from_arrays, piece.memories or ()))
-        batch = solver.solve_instances(solver.problem.instances(given), memories or None)
-        result = Result(batch, [m.to_arrays() for m in memories], solver._report(piece.last))
+        memories = list(map(Memory.from_arrays, piece.memories))
+        instances = engine.binding.problem.instances(given, matrices=True)
+        batch = engine.solve_instances(instances, memories or None)
+        result = Result(batch, [m.to_arrays() for m in memories], engine.report(piece.last))
         pickled = cloudpickle.dumps(result)
-        idle.append(solver)
+        idle.append(engine)
         return pickled
 
 

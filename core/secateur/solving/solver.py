@@ -4,28 +4,23 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import partial
 from math import inf
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-
-from ..arrays import Floats
 from ..contracts.memory import Memory
 from ..contracts.offer import Settings
 from ..contracts.solution import Batch, Solution
-from ..dispatch.backend import choose
-from ..dispatch.registry import Plugin, Plugins, installed
-from ..problems.base import Problem
+from ..dispatch.binding import Request
+from ..dispatch.registry import Plugin, Plugins
+from ..problems.base import Problem, checked_problem
 from ..problems.linear import LinearProblem
-from ..problems.parameters import Instances, Values
+from ..problems.parameters import Instances
+from .engine import Engine
+from .executors import Executor, checked_client, executor_for
 from .relaxation import Relaxer
-
-if TYPE_CHECKING:
-    from .cluster import Cluster
 
 
 class Solver:
@@ -41,9 +36,6 @@ class Solver:
         client: A `dask.distributed` client, whose workers then solve the batches.
     """
 
-    _purpose = Settings()
-    _timed = True
-
     def __init__(
         self,
         problem: Problem,
@@ -55,13 +47,7 @@ class Solver:
         plugins: Plugins | None = None,
         client: Any = None,
     ) -> None:
-        self.problem = checked_problem(problem)
-        self._client = _checked_client(client)
-        self._cluster: Cluster | None = None
-        self._time_limit = _not_negative("time_limit", time_limit, inf)
-        settings = replace(
-            self._purpose, gap=_not_negative("gap", gap, 0.0), options=dict(options or {})
-        )
+        self._client = checked_client(client)
         self._arguments = {
             "backend": backend,
             "time_limit": time_limit,
@@ -69,73 +55,55 @@ class Solver:
             "options": options,
             "plugins": plugins,
         }
-        self._open = partial(
-            choose, backend=backend, settings=settings, plugins=plugins or installed()
+        settings = Settings(gap=_not_negative("gap", gap, 0.0), options=dict(options or {}))
+        self._engine = self._new_engine(
+            checked_problem(problem),
+            Request(backend, settings, plugins),
+            _not_negative("time_limit", time_limit, inf),
         )
-        self._lock = threading.RLock()  # A signal handler or a wrapper may save in mid-solve.
-        self._rigid = problem.rigid
-        self._unfinished = False
-        self._structure: Floats | None = None
-        # A backend is opened anew when the structure changes, so its warm start lives out here.
-        self._warm_start = None if self._rigid else Memory()
+        self._executor: Executor | None = None
         self._relaxer: Relaxer | None = None
-        self._bind(problem)
+        self._lock = threading.RLock()  # A signal handler or a wrapper may save in mid-solve.
         _SOLVERS.add(self)
 
-    def _recover(self) -> None:
-        """Open the backend anew after an exception, such as Ctrl-C, left it half way through."""
-        self._structure = None
-        self._bind(self.problem)
+    def _new_engine(self, problem: Problem, request: Request, time_limit: float) -> Engine:
+        return Engine(problem, request, time_limit)
 
-    def _bind(self, problem: Problem) -> None:
-        self._backend = self._open(problem)
-        self._restated = self._backend.problem is not problem
-
-    def _follow_and_solve(self, values: Values) -> Solution:
-        """Solve, after opening the backend anew if this instance changes what it has compiled."""
-        structure = self.problem.structure(values)
-        if self._structure is None or not np.array_equal(structure, self._structure):
-            name = self.backend
-            self._bind(self.problem.with_structure(structure))
-            self._structure = structure
-            if self.backend != name:
-                self._warm_start = Memory()
-        return self._solve(values)
+    @property
+    def problem(self) -> Problem:
+        """What it solves: the problem that it was made with, or has followed since."""
+        return self._engine.binding.problem
 
     @property
     def backend(self) -> str:
         """The name of the backend in use."""
-        return self._backend.plugin.name
+        return self.plugin.name
 
     @property
     def plugin(self) -> Plugin:
         """That backend's plugin, which knows its version and its hooks."""
-        return self._backend.plugin
+        return self._engine.binding.backend.plugin
 
     @property
     def reason(self) -> str:
         """Why that backend takes the problem."""
-        return self._backend.offer.reason
+        return self._engine.binding.backend.offer.reason
 
     def solve(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> Solution:
         """Solve one instance, given by keyword or as one dict.
 
-        A parameter left out has the problem's own value, never that of the previous call.
+        A parameter left out has the problem's own value, never that of the previous call. So has
+        `A`, which gives a linear problem another matrix of the same shape.
         """
-        instance = self.problem.instance(named if values is None else _merge(values, named))
+        given, engine = named if values is None else _merge(values, named), self._engine
         with self._lock:
-            if self._unfinished:
-                self._recover()
-            self._unfinished = True
-            solution = self._solve(instance) if self._rigid else self._follow_and_solve(instance)
-            self._unfinished = False
-        return self.problem.from_linear(solution) if self._restated else solution
+            return engine.solve(engine.binding.problem.instance(given, True))
 
     def solve_batch(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> Batch:
         """Solve several instances. Parameters have a leading axis, or are shared by all."""
-        return self.solve_instances(
-            self.problem.instances(named if values is None else _merge(values, named))
-        )
+        given = named if values is None else _merge(values, named)
+        with self._lock:
+            return self.solve_instances(self.problem.instances(given, matrices=True))
 
     def solve_instances(
         self, instances: Instances, memories: Sequence[Memory] | None = None
@@ -144,67 +112,30 @@ class Solver:
         if not len(instances):
             return Batch.of([], self.problem.size)
         with self._lock:
-            if self._client is not None:
-                return self._solve_on_cluster(instances, memories)
-            if self._unfinished:
-                self._recover()
-            self._unfinished = True
-            if self._rigid:
-                batch = self._solve_batch(instances, memories)
-            else:
-                batch = Batch.of(
-                    [self._follow_and_solve(values) for values in instances], self.problem.size
-                )
-            self._unfinished = False
-        if self._restated:
-            return Batch.of(list(map(self.problem.from_linear, batch)), self.problem.size)
-        return batch
+            self._executor = self._executor or executor_for(self._engine, self._client)
+            return self._executor.solve_instances(instances, memories)
+
+    def follow(self, problem: Problem) -> None:
+        """Go on with another problem, such as one with rows or columns added or removed.
+
+        What was learned carries over by the names of rows and columns, or by position where
+        either problem has none. The backend stays, unless the problem is of another kind.
+        """
+        with self._lock:
+            self._executor = None  # Copies on a cluster start anew, from what this one knows.
+            self._engine.follow(checked_problem(problem))
 
     def relaxation(
         self, values: Mapping[str, Any] | None = None, /, max_cuts: int | None = None, **named: Any
     ) -> LinearProblem:
         """Return one instance as an LP; for a MIP, with up to `max_cuts` cutting planes."""
-        instance = self.problem.instance(named if values is None else _merge(values, named))
+        given, engine = named if values is None else _merge(values, named), self._engine
         with self._lock:
-            if self._relaxer is None or not self._rigid:
-                problem = self.problem
-                if not self._rigid:
-                    problem = problem.with_structure(problem.structure(instance))
-                self._relaxer = Relaxer(problem, self._backend)
-            return self._relaxer.relax(instance, max_cuts, self._time_limit)
-
-    def _solve(self, values: Values) -> Solution:
-        return self._backend.solve(values, self._warm_start, self._time_limit)
-
-    def _solve_batch(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
-        return self._backend.solve_batch(instances, memories, self._time_limit)
-
-    def _solve_on_cluster(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
-        from .cluster import Cluster
-
-        if self._client.status in ("closing", "closed"):
-            raise ValueError("this solver's client is closed")
-        if self._cluster is None:
-            self._cluster = Cluster(self._client, self._recipe(), repeatable=not self._timed)
-        results = self._cluster.solve(self.problem, instances, memories)
-        for result in results:
-            self._absorb(result.report)
-        return Batch.join([result.batch for result in results])
-
-    def _recipe(self) -> Callable[[], "Solver"]:
-        """Return what makes a copy of this solver on a worker."""
-        return partial(type(self), self.problem, **self._arguments)
-
-    def _report(self, with_memory: bool) -> Any:
-        """On a worker: return what the original should `_absorb` after some solves."""
-
-    def _absorb(self, report: Any) -> None:
-        pass
-
-    def _after_fork(self) -> None:
-        # Other threads do not survive a fork: neither the client's, nor one that was solving.
-        self._client = None
-        self._lock = threading.RLock()
+            instance = self.problem.instance(given, True)
+            problem = self.problem.with_structure(instance)
+            if self._relaxer is None or self._relaxer.problem is not problem:
+                self._relaxer = Relaxer(problem, engine.binding.backend)
+            return self._relaxer.relax(instance, max_cuts, engine.time_limit)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Solver libraries and clients do not pickle, so a copy starts cold and solves by itself.
@@ -219,28 +150,13 @@ _SOLVERS: weakref.WeakSet[Solver] = weakref.WeakSet()
 
 def _recover_from_fork() -> None:
     for solver in list(_SOLVERS):
-        solver._after_fork()
+        # Other threads do not survive a fork: neither the client's, nor one that was solving.
+        solver._client = solver._executor = None
+        solver._lock = threading.RLock()
 
 
 if sys.platform != "win32":
     os.register_at_fork(after_in_child=_recover_from_fork)
-
-
-def checked_problem(problem: Any) -> Problem:
-    if not isinstance(problem, Problem):
-        raise ValueError(
-            f"problem must be a secateur problem, not a {type(problem).__name__}: "
-            "sc.load makes one from a file, a graph or a model"
-        )
-    return problem
-
-
-def _checked_client(client: Any) -> Any:
-    # Whoever holds a client has imported its library already.
-    kind = getattr(sys.modules.get("distributed"), "Client", ())
-    if client is not None and (not isinstance(client, kind) or client.asynchronous):
-        raise ValueError(f"client must be a synchronous dask.distributed Client, not {client!r}")
-    return client
 
 
 def _merge(values: Mapping[str, Any], named: Mapping[str, Any]) -> Mapping[str, Any]:

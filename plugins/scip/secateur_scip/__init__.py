@@ -19,7 +19,7 @@ class State:
     def __init__(self, problem: sc.LinearProblem, settings: sc.Settings) -> None:
         from .solving import ScipSearch
 
-        self.search = ScipSearch(problem, settings)
+        self.search, self.plugins = ScipSearch(problem, settings), settings.plugins
 
     @cached_property
     def cutter(self) -> "Cutter":
@@ -53,7 +53,8 @@ def secateur_solve(
     solution = state.search.solve(values, memory, time_limit)
     if solution.status is sc.Status.OPTIMAL and not problem.integer.any():
         # SCIP's own duals are those of the problem that its presolve leaves.
-        solution.details |= borrowed_duals(problem, snapshot(problem, problem.data(values)))
+        data = snapshot(problem, problem.data(values))
+        solution.details |= borrowed_duals(problem, data, state.plugins)
     return solution
 
 

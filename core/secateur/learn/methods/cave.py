@@ -40,11 +40,12 @@ class CaVE(Loss):
             linear, self._columns = problem.as_linear(), problem.arcs.edge
         if not isinstance(linear, LinearProblem):
             raise ValueError(f"CaVE needs explicit rows or a directed graph, not {problem!r}")
-        self._linear, self._structure = linear, b""
+        self._linear = linear
         self._use(linear)
 
     def _use(self, linear: LinearProblem) -> None:
         """Take the cones' normals from this problem's matrix."""
+        self._held = linear
         norms = np.sqrt((linear.A * linear.A).sum(axis=1))
         self._normals = (linear.A * (1 / np.where(norms > 0, norms, 1))[:, None]).T.tocsr()
         self._cone = LinearProblem(0.0, linear.A)
@@ -56,10 +57,8 @@ class CaVE(Loss):
             return self._align(minibatch, np.arange(len(minibatch)))
         parts = []
         for row, values in enumerate(minibatch.exactly_at(minibatch.predicted)):
-            structure = linear.structure(values)
-            if structure.tobytes() != self._structure:
-                self._use(linear.with_structure(structure))
-                self._structure = structure.tobytes()
+            if (held := linear.with_structure(values, self._held)) is not self._held:
+                self._use(held)
             parts.append(self._align(minibatch, np.array([row])))
         losses, gradients = zip(*parts, strict=True)
         return np.concatenate(losses), np.concatenate(gradients)

@@ -47,7 +47,7 @@ class Smoother:
         """Solve one instance with the penalty `gamma * |x|^2`."""
         backend, problem = self._backend, self._problem
         if not problem.rigid:
-            backend = self._open(problem.with_structure(problem.structure(values)))
+            backend = self._open(problem.with_structure(values))
         solution = backend.hooks.secateur_solve_smoothed(
             problem=backend.problem, state=backend.state, values=values, gamma=gamma, memory=memory
         )

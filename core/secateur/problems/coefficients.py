@@ -1,0 +1,146 @@
+"""The matrix of a polyhedron: always a private CSR array, without duplicates or stored zeros."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, Floats, Indices, as_floats
+from .matrices import Matrix, is_sparse, stacked
+
+#: Solvers index with 32-bit integers.
+MAX_SIZE = 2**31 - 1
+MAX_ENTRY = 1e15
+
+Names = Sequence[str] | None
+
+
+def as_matrix(A: Any, row_names: Names, names: Names) -> Matrix:
+    """Check a dense or sparse matrix, and return a copy. The names are for errors."""
+    from scipy import sparse  # Costs more than the rest of `import secateur`.
+
+    dense = not sparse.issparse(A)
+    if dense:
+        A = as_floats("A", A)
+    if A.ndim != 2:
+        raise ValueError(f"A must have shape (rows, columns), not {A.shape}")
+    if sum(A.shape) > MAX_SIZE or A.size > MAX_SIZE:
+        raise ValueError(f"A is too large: the limit is {MAX_SIZE:,} entries, rows and columns")
+    if A.dtype.kind == "c":
+        raise ValueError("A must hold real numbers")
+    if dense:  # SciPy's own conversion is several times slower.
+        present, starts = A != 0, np.zeros(len(A) + 1, dtype=np.int32)
+        present.sum(axis=1).cumsum(out=starts[1:])
+        columns = np.broadcast_to(np.arange(A.shape[1], dtype=np.int32), A.shape)
+        matrix = sparse.csr_array((A[present], columns[present], starts), A.shape)
+    else:
+        matrix = sparse.csr_array(A.astype(np.float64, copy=False), copy=True)
+        matrix.sum_duplicates()
+    if not _storable(matrix.data):
+        matrix.eliminate_zeros()
+        for entry in np.flatnonzero(~(np.abs(matrix.data) < MAX_ENTRY))[:1]:
+            row = int(np.searchsorted(matrix.indptr, entry, side="right")) - 1
+            column, where = matrix.indices[entry], ""
+            if names is not None and row_names is not None:
+                fit = (len(row_names), len(names)) == A.shape
+                where = f" ({names[column]!r} in {row_names[row]!r})" if fit else ""
+            raise ValueError(
+                f"A[{row}, {column}]{where} is {matrix.data[entry]}, "
+                f"but must be a number of magnitude below {MAX_ENTRY:g}"
+            )
+    matrix.data.setflags(write=False)
+    return matrix
+
+
+def same_matrix(one: Matrix, other: Matrix) -> bool:
+    """Whether two checked matrices of one shape are equal."""
+    return one is other or (_equal(one.data, other.data) and _same_pattern(one, other))
+
+
+class MatrixRule:
+    """Checks other values for one matrix. Those with its pattern share its index arrays."""
+
+    def __init__(self, own: Matrix, row_names: Names, names: Names) -> None:
+        self.default, self.shape, self._names = own, own.shape, (row_names, names)
+        self._places = _flat_places(own)
+
+    def check(self, value: Any) -> Matrix:
+        """Return one instance's matrix, or raise ValueError."""
+        dense = type(value) is np.ndarray or not is_sparse(value)
+        if dense:
+            value = as_floats("A", value)
+        if value.shape != self.shape:
+            advice = "use solve_batch for several" if value.ndim == 3 else "use follow for another"
+            raise ValueError(f"A must have shape {self.shape}, not {value.shape}; {advice}")
+        if dense:
+            if np.count_nonzero(value) == len(self._places):
+                entries = value.take(self._places)
+                if _storable(entries):
+                    return _refilled(self.default, entries)
+        elif value.format == "csr" and _same_pattern(value, self.default):
+            return self.with_entries(as_floats("A", value.data).copy())
+        return as_matrix(value, *self._names)
+
+    def check_batch(self, value: Any) -> Matrix:
+        """Like `check`, but the value may also be a list of matrices, or have a leading axis."""
+        if not (isinstance(value, list | tuple) and any(map(is_sparse, value))):
+            value = value if is_sparse(value) else as_floats("A", value)
+            if value.ndim != 3:
+                return self.check(value)
+        return stacked(self.check, value)
+
+    def with_entries(self, entries: Floats) -> Matrix:
+        """Return the matrix with these numbers, which it keeps, in the places of its own."""
+        matrix = _refilled(self.default, entries)
+        return matrix if _storable(entries) else as_matrix(matrix, *self._names)
+
+
+class VaryingEntries:
+    """Puts numbers at some (rows, columns) of a matrix. Those at one place add up."""
+
+    def __init__(
+        self, A: Matrix, places: tuple[Indices, Indices], row_names: Names, names: Names
+    ) -> None:
+        from scipy import sparse
+
+        marks = sparse.csr_array((np.ones(len(places[0])), places), A.shape)
+        pattern = as_matrix(abs(A).sign() + marks, None, None)
+        self._rule, flat = MatrixRule(pattern, row_names, names), _flat_places(pattern)
+        self._slots = flat.searchsorted(np.ravel_multi_index(np.array(places, int), A.shape))
+        self._fixed = np.zeros(len(flat))
+        self._fixed[flat.searchsorted(_flat_places(A))] = A.data
+        self._fixed[self._slots] = 0.0
+
+    def __call__(self, entries: Floats) -> Matrix:
+        summed = np.bincount(self._slots, entries, len(self._fixed))
+        return self._rule.with_entries(self._fixed + summed)
+
+
+def _flat_places(matrix: Matrix) -> Indices:
+    rows, columns = matrix.shape
+    return (np.arange(rows) * columns).repeat(np.diff(matrix.indptr)) + matrix.indices
+
+
+def _refilled(matrix: Matrix, entries: Floats) -> Matrix:
+    """Return a shallow copy with other data. SciPy's constructor costs as much as a small solve."""
+    entries.setflags(write=False)
+    other = object.__new__(type(matrix))
+    other.__dict__.update(matrix.__dict__, data=entries)
+    return other
+
+
+def _storable(entries: Floats) -> bool:
+    sizes = np.abs(entries)  # argmin and argmax both stop at a NaN.
+    if not len(sizes):
+        return True
+    return sizes.item(sizes.argmin()) > 0 and sizes.item(sizes.argmax()) < MAX_ENTRY
+
+
+def _same_pattern(one: Matrix, other: Matrix) -> bool:
+    return _equal(one.indptr, other.indptr) and _equal(one.indices, other.indices)
+
+
+def _equal(one: Array, other: Array) -> bool:
+    if one is other or one.tobytes() == other.tobytes():
+        return len(one) == len(other)
+    return one.dtype != other.dtype and np.array_equal(one, other)

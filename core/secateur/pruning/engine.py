@@ -1,0 +1,305 @@
+"""The pruning loop: solve on the elements that have mattered, prove, repair and learn."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Indices
+from ..contracts.memory import Memory
+from ..contracts.offer import Outlook
+from ..contracts.solution import Batch, Solution, Status
+from ..dispatch.backend import Backend
+from ..dispatch.binding import Move, Request
+from ..dispatch.registry import PluginError
+from ..problems.base import Problem
+from ..problems.parameters import Instances, Values
+from ..solving.engine import Engine
+from . import derived
+from .governor import Governor, Mode, governor_for
+from .saving import Lesson
+from .stats import Stats
+
+#: Restricted solves of one instance, after which it is solved in full.
+MAX_REPAIRS = 200
+#: Rounds between looks for elements to forget.
+FORGET_EVERY = 16
+#: With this share of the universe kept, pruning has to show that it pays.
+CROWDED = 0.25
+#: A batch is screened in pieces that grow between these sizes, so that learning keeps up.
+FIRST_SCREENED, MOST_SCREENED = 16, 1024
+#: Counted work leaves out checking and rebuilding, so a pruned solve's is weighted by this.
+UNCOUNTED = 2
+
+_PRUNE, _LEARN = Mode.PRUNE, Mode.LEARN
+_UNCHECKED = (Status.LIMIT, Status.FAILED)
+
+
+class PruningEngine(Engine):
+    """Answers by pruning, for any universe. The arguments are described under `Pruner`.
+
+    Attributes:
+        learned_for: The backend and the elements that the memory is for.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        request: Request,
+        time_limit: float,
+        policy: str,
+        schedule: Callable[[int], float],
+        seed: int | None,
+    ) -> None:
+        super().__init__(problem, request, time_limit)
+        self._certify, self.repeatable = request.settings.certify, not request.settings.timed
+        self._policy, self._schedule, self._seed = policy, schedule, seed
+        self.random = None if self._certify else np.random.default_rng(seed)
+        self.stats = Stats()
+        self.learned_for: tuple[str, str] | None = None
+        self._outlook = Outlook.NO_GAIN
+        self.moved(None)
+
+    def moved(self, move: Move | None) -> None:
+        backend = self.binding.backend
+        own_hooks = move is not None and move.updated and self._pruning is backend
+        if own_hooks and move and move.change.rows is None:
+            return
+        pruning = derived.pruning_hooks(backend)
+        if pruning is None and not self._certify:
+            raise PluginError(
+                f"certify=False needs the restricted solve and extract hooks, "
+                f"which backend {backend.plugin.name!r} lacks"
+            )
+        self._pruning: Backend = pruning or backend
+        offer = self._pruning.offer
+        self._universe = backend.problem.size if offer.universe is None else offer.universe
+        outlook, learned_for = offer.outlook, (backend.plugin.name, offer.elements)
+        fresh = move is None or learned_for != self.learned_for
+        if fresh or (outlook is Outlook.NO_GAIN) != (self._outlook is Outlook.NO_GAIN):
+            self.governor = governor_for(self._policy if pruning else "never", outlook)
+        self._outlook, self.learned_for = outlook, learned_for
+        if move is None or fresh:
+            self.stats.elements, self.stats.work_unit = offer.elements, offer.work
+            self.memory = Memory(self._universe)
+        else:
+            move._replace(updated=own_hooks).carry(self.memory, offer, self._universe)
+        self._screens = pruning is not None and self._certify and pruning.has("screen_batch")
+        self._effort = offer.effort if pruning is backend and self.repeatable else None
+        self._effort_counted = 0.0
+        if own_hooks:
+            self._new_effort()
+
+    def recover(self) -> None:
+        lesson = self.lesson()
+        super().recover()
+        self.study(lesson)
+
+    def lesson(self) -> Lesson:
+        """Return what another pruner needs to go on from here."""
+        return Lesson(self.learned_for, self.memory.to_arrays(), self.governor.mode is _PRUNE)
+
+    def study(self, lesson: Lesson) -> None:
+        """Take over another pruner's memory; if that one was pruning, prune at once."""
+        if lesson.learned_for != self.learned_for:
+            return
+        self.memory = Memory.from_arrays(lesson.arrays, self._universe)
+        if lesson.pruning and self.memory.round and self.governor.mode is _LEARN:
+            self.governor = Governor(Outlook.PAYS)
+            self.governor.doubt()
+
+    def recipe(self) -> Callable[[], Any]:
+        make = partial(super().recipe(), self._policy, self._schedule, self._seed)
+        return partial(_remembering, make, self.lesson())
+
+    def report(self, last: bool) -> tuple[dict[str, float], Lesson | None]:
+        totals, self.stats = self.stats.totals(), Stats()
+        return totals, self.lesson() if last else None
+
+    def absorb(self, report: tuple[dict[str, float], Lesson | None]) -> None:
+        totals, lesson = report
+        self.stats.add(totals)
+        if lesson is not None:
+            self.study(lesson)
+
+    def answer(self, values: Values, memory: Memory | None = None) -> Solution:
+        started = perf_counter()
+        if memory is not None and self.governor.mode is _PRUNE and self._crowded():
+            # An example's own warm start improves only with use, so no trial would show its worth.
+            self.governor.step_aside()
+        mode = self.governor.mode
+        if not self._certify:
+            solution = self._published_round(values)
+        elif mode is _PRUNE:
+            solution = self._prune(values, started + self.time_limit)
+        else:
+            solution = self._solve_in_full(
+                values, memory or self.binding.warm_start, self.time_limit
+            )
+        self._account(started, solution.work, 1)
+        if mode is _LEARN and self._certify:  # Not charged to the full solve that it follows.
+            started = perf_counter()
+            self._learn(values, solution)
+            self.stats.seconds += perf_counter() - started
+            self._new_effort()
+        return solution
+
+    def answer_batch(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
+        if not self._screens:
+            return self._solve_blocks(instances, memories)
+        parts, done = [], 0
+        while done < len(instances):
+            size = min(max(self.stats.solves, FIRST_SCREENED), MOST_SCREENED)
+            piece = slice(done, done + size)
+            parts.append(self._screen(instances.take(piece), memories[piece] if memories else None))
+            done += size
+        return Batch.join(parts)
+
+    def _screen(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
+        """Let the backend settle what it can at once, and solve the rest."""
+        started = perf_counter()
+        batch = self._pruning.screen(instances, self.memory)
+        self.stats.seconds += perf_counter() - started
+        if batch is None:
+            return self._solve_blocks(instances, memories)
+        rest = np.flatnonzero(batch.status == Status.FAILED)
+        if len(rest) == len(batch):
+            return self._solve_blocks(instances, memories)
+        self.stats.solves += len(batch) - len(rest)
+        self.stats.work += batch.work
+        if not len(rest):
+            return batch
+        own = [memories[row] for row in rest.tolist()] if memories else None
+        return batch.replacing(rest, self._solve_blocks(instances.take(rest), own))
+
+    def _solve_blocks(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
+        parts, done, count = [], 0, len(instances)
+        while done < count:
+            block = slice(done, min(done + self.governor.left, count) if self._certify else count)
+            whole = block.stop - done == count
+            parts.append(
+                self._solve_block(
+                    instances if whole else instances.take(block),
+                    memories[block] if memories else None,
+                )
+            )
+            done = block.stop
+        return Batch.join(parts)
+
+    def _solve_block(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
+        """Solve instances in the governor's present mode: at once if the backend can."""
+        started = perf_counter()
+        mode = self.governor.mode if self._certify else None
+        if mode is Mode.PLAIN:
+            batch = super().answer_batch(instances, memories)
+            self.stats.full_solves += len(batch)
+        elif mode is _PRUNE and (
+            attempts := self._pruning.attempt_batch(instances, self.memory, self.time_limit)
+        ):
+            solutions = [
+                self._prune(values, perf_counter() + self.time_limit, attempt)
+                for values, attempt in zip(instances, attempts, strict=True)
+            ]
+            batch = Batch.of(solutions, self.binding.backend.problem.size)
+        else:
+            solutions = [
+                self.answer(values, memories[index] if memories else None)
+                for index, values in enumerate(instances)
+            ]
+            return Batch.of(solutions, self.binding.backend.problem.size)
+        self._account(started, batch.work, len(batch))
+        return batch
+
+    def _account(self, started: float, work: int, count: int) -> None:
+        seconds = perf_counter() - started
+        stats = self.stats
+        stats.solves += count
+        stats.work += work
+        stats.seconds += seconds
+        if self._certify:
+            if self._effort:
+                seconds = self._new_effort()
+            elif self.repeatable:
+                seconds = work * (UNCOUNTED if self.governor.mode is _PRUNE else 1)
+            self.governor.record(seconds, count)
+
+    def _new_effort(self) -> float:
+        """Return the effort that the backend has counted since the last call."""
+        before = self._effort_counted
+        if self._effort:
+            self._effort_counted = self._effort(self.binding.backend.state)
+        return self._effort_counted - before
+
+    def _prune(
+        self,
+        values: Values,
+        deadline: float,
+        attempt: tuple[Solution, Solution | Indices] | None = None,
+    ) -> Solution:
+        """Solve on the kept set, check, add what was missing, and repeat."""
+        backend, memory = self._pruning, self.memory
+        work = 0
+        for repairs in range(MAX_REPAIRS):
+            if attempt and not repairs:
+                answer, verdict = attempt
+            else:
+                answer = backend.solve_restricted(values, memory, deadline - perf_counter())
+                verdict = backend.certify(values, answer, memory, deadline - perf_counter())
+            work += answer.work
+            if isinstance(verdict, Solution):
+                if verdict is not answer:
+                    work += verdict.work
+                self.stats.repairs += repairs > 0 or verdict is not answer
+                self._learn(values, verdict)
+                verdict.work = work
+                return verdict
+            if not memory.keep(verdict, on_trial=True) or perf_counter() >= deadline:
+                break
+        if memory.round:  # Before anything is learned, a failure says nothing.
+            self.stats.repairs += 1
+            self.governor.note_failure()
+        solution = self._solve_in_full(values, None, max(deadline - perf_counter(), 0.0))
+        self._learn(values, solution)
+        solution.work += work
+        return solution
+
+    def _published_round(self, values: Values) -> Solution:
+        assert self.random is not None
+        round_number = self.stats.solves + 1
+        probability = self._schedule(round_number)
+        if not 0 <= probability <= 1:
+            raise ValueError(f"schedule({round_number}) is {probability}, not a probability")
+        if self.random.random() < probability:
+            self.stats.full_solves += 1
+            solution = self._pruning.solve(values, None, self.time_limit)
+            self._learn(values, solution)
+            return solution
+        solution = self._pruning.solve_restricted(values, self.memory, self.time_limit)
+        if solution.status not in _UNCHECKED:
+            solution.status = Status.UNVERIFIED
+            self.stats.unverified += 1
+        return solution
+
+    def _solve_in_full(self, values: Values, memory: Memory | None, time_limit: float) -> Solution:
+        self.stats.full_solves += 1
+        return self.binding.backend.solve(values, memory, time_limit)
+
+    def _learn(self, values: Values, solution: Solution) -> None:
+        memory = self.memory
+        memory.keep(self._pruning.extract(values, solution, memory))
+        memory.round += 1
+        if memory.round % FORGET_EVERY == 0 and self._certify:
+            memory.forget_stale()
+            if self._crowded():
+                self.governor.doubt()
+
+    def _crowded(self) -> bool:
+        return len(self.memory.kept) > CROWDED * len(self.memory.mask)
+
+
+def _remembering(make: Callable[[], PruningEngine], lesson: Lesson) -> PruningEngine:
+    engine = make()
+    engine.study(lesson)
+    return engine
