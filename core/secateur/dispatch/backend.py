@@ -236,5 +236,6 @@ def write(problem: Problem, path: Path, plugins: Plugins) -> None:
     writers = (plugins.hooks(plugin) for plugin in plugins.backends() if plugin.has("write"))
     if not any(hooks.secateur_write(problem=problem, path=path) for hooks in writers):
         raise PluginError(
-            f"no plugin writes {path.name!r}: its ending names the format{plugins.unavailable()}"
+            f"no plugin writes {path.name!r}: try an ending such as .lp or .mps"
+            + plugins.unavailable()
         )
