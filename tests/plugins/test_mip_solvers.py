@@ -131,7 +131,7 @@ def test_a_plain_solver_starts_from_its_earlier_solutions(backend):
     solver = sc.Solver(problem, backend)
     first = solver.solve()
     solver.solve(row_upper=0)
-    solver._time_limit = 0
+    solver._engine.time_limit = 0
     assert solver.solve().objective == first.objective
 
 

@@ -44,7 +44,7 @@ def test_batches_match_brute_force(kind, rows):
         batch = solver.solve_batch(cost=gain * values, row_upper=capacity, offset=0)
         fits = (capacity[:, None] * (1 + 1e-13) >= POINTS @ weights.T).all(axis=2)
         best = np.where(fits, values @ POINTS.T, 0).max(axis=1)
-        assert solver.backend == "exact" and "_stand_in" not in vars(solver._backend)
+        assert solver.backend == "exact" and "_stand_in" not in vars(solver._engine.binding.backend)
         assert set(batch.status) == {"optimal"} and set(batch.x.ravel()) <= {0, 1}
         assert (batch.x @ weights.T <= capacity * (1 + 1e-13)).all()
         np.testing.assert_allclose(gain * batch.objective, best, rtol=1e-12)
@@ -99,7 +99,7 @@ def test_an_instance_with_too_many_states_is_handed_on(monkeypatch):
     problem, cost = knapsack(weights, 8), weights[0] + 0.1
     solver = sc.Solver(problem, "exact")
     assert_right(problem, solver.solve_batch(cost=[cost])[0], cost=cost)
-    assert "_stand_in" in vars(solver._backend)
+    assert "_stand_in" in vars(solver._engine.binding.backend)
 
 
 def test_values_equal_to_the_weights_need_no_general_solver():
@@ -107,7 +107,7 @@ def test_values_equal_to_the_weights_need_no_general_solver():
     solver = sc.Solver(knapsack(weights, weights.sum() // 2))
     solution = solver.solve(cost=weights[0])
     assert solution.objective == weights.sum() // 2 and solution.work < 2e6
-    assert "_stand_in" not in vars(solver._backend)
+    assert "_stand_in" not in vars(solver._engine.binding.backend)
 
 
 def test_a_huge_value_does_not_drown_the_others():
@@ -120,7 +120,7 @@ def test_scip_fills_no_table_of_a_large_capacity():
     weights = np.random.default_rng(0).integers(1, 10**5, (1, 100))
     solver = sc.Solver(knapsack(weights, weights.sum() // 2), "scip", options={"limits/nodes": 1})
     assert solver.solve(cost=weights[0] + 1e4).has_x
-    scip = solver._backend.state.search._model.scip
+    scip = solver._engine.binding.backend.state.search._model.scip
     assert not scip.getParam("constraints/knapsack/dualpresolving")
 
 

@@ -64,7 +64,7 @@ def test_proofs_do_not_pile_up():
     pruner = insistent(Search(text), secateur_strings)
     for start in range(2000):
         pruner.solve(pattern=text[start : start + 20])
-    assert len(pruner._backend.state) < 500
+    assert len(pruner._engine.binding.backend.state) < 500
 
 
 def test_batches_take_any_sequence_of_patterns():
