@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 import secateur as sc
-from secateur import generate
+from secateur import generate, testing
 from support import assert_right, insistent, random_lp
 
 either_way = pytest.mark.parametrize("make", [sc.Solver, insistent, sc.Pruner])
@@ -294,3 +294,36 @@ def test_borrowed_duals_come_from_the_solvers_own_plugins():
         _ = sc.Solver(lp, plugins=plugins).solve().duals
     plugins.register(sc.Plugins().get("highs").implementation, "lender")
     assert sc.Solver(lp, "scip", plugins=plugins).solve().duals == pytest.approx([2])
+
+
+class Keeper:
+    """Solves by SciPy on the matrix that its state holds."""
+
+    def __init__(self, updates):
+        self.updates = updates
+
+    @sc.hookimpl
+    def secateur_open(self, problem):
+        if isinstance(problem, sc.LinearProblem) and not problem.integer.any() and problem.size:
+            return sc.Offer(1, "it keeps a matrix", lambda: {"A": problem.A})
+        return None
+
+    @sc.hookimpl
+    def secateur_follow(self, problem, state, change):
+        if change.rows is not None or self.updates:
+            state["A"] = problem.A
+        return True
+
+    @sc.hookimpl
+    def secateur_solve(self, problem, state, values):
+        return sc.Solver(problem.altered(problem.data(values), A=state["A"]), "highs").solve()
+
+
+def test_the_conformance_kit_catches_a_state_that_misses_new_entries():
+    sound, faulty = (
+        next(check for check in testing.checks(Keeper(updates)) if check.job == "follow")
+        for updates in (True, False)
+    )
+    assert sound() > 0
+    with pytest.raises(testing.ConformanceError, match=r"secateur_follow.*entries changed"):
+        faulty()

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-from .. import incumbents
 from ..contracts.change import Change
 from ..contracts.memory import Memory
 from ..contracts.offer import Offer, Settings
@@ -101,7 +100,7 @@ class Binding:
         else:
             start = self.warm_start = self.warm_start or Memory()
             if self.latest is not None and self.latest.has_x and _integer(before):
-                incumbents.remember(start, self.latest.x)
+                start.arrays.setdefault("incumbents", self.latest.x[None].copy())
             move.carry(start, backend.offer)
         self.latest = None
         self._hold(problem, held, backend)

@@ -83,7 +83,9 @@ class Problem(ABC):
         """
         values = self._defaults.copy()
         for name, value in given.items():
-            values[name] = self._checker(name, matrices).check(value)
+            values[name] = (self._parameters.get(name) or self._checker(name, matrices)).check(
+                value
+            )
         for name in self._required:
             if name not in given:
                 self._parameters[name].check(values[name])

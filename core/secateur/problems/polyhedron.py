@@ -45,6 +45,11 @@ class LinearData(NamedTuple):
         """Return the numbers for some of the rows."""
         return self._replace(row_lower=self.row_lower[rows], row_upper=self.row_upper[rows])
 
+    def on_columns(self, columns: Indices) -> "LinearData":
+        """Return the numbers for some of the columns."""
+        cost, lower, upper = self.cost[columns], self.lower[columns], self.upper[columns]
+        return self._replace(cost=cost, lower=lower, upper=upper)
+
 
 _pick_fields = itemgetter(*LinearData._fields)
 
@@ -53,6 +58,7 @@ class Polyhedral(Problem):
     """The feasible set and the linear terms. A subclass states the objective.
 
     Every altered copy starts as a copy of the whole object, so it keeps a subclass's own terms.
+    One whose terms run along the columns extends `altered` to take those.
     """
 
     def __init__(
@@ -186,12 +192,13 @@ class Polyhedral(Problem):
         A: Any = None,
         integer: Any = None,
         rows: Indices | None = None,
+        columns: Indices | None = None,
         row_names: Sequence[str] | None = None,
     ) -> Self:
         """Return a copy with the standard parameters, and with these for its own numbers.
 
         `A` may have other rows, if `data` has their sides; they then have `row_names`, or no
-        names. Of the result, only `rows` are taken.
+        names. Of the result, only `rows` and `columns` are taken, and keep their names.
         """
         data, A = data or self.defaults, self.A if A is None else A
         if row_names is None and A.shape == self.A.shape:
@@ -199,13 +206,18 @@ class Polyhedral(Problem):
         if rows is not None:
             data, A = data.on_rows(rows), A[rows]
             row_names = [row_names[row] if row_names else f"r{row}" for row in rows.tolist()]
+        integer = _as_flags(self.integer if integer is None else integer, self.size)
+        names: Sequence[str] | None = self._names
+        if columns is not None:
+            data, A, integer = data.on_columns(columns), A[:, columns], integer[columns]
+            names = list(map(self.names.__getitem__, columns.tolist()))
         problem = self._copy_without("A", "integer", "size", "sense")
         Polyhedral.__init__(
             problem,
             A=A,
-            integer=self.integer if integer is None else integer,
+            integer=integer,
             sense=self.sense,
-            names=self._names,
+            names=names,
             row_names=row_names,
             **data._asdict(),
         )
@@ -223,9 +235,9 @@ class Polyhedral(Problem):
     def with_structure(self, values: Values, previous: Any = None) -> Self:
         given = "A" in values and "A" not in self._parameters
         if self._entries is None:
-            A = values["A"] if given else self.A
-            if same_matrix(A, self.A):
+            if not given:
                 return self
+            A = values["A"]
         else:
             mapping, fill = self._entries
             for name in mapping.inputs if given else ():

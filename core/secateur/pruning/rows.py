@@ -4,8 +4,9 @@ Dropping rows relaxes, so a restricted optimum that satisfies every row is optim
 without integer variables. On an LP this universe is also that of the published algorithm.
 """
 
+import sys
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from ..contracts.memory import Memory
 from ..contracts.offer import Outlook
 from ..contracts.solution import Solution, Status
 from ..dispatch.backend import Backend
-from ..dispatch.registry import PluginError, checked
+from ..dispatch.binding import Move
+from ..dispatch.registry import Plugin, PluginError, checked
 from ..hookspecs import hookimpl
 from ..incumbents import ROUNDING, TOLERANCE, row_units
 from ..problems.linear import LinearData, LinearProblem
@@ -35,14 +37,13 @@ def derive(backend: Backend) -> Backend:
     hopeless = backend.offer.outlook is Outlook.NO_GAIN or rows <= columns
     offer = replace(
         backend.offer,
-        start=lambda: None,
+        start=lambda: Whole(backend, (rows, columns)),
         universe=rows,
         elements="rows",
         axes=("rows",),
         outlook=Outlook.NO_GAIN if hopeless else Outlook.MAY_PAY,
     )
-    plugin = checked("rows", RowPruning(problem, backend))
-    return Backend(backend.plugins, plugin, problem, offer, backend.settings)
+    return Backend(backend.plugins, _plugin(), problem, offer, backend.settings)
 
 
 def open_smaller(backend: Backend, smaller: LinearProblem) -> Backend:
@@ -67,59 +68,68 @@ def _spread(duals: Any, kept: Indices, rows: int) -> Floats:
     return whole
 
 
-class RowPruning:
-    """The solve and pruning hooks, with rows as the universe."""
+class Whole:
+    """The state of the hooks below: the backend that has every row, and its last warm start."""
 
-    def __init__(self, problem: LinearProblem, backend: Backend) -> None:
-        self._problem, self._backend = problem, backend
-        self._warm_start: Memory | None = None
+    def __init__(self, backend: Backend, shape: tuple[int, int]) -> None:
+        self.backend, self._shape = backend, shape
+        self.start: Memory | None = None
 
-    @hookimpl
-    def secateur_solve(self, values: Values, time_limit: float) -> Solution:
-        self._warm_start = Memory()
-        return self._backend.solve(values, self._warm_start, time_limit)
-
-    def _cut_warm_start(self, kept: Indices) -> Memory | None:
-        """Return the last full solve's warm start, once, without the dropped rows' entries."""
-        start, self._warm_start = self._warm_start, None
+    def take_start(self, kept: Indices) -> Memory | None:
+        """Return the warm start, once, without the dropped rows' entries."""
+        start, self.start = self.start, None
         if start is not None:
-            change = Change(kept, np.arange(self._problem.size), self._problem.A.shape)
-            start.unload()
-            start.follow(change, self._backend.offer.arrays)
+            change = Change(kept, np.arange(self._shape[1]), self._shape)
+            Move(change, updated=False).carry(start, self.backend.offer)
         return start
 
-    @hookimpl
-    def secateur_solve_restricted(
-        self, values: Values, memory: Memory, time_limit: float
-    ) -> Solution:
-        problem, kept = self._problem, memory.kept
-        data = problem.data(values)
-        given = data.on_rows(kept)
-        if memory.scratch is None or memory.scratch[0] is not kept:
-            memory.scratch = kept, open_smaller(self._backend, problem.altered(data, rows=kept))
-        backend, start = memory.scratch[1], self._cut_warm_start(kept)
-        solution = backend.solve(backend.problem.instance(given._asdict()), start, time_limit)
-        solution.evidence = None
-        if "duals" in solution.details:
-            duals = solution.details["duals"]
-            solution.details["duals"] = partial(_spread, duals, kept, problem.A.shape[0])
+
+@cache
+def _plugin() -> Plugin:
+    return checked("rows", sys.modules[__name__])
+
+
+@hookimpl
+def secateur_solve(state: Whole, values: Values, time_limit: float) -> Solution:
+    state.start = Memory()
+    return state.backend.solve(values, state.start, time_limit)
+
+
+@hookimpl
+def secateur_solve_restricted(
+    problem: LinearProblem, state: Whole, values: Values, memory: Memory, time_limit: float
+) -> Solution:
+    data, kept = problem.data(values), memory.kept
+    given = data.on_rows(kept)
+    if memory.scratch is None or memory.scratch[0] is not kept:
+        memory.scratch = kept, open_smaller(state.backend, problem.altered(data, rows=kept))
+    backend, start = memory.scratch[1], state.take_start(kept)
+    solution = backend.solve(backend.problem.instance(given._asdict()), start, time_limit)
+    solution.evidence = None
+    if "duals" in solution.details:
+        duals = solution.details["duals"]
+        solution.details["duals"] = partial(_spread, duals, kept, problem.A.shape[0])
+    return solution
+
+
+@hookimpl
+def secateur_extract(problem: LinearProblem, values: Values, solution: Solution) -> Indices:
+    if not solution.has_x:
+        return NO_ELEMENTS
+    return np.flatnonzero(excess(problem, problem.data(values), solution.x) >= -10)
+
+
+@hookimpl
+def secateur_certify(
+    problem: LinearProblem, values: Values, solution: Solution
+) -> Solution | Indices:
+    if solution.status is Status.INFEASIBLE:  # More rows cannot make it feasible.
         return solution
-
-    @hookimpl
-    def secateur_extract(self, values: Values, solution: Solution) -> Indices:
-        if not solution.has_x:
-            return NO_ELEMENTS
-        return np.flatnonzero(excess(self._problem, self._problem.data(values), solution.x) >= -10)
-
-    @hookimpl
-    def secateur_certify(self, values: Values, solution: Solution) -> Solution | Indices:
-        if solution.status is Status.INFEASIBLE:  # More rows cannot make it feasible.
-            return solution
-        if not solution.has_x:
-            return NO_ELEMENTS
-        outside = excess(self._problem, self._problem.data(values), solution.x)
-        violated = np.flatnonzero(outside > 1)
-        if not len(violated):
-            return solution
-        most = max(ROWS_PER_REPAIR, self._problem.size // 4)
-        return violated[np.argsort(-outside[violated])[:most]]
+    if not solution.has_x:
+        return NO_ELEMENTS
+    outside = excess(problem, problem.data(values), solution.x)
+    violated = np.flatnonzero(outside > 1)
+    if not len(violated):
+        return solution
+    most = max(ROWS_PER_REPAIR, problem.size // 4)
+    return violated[np.argsort(-outside[violated])[:most]]

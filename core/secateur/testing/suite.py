@@ -6,7 +6,7 @@ from typing import Any
 
 from ..contracts.example import Example
 from ..dispatch.registry import Plugins, installed
-from . import differentiation, files, pruning, solving
+from . import differentiation, files, following, pruning, solving
 from .answers import Breach
 from .trial import ConformanceError, Trial
 
@@ -30,6 +30,7 @@ _LAWS: list[tuple[Callable[[Trial], None], str, str]] = [
     (pruning.batches_accept_no_wrong_answer, "certify_batch", f"{_PRUNES} solve_restricted_batch"),
     (pruning.screening_settles_nothing_wrongly, "screen_batch", f"{_PRUNES} certify"),
     (solving.serves_a_pruner, "solve", ""),
+    (following.leaves_nothing_behind, "follow", "solve"),
     (differentiation.cuts_are_valid, "relax", ""),
     (differentiation.smoothed_solutions_are_optimal, "solve_smoothed", ""),
     (differentiation.gradients_match_finite_differences, "smoothed_vjp", "solve_smoothed"),

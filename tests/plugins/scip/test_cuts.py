@@ -119,7 +119,7 @@ def test_without_scip_the_error_names_the_ways_out():
     plugins = sc.Plugins(discover=False)
     plugins.register(sc.Plugins().get("highs").implementation, "highs")
     solver = sc.Solver(small_mip(np.random.default_rng(0), "rows")[0], plugins=plugins)
-    with pytest.raises(sc.PluginError, match="max_cuts=0.*no backend can relax"):
+    with pytest.raises(sc.PluginError, match=r"max_cuts=0.*no backend can relax"):
         solver.relaxation()
     assert solver.relaxation(max_cuts=0).cuts == 0
 
