@@ -26,7 +26,7 @@ plugins:
 
 nav:
   - Start: [index.md, installing.md, getting-started.md, when-pruning-does-not-help.md, limits.md]
-  - Solving: [solving.md, pruning.md, integer-programs.md, pyomo.md, selection.md]
+  - Solving: [solving.md, pruning.md, changing-structure.md, integer-programs.md, pyomo.md, selection.md]
   - Training: [training.md, methods.md, from-pyepo.md, graphs.md]
   - In production: [command-line.md, saving.md, clusters.md]
   - Writing plugins: [plugins.md, plugin-tutorial.md]
@@ -49,5 +49,5 @@ nav:
       - studies/mipaal.md
       - studies/transfer.md
       - studies/clusternet.md
-  - Reference: [reference/core.md, reference/learn.md, reference/hooks.md]
-  - Project: [developing.md, CHANGELOG.md]
+  - Reference: [reference/core.md, reference/learn.md, reference/hooks.md, reference/problems.md]
+  - Project: [architecture.md, developing.md, CHANGELOG.md]
