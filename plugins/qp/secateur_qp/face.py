@@ -13,8 +13,6 @@ from secateur.toolkit.kernels import kernel
 
 #: This share of the diagonal is added to it, so that redundant and empty rows need no special care.
 RIDGE = 1e-9
-#: The same for rows that are nearly parallel, as columns of very different scales make them.
-FINE_RIDGE = 1e-20
 #: Each round removes all but a share ridge / eigenvalue of the error that the ridge made.
 REFINEMENTS = 3
 #: The ridge has left its mark if the last round still changes y by this share.
@@ -30,45 +28,33 @@ class SparseFace:
 
     Args:
         damping: Shortens y in the directions that B hardly spans.
-        fine: Whether to tell nearly parallel rows from redundant ones, which takes longer.
 
     Attributes:
         settled: Whether the last `solve` was free of the ridge. If not, rows are nearly parallel,
             or the sides contradict each other.
     """
 
-    def __init__(
-        self, A: sparse.csc_array, tight: Mask, free: Mask, damping: float = 0.0, fine: bool = False
-    ) -> None:
+    def __init__(self, A: sparse.csc_array, tight: Mask, free: Mask, damping: float = 0.0) -> None:
         self._rows, self.settled = tight.nonzero()[0], True
-        # With a dense column B @ B.T would be dense, and this larger system is not. Its diagonal
-        # blocks multiply to the ridge, so a fine one need not be lost in rounding.
+        # With a dense column B @ B.T would be dense, and this larger system is not.
         B = A[:, free].tocsr()[self._rows]
         lengths = np.sqrt((B * B).sum(axis=1))
         lengths[lengths <= SHORT] = 1.0
         B.data /= lengths.repeat(np.diff(B.indptr))
-        self._ridge, weight = (FINE_RIDGE, FINE_RIDGE**0.5) if fine else (RIDGE, 1.0)
-        self._lengths, self._weight = lengths, weight
-        corner = sparse.diags_array(-(self._ridge + damping / lengths**2) / weight)
+        self._lengths = lengths
+        corner = sparse.diags_array(-(RIDGE + damping / lengths**2))
         system = sparse.block_array(
-            [[weight * sparse.eye_array(B.shape[1]), B.T], [B, corner]], format="csc"
+            [[sparse.eye_array(B.shape[1]), B.T], [B, corner]], format="csc"
         )
-        self._factor = splu(system, permc_spec="COLAMD", diag_pivot_thresh=1.0 if fine else 0.01)
+        self._factor = splu(system, permc_spec="COLAMD", diag_pivot_thresh=0.01)
 
     def solve(self, side: Floats) -> Floats:
         """Return y, which is zero outside the tight rows."""
-        return self._refined(0.0, side[self._rows] / self._lengths, np.zeros(len(side)))
-
-    def nearest(self, vector: Floats, rows: int) -> Floats:
-        """Return the y whose `B.T @ y` is nearest to a vector on the free columns. Needs `fine`."""
-        return self._refined(vector, 0.0, np.zeros(rows))
-
-    def _refined(self, vector: Floats | float, side: Floats | float, y: Floats) -> Floats:
-        padded, found = np.empty(self._factor.shape[0]), np.zeros(len(self._rows))
+        y, side = np.zeros(len(side)), side[self._rows] / self._lengths
+        padded, found = np.zeros(self._factor.shape[0]), np.zeros(len(self._rows))
         columns = len(padded) - len(found)
-        padded[:columns] = vector
         for _ in range(REFINEMENTS):
-            padded[columns:] = -(side + self._ridge * found) / self._weight
+            padded[columns:] = -(side + RIDGE * found)
             before, found = found, self._factor.solve(padded)[columns:]
         self.settled = bool(abs(found - before).sum() <= SETTLED * abs(found).sum())
         y[self._rows] = found / self._lengths

@@ -2,28 +2,34 @@
 
 The projection is `clip(point + A.T @ y, lower, upper)` for the right multipliers y, and those are
 right exactly when every row holds and only tight rows have one, of the proper sign. That check
-runs on the whole problem, whichever way the multipliers were found.
+runs on the whole problem, whichever way the multipliers were found. Where x, as that difference,
+is too coarse to show its face, `polishing` takes over.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import piqp
 from scipy import sparse
 
 from secateur import Status
-from secateur.arrays import HUGE, Array, Floats, Mask
+from secateur.arrays import Array, Floats, Mask
 from secateur.toolkit.kernels import inner, kernel
 
 from .face import DENSE_UP_TO, SparseFace, solve_dense, times, transposed_times
+from .guessing import guesses, is_empty
+from .interior import Interior
+from .polishing import Guess, polish
+from .polyhedron import Limits, Projection
 
 #: A row of length 1 is tight within this, plus rounding in proportion to the numbers involved.
 TOLERANCE, ROUNDING = 1e-9, 1e-13
 #: The share of that which the arithmetic itself explains. Nearly parallel rows multiply what is
 #: left of a row's error many times, so x is taken only when it holds this well or stops moving.
 EXACT = 3e-2
-#: However large the point, rounding excuses no more than this share of x.
+#: Nor may rounding exceed this share of x, however large the point.
 COARSEST = 1e-6
+#: In a big-M row, over a tenth of the entries are this many times smaller than the largest.
+BIG_M = 1e6
 #: Corrections tried on a guess of the optimal face: in general, and where they are cheap.
 CORRECTIONS, CHEAP_CORRECTIONS = 16, 48
 #: They are cheap beside PIQP up to this ratio of the rows squared to the columns and entries.
@@ -34,29 +40,11 @@ RAREST = 64
 DAMPING = 0.35
 #: PIQP first stops early, since that mostly shows the face, and polishing is exact. It goes on to
 #: the next tolerance only where polishing fails.
-TOLERANCES = (1e-3, 1e-9, 1e-11, 1e-13)
-#: An answer that cannot be polished must be this close, as a share of x, to the one before it.
-AGREEMENT = 5e-6
+TOLERANCES = (1e-3, 1e-9)
 #: With fewer columns than this, dropping some saves less than building a smaller model costs.
 PRUNE_FROM = 1000
 #: Where x is smaller than this, it is measured in a smaller unit, so that tolerances stay relative.
 SMALL = 1e-2
-
-
-class Limits(NamedTuple):
-    row_lower: Floats
-    row_upper: Floats
-    lower: Floats
-    upper: Floats
-
-
-class Projection(NamedTuple):
-    """The projected point, its multipliers, and the face that it lies on."""
-
-    x: Floats
-    y: Floats
-    tight: Mask
-    free: Mask
 
 
 class Projector:
@@ -65,12 +53,13 @@ class Projector:
     def __init__(self, A: sparse.csc_array) -> None:
         self.A = A
         self.arrays = A.indptr, A.indices, A.data
-        self._whole: tuple[Limits, Any] | None = None
+        self._whole: tuple[Limits, Interior] | None = None
         self._last: Projection | None = None
         self._last_limits: Limits | None = None
         rows, columns = A.shape
         self._cheap = rows <= DENSE_UP_TO and rows**2 <= CHEAP * (columns + A.nnz)
         self._period, self._waiting, self.iterations = 1, 0, 0
+        self._big_m = _has_big_m(A.indices, A.data, rows)
 
     def project(self, point: Floats, limits: Limits, guess: Floats | None) -> Projection | Status:
         """Return the projection, or why there is none. `guess` holds multipliers to try first."""
@@ -80,7 +69,7 @@ class Projector:
             guess = None if guess is None else guess / unit
         found: Any = self._from_guess(point, limits, guess)
         if found is None:
-            found = self._solve(point, limits, guess)
+            found = self._solve(point, limits, guess) or self._insist(point, limits)
         if isinstance(found, Projection):
             self._last, self._last_limits = found, limits
             if unit != 1:
@@ -105,60 +94,54 @@ class Projector:
             self._period = 1
         return found
 
-    def _polish(
-        self, point: Floats, limits: Limits, y: Floats, fine: bool = False
-    ) -> Projection | None:
+    def _polish(self, point: Floats, limits: Limits, y: Floats) -> Projection | None:
         """Return the exact projection, if it is on or near the face that `y` points to."""
         left, before = CHEAP_CORRECTIONS if self._cheap else CORRECTIONS, point[:0]
         while True:
-            done, left, x, y, tight, free, lack, damping = _correct(
-                *self.arrays, point, *limits, y, before, left, -1 if fine else DENSE_UP_TO
+            done, clear, left, x, y, tight, free, lack, damping = _correct(
+                *self.arrays, point, *limits, y, before, left
             )
-            if done or not left:
-                return Projection(x, y, tight, free) if done else None
-            y = y + SparseFace(self.A, tight, free, damping, fine).solve(lack)
+            if done:
+                break
+            if not left:
+                return None
+            y = y + SparseFace(self.A, tight, free, damping).solve(lack)
             left, before = left - 1, x[:0] if damping else x
+        if clear and not self._big_m:
+            return Projection(x, y, tight, free)
+        pulled = point + transposed_times(*self.arrays, y)
+        on_bounds = (pulled <= limits.lower) * 1.0 - (pulled >= limits.upper)
+        on_sides = np.sign(y) * np.isfinite(np.where(y > 0, limits.row_lower, limits.row_upper))
+        return polish(self.A, point, limits, Guess(y, np.r_[on_sides, on_bounds]))
 
-    def _solve(self, point: Floats, limits: Limits, guess: Floats | None) -> Projection | Status:
+    def _solve(self, point: Floats, limits: Limits, guess: Floats | None) -> Projection | None:
         """Ask PIQP: on the columns that may be free, and on more of them until none is missing."""
-        if (limits.lower > limits.upper).any() or (limits.row_lower > limits.row_upper).any():
-            return Status.INFEASIBLE
         kept, rest = self._likely_free(point, limits, guess)
-        stage, unpolished, agreed = 0, None, False
+        stage = 0
         while stage < len(TOLERANCES):
-            solved = self._run(point, limits, kept, rest, TOLERANCES[stage])
-            if solved is None:
-                if unpolished or (kept is None and stage):
+            y = self._run(point, limits, kept, rest, TOLERANCES[stage])
+            if y is None:
+                if kept is None:
                     break
-                # Columns that were left out may make it feasible.
-                kept, stage = None, max(stage, 1)
+                kept, stage = None, 1  # Columns that were left out may make it feasible.
                 continue
-            x, y = solved
             if (found := self._polish(point, limits, y)) is not None:
                 return found
             pulled = point + transposed_times(*self.arrays, y)
             missing = np.clip(pulled, limits.lower, limits.upper) != rest
             if kept is not None and (missing & ~kept).any():
                 kept |= missing
-                continue
-            if stage:
-                if (found := self._polish(point, limits, y, fine=True)) is not None:
-                    return found
-                if unpolished:
-                    agreed = abs(x - unpolished[0]).max() <= AGREEMENT * max(abs(x).max(), 1)
-                unpolished = x, y, pulled
-            stage += 1
-        return (
-            self._as_found(*unpolished, limits) if unpolished and agreed else self._why_not(limits)
-        )
+            else:
+                stage += 1
+        return None
 
-    def _why_not(self, limits: Limits) -> Status:
-        """Ask an LP solver, since PIQP often runs out of iterations on an empty polyhedron."""
-        from scipy.optimize import Bounds, LinearConstraint, milp
-
-        rows = LinearConstraint(self.A, limits.row_lower, limits.row_upper)
-        ended = milp(np.zeros(self.A.shape[1]), constraints=rows, bounds=Bounds(*limits[2:]))
-        return Status.INFEASIBLE if ended.status == 2 else Status.FAILED
+    def _insist(self, point: Floats, limits: Limits) -> Projection | Status:
+        """Polish each face that PIQP points to, in several units, until one is right."""
+        for guess, iterations in guesses(self.A, point, limits):
+            self.iterations += iterations
+            if (found := polish(self.A, point, limits, guess)) is not None:
+                return found
+        return Status.INFEASIBLE if is_empty(self.A, limits) else Status.FAILED
 
     def _likely_free(self, point: Floats, limits: Limits, guess: Floats | None) -> tuple[Any, Any]:
         """Return the columns to keep, or None for all; and the bound at which each other rests."""
@@ -175,62 +158,32 @@ class Projector:
 
     def _run(
         self, point: Floats, limits: Limits, kept: Mask | None, rest: Floats, tolerance: float
-    ) -> tuple[Floats, Floats] | None:
-        equal = limits.row_lower == limits.row_upper
+    ) -> Floats | None:
+        """Return PIQP's multipliers, if it reaches the tolerance."""
         if kept is None and self._whole is not None and self._whole[0] is limits:
-            solver = self._whole[1]
-            solver.update(c=-point)
+            model = self._whole[1]
+            model.move(point)
         elif kept is None:
-            solver = _new_solver(self.A, point, limits, equal)
-            self._whole = limits, solver
+            model = Interior(self.A, point, limits)
+            self._whole = limits, model
         else:
             taken = self.A @ np.where(kept, 0.0, rest)
             sides = limits.row_lower - taken, limits.row_upper - taken
             smaller = Limits(*sides, limits.lower[kept], limits.upper[kept])
-            solver = _new_solver(self.A[:, kept], point[kept], smaller, equal)
-        settings = solver.settings
-        settings.eps_abs = settings.eps_duality_gap_abs = tolerance
-        settings.eps_rel = settings.eps_duality_gap_rel = tolerance / 100
-        ended, result = solver.solve(), solver.result
-        self.iterations += result.info.iter
-        if ended != piqp.PIQP_SOLVED:
-            return None
-        y = np.zeros(len(equal))
-        y[equal], y[_inequalities(limits, equal)] = -result.y, result.z_l - result.z_u
-        x = np.array(result.x if kept is None else rest)
-        if kept is not None:
-            x[kept] = result.x
-        return x, y
-
-    def _as_found(self, x: Floats, y: Floats, pulled: Floats, limits: Limits) -> Projection:
-        """Take a solution on which two tolerances agree, where its face is too ill-conditioned."""
-        x = np.clip(x, limits.lower, limits.upper)
-        activity = self.A @ x
-        slack = np.minimum(activity - limits.row_lower, limits.row_upper - activity)
-        room = np.minimum(x - limits.lower, limits.upper - x)
-        return Projection(
-            x, y, slack <= np.maximum(abs(y), 1e-7), room > np.maximum(abs(pulled - x), 1e-7)
-        )
+            model = Interior(self.A[:, kept], point[kept], smaller)
+        solved = model.solve(tolerance)
+        self.iterations += model.iterations
+        return model.multipliers() if solved else None
 
 
-def _inequalities(limits: Limits, equal: Mask) -> Mask:
-    return ~equal & ((limits.row_lower > -HUGE) | (limits.row_upper < HUGE))
-
-
-def _new_solver(A: sparse.csc_array, point: Floats, limits: Limits, equal: Mask) -> Any:
-    solver, other = piqp.SparseSolver(), _inequalities(limits, equal)
-    solver.settings.preconditioner_iter = 0  # The rows and the objective are scaled already.
-    diagonal = np.arange(len(point) + 1, dtype=np.int32)
-    identity = sparse.csc_matrix((np.ones(len(point)), diagonal[:-1], diagonal), (len(point),) * 2)
-
-    def part(rows: Mask, *sides: Floats) -> list[Any]:
-        if not rows.any():
-            return [None] * (1 + len(sides))
-        return [sparse.csc_matrix(A if rows.all() else A[rows]), *(side[rows] for side in sides)]
-
-    inequalities = part(other, limits.row_lower, limits.row_upper)
-    solver.setup(identity, -point, *part(equal, limits.row_lower), *inequalities, *limits[2:])
-    return solver
+@kernel
+def _has_big_m(row: Array, value: Floats, rows: int) -> bool:
+    largest, surplus = np.zeros(rows), np.zeros(rows, np.int64)
+    for entry, i in enumerate(row):
+        largest[i] = max(largest[i], abs(value[entry]))
+    for entry, i in enumerate(row):
+        surplus[i] += 9 if BIG_M * abs(value[entry]) < largest[i] else -1
+    return bool((surplus > 0).any())
 
 
 @kernel
@@ -267,12 +220,12 @@ def _correct(
     y: Floats,
     before: Floats,
     left: int,
-    dense_up_to: int,
-) -> tuple[bool, int, Floats, Floats, Mask, Mask, Floats, float]:
+) -> tuple[bool, bool, int, Floats, Floats, Mask, Mask, Floats, float]:
     """Correct `y` until it is right, no tries are left, or its face is too large to be dense.
 
     `before` is x before the last correction if that was undamped, and otherwise empty. Return
-    whether y is right, the tries left, the projection so far, and what a sparse correction needs.
+    whether y is right, whether its face is also clear, the tries left, the projection so far, and
+    what a sparse correction needs.
     """
     while True:
         x, error, rounding, tight, free, y, lack = _judge(
@@ -281,7 +234,9 @@ def _correct(
         # Redundant rows whose sides differ a little leave an error that nothing removes.
         still = error <= TOLERANCE + rounding and len(before) > 0
         if error <= EXACT * rounding or (still and np.abs(x - before).max() <= rounding):
-            return True, left, x, y, tight, free, lack, 0.0
+            limits = row_lower, row_upper, lower, upper
+            clear = _settle(start, row, value, *limits, x, tight, free, rounding)
+            return True, clear, left, x, y, tight, free, lack, 0.0
         count = tight.sum()
         size = np.sqrt(inner(lack, lack) / max(count, 1))
         largest = max(size, 1e-300)
@@ -290,10 +245,49 @@ def _correct(
         damping = DAMPING * size / largest
         damping *= damping > 1e-5
         left = left if np.isfinite(damping) else 0
-        if not left or count > dense_up_to:
-            return False, left, x, y, tight, free, lack, damping
+        if not left or count > DENSE_UP_TO:
+            return False, False, left, x, y, tight, free, lack, damping
         y += solve_dense(start, row, value, tight, free, damping, lack)[0]
         left, before = left - 1, x[:0] if damping else x
+
+
+@kernel
+def _settle(
+    start: Array,
+    row: Array,
+    value: Floats,
+    row_lower: Floats,
+    row_upper: Floats,
+    lower: Floats,
+    upper: Floats,
+    x: Floats,
+    tight: Mask,
+    free: Mask,
+    rounding: float,
+) -> bool:
+    """Put the columns that are not free on their bounds, and say whether the face is clear.
+
+    It is if that moves them by rounding alone, and each row then holds, or is tight, within a
+    share of its own terms.
+    """
+    activity, allowed = np.zeros(len(tight)), np.zeros(len(tight))
+    for j in range(len(x)):
+        if not free[j] and x[j] != lower[j] and x[j] != upper[j]:
+            bound = lower[j] if x[j] - lower[j] < upper[j] - x[j] else upper[j]
+            if abs(x[j] - bound) > min(rounding, COARSEST * (upper[j] - lower[j])):
+                return False
+            x[j] = bound
+        if x[j] != 0.0:
+            share = TOLERANCE if free[j] else EXACT * ROUNDING
+            for entry in range(start[j], start[j + 1]):
+                term = value[entry] * x[j]
+                activity[row[entry]] += term
+                allowed[row[entry]] += share * abs(term)
+    for i in range(len(tight)):
+        room = min(activity[i] - row_lower[i], row_upper[i] - activity[i])
+        if (abs(room) if tight[i] else -room) > allowed[i]:
+            return False
+    return True
 
 
 @kernel

@@ -11,11 +11,17 @@ from secateur.problems.linear import LinearData
 from secateur.problems.parameters import Values
 from secateur.toolkit.kernels import inner
 
+from .delicate import NOISIEST, DelicateFace
 from .face import DENSE_UP_TO, SparseFace, solve_dense, times, transposed_times
-from .projection import Limits, Projection, Projector
+from .polishing import DISAGREEMENT
+from .polyhedron import Limits, Projection
+from .projection import Projector
 
 #: A gradient below this share of the incoming one is rounding error at a vertex.
 FLAT = 1e-8
+
+#: A cotangent's part along the face, across each row, and across the bound of each other column.
+Split = tuple[Floats, Floats, Floats]
 
 
 class Evidence(NamedTuple):
@@ -40,8 +46,15 @@ class Smoothing:
         self._defaults = problem.defaults
         self._default_limits = self._limits(self._defaults)
 
-    def _limits(self, data: LinearData) -> Limits:
-        limits = (np.where(abs(a) < HUGE, a, np.copysign(np.inf, a)) for a in data[2:])
+    def _limits(self, data: LinearData) -> Limits | None:
+        """Return the limits for rows of length 1, or None if two cross by more than rounding."""
+        limits = [np.where(abs(a) < HUGE, a, np.copysign(np.inf, a)) for a in data[2:]]
+        for lower, upper in (limits[:2], limits[2:]):
+            if (crossed := lower > upper).any():
+                low, high = lower[crossed], upper[crossed]
+                if (low - high > DISAGREEMENT * np.minimum(abs(low), abs(high))).any():
+                    return None
+                upper[crossed] = low
         row_lower, row_upper, lower, upper = limits
         return Limits(row_lower * self._scale, row_upper * self._scale, lower, upper)
 
@@ -49,7 +62,7 @@ class Smoothing:
         data = self._problem.data(values)
         unchanged = data.same_limits(self._defaults)
         limits = self._default_limits if unchanged else self._limits(data)
-        if not unchanged and (limits.lower > limits.upper).any():
+        if limits is None:
             return sc.Solution(sc.Status.INFEASIBLE)
         factor = -self._problem.sign / (2 * gamma)
         point = data.cost * factor
@@ -73,37 +86,53 @@ class Smoothing:
         self, solution: sc.Solution, cotangent: Floats, names: Sequence[str]
     ) -> Mapping[str, Floats]:
         """Split the cotangent into a part along the optimal face, and parts across its sides."""
-        (x, y, tight, free), point, factor, values = solution.evidence
-        across = self._across(cotangent * free, tight, free)
-        rest = cotangent - transposed_times(*self._projector.arrays, across)
-        along = rest * free
-        if inner(along, along) <= FLAT**2 * inner(rest - cotangent, rest - cotangent):
-            along[:] = 0.0
+        projection, point, factor, values = solution.evidence
+        x, y, _, free, delicate = projection
+        split = None if delicate else self._split(cotangent, projection)
+        along, across, rest = split or self._split_delicately(cotangent, projection)
         weights = {"cost": along * factor}
         if any(set(self._problem.fields_set_by(name)) - {"cost", "offset"} for name in names):
-            # Where two limits coincide, the one that presses gets the gradient.
             data, across = self._problem.data(values), across * self._scale
             activity, pulled = (
                 self._problem.A @ x,
                 point + transposed_times(*self._projector.arrays, y),
             )
-            on_lower = np.where(
-                y != 0, y > 0, activity - data.row_lower <= data.row_upper - activity
-            )
-            at_lower = pulled - data.lower <= data.upper - pulled
+            on_lower = _on_lower(activity, y, data.row_lower, data.row_upper)
+            at_lower = _on_lower(x, x - pulled, data.lower, data.upper)
             weights |= {"row_lower": across * on_lower, "row_upper": across * ~on_lower}
             weights |= {"lower": rest * (~free & at_lower), "upper": rest * (~free & ~at_lower)}
         return {name: self._problem.pull_back(name, weights, values) for name in names}
 
-    def _across(self, vector: Floats, tight: Mask, free: Mask) -> Floats:
-        """Return the mixture of tight rows that is nearest to a vector on the free columns."""
-        A, arrays = self._projector.A, self._projector.arrays
-        side = times(*arrays, vector, len(tight))
+    def _split(self, cotangent: Floats, projection: Projection) -> Split | None:
+        """Split by one cheap solve, unless rows turn out to be nearly parallel."""
+        arrays, tight, free = self._projector.arrays, projection.tight, projection.free
+        side = times(*arrays, cotangent * free, len(tight))
         if np.count_nonzero(tight) <= DENSE_UP_TO:
             across, settled = solve_dense(*arrays, tight, free, 0.0, side)
         else:
-            face = SparseFace(A, tight, free)
+            face = SparseFace(self._projector.A, tight, free)
             across, settled = face.solve(side), face.settled
-        if settled:
-            return across
-        return SparseFace(A, tight, free, fine=True).nearest(vector[free], len(tight))
+        if not settled:
+            return None
+        mixture = transposed_times(*arrays, across)
+        rest = cotangent - mixture
+        along = rest * free
+        if inner(along, along) <= FLAT**2 * inner(mixture, mixture):
+            along[:] = 0.0
+        return along, across, rest
+
+    def _split_delicately(self, cotangent: Floats, projection: Projection) -> Split:
+        face = DelicateFace(self._projector.A, projection.tight, projection.free)
+        nothing = np.zeros(len(projection.y))
+        found = face.nearest(cotangent, nothing, np.zeros(len(cotangent)), nothing)
+        noise = found.noise[len(nothing) :]
+        if noise.max() > NOISIEST * abs(cotangent).max():
+            raise FloatingPointError(
+                "the gradient is lost in rounding, as the tight rows are all but parallel"
+            )
+        return found.x * (abs(found.x) > noise), -found.y, -found.z
+
+
+def _on_lower(value: Floats, multiplier: Floats, lower: Floats, upper: Floats) -> Mask:
+    """Mark where the lower limit is the nearer one; or, if the two coincide, the one to press."""
+    return np.where(lower >= upper, multiplier >= 0, value - lower <= upper - value)

@@ -1,7 +1,5 @@
 """Problems built around a known optimum, at scales that strain the tolerances."""
 
-from contextlib import suppress
-
 import numpy as np
 import pytest
 import torch
@@ -45,6 +43,7 @@ def planted(seed, size=1.0, push=1.0, decades=0.0, columns=None):
         ({"push": 1e6}, 15, 1e-5),
         ({"push": 1e-5}, 15, 1e-6),
         ({"decades": 2.5}, 30, 1e-6),
+        ({"decades": 4}, 60, 1e-6),
         ({"decades": 2.5, "columns": 1000}, 1, 1e-6),
     ],
     ids=str,
@@ -69,8 +68,7 @@ def test_nearly_parallel_rows_do_not_pass_a_wrong_point_as_exact(decades):
         problem, x, _ = planted(seed, decades=decades)
         layer, cost = learn.QPLayer(problem, 0.5), torch.tensor(problem.defaults.cost)
         assert layer(cost, keys=0).numpy() == pytest.approx(x, abs=3e-6)
-        with suppress(learn.SolveError):
-            layer(1.3 * cost, keys=0)
+        layer(1.3 * cost, keys=0)
         assert layer(cost, keys=0).numpy() == pytest.approx(x, abs=3e-6)
 
 

@@ -8,7 +8,8 @@ from scipy.optimize import minimize
 
 import secateur as sc
 from secateur import generate, learn
-from secateur_qp.projection import Limits, Projector
+from secateur_qp.polyhedron import Limits
+from secateur_qp.projection import Projector
 from support import random_lp
 
 
@@ -111,6 +112,56 @@ def test_an_infeasible_instance_raises_with_its_index():
     layer = learn.QPLayer(generate.matching(3), 0.1)
     with pytest.raises(learn.SolveError, match="instance 1"):
         layer(torch.ones(2, 9), lower=[[0.0] * 9, [0.5] * 9])
+
+
+@pytest.mark.parametrize(
+    "crossed",
+    [
+        {"row_upper": [4.0]},
+        {"row_lower": [5e-12], "row_upper": [4e-12]},
+        {"lower": [3, 0], "upper": [1, 9]},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("layer", [learn.QPLayer, learn.MIPLayer])
+def test_crossed_limits_are_infeasible(layer, crossed):
+    numbers = {"row_lower": 5, "row_upper": 5, "upper": 10}
+    warm, cost = layer(sc.LinearProblem([1, 2], [[1, 1]], **numbers), 0.5), torch.tensor([1.0, 2])
+    assert warm(cost).tolist() == pytest.approx([3, 2])
+    with pytest.raises(learn.SolveError, match="'infeasible'"):
+        warm(cost, **crossed)
+    with pytest.raises(learn.SolveError, match="'infeasible'"):
+        layer(sc.LinearProblem([1, 2], [[1, 1]], **numbers | crossed), 0.5)(cost)
+
+
+def test_sides_may_cross_by_rounding():
+    problem = sc.LinearProblem([0, 0], [[1, 1]], 0.1 + 0.2, 0.3)
+    assert learn.QPLayer(problem)(torch.zeros(2)).tolist() == pytest.approx([0.15, 0.15])
+
+
+def test_a_gradient_by_the_matrix_is_refused_and_the_others_are_right():
+    pyo = pytest.importorskip("pyomo.environ")
+    m = pyo.ConcreteModel()
+    m.value, m.weight = (pyo.Param(range(3), initialize=1.0, mutable=True) for _ in range(2))
+    m.x = pyo.Var(range(3), bounds=(0, 1))
+    m.room = pyo.Constraint(expr=sum(m.weight[i] * m.x[i] for i in range(3)) <= 1.5)
+    m.worth = pyo.Objective(expr=sum(m.value[i] * m.x[i] for i in range(3)), sense=pyo.maximize)
+    problem = sc.load(m)
+    weight, value = torch.tensor([[1, 1.2, 1.5], [1, 1.1, 1.2]], dtype=torch.float64)
+    by_weight, by_value = (learn.QPLayer(problem, 0.5, name) for name in ("weight", "value"))
+    tracked = weight.clone().requires_grad_()
+    for call in (
+        lambda: by_weight(tracked, value=value),
+        lambda: by_value(value, weight=tracked),
+        lambda: by_value(value, known={"weight": tracked}),
+        lambda: learn.MIPLayer(problem, target="value")(value, weight=tracked),
+    ):
+        with pytest.raises(ValueError, match="no gradient by weight"):
+            call()
+    with pytest.raises(ValueError, match="sets: entries"):
+        learn.MIPLayer(problem, target="weight")
+    assert_differences_agree(lambda value: by_value(value, weight=weight), value)
+    assert_differences_agree(lambda value: by_weight(weight, value=value), value)
 
 
 def test_routes_come_back_as_flow_on_edges():

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 
 from ...arrays import Floats, read_only
 from ...contracts.memory import Memory
@@ -16,6 +17,7 @@ from ...dispatch.registry import installed
 from ...problems.base import Problem
 from ...problems.linear import LinearProblem
 from ...problems.parameters import Instances, Values
+from ..engine.autograd import is_tracked, uncompiled
 from ..engine.minibatch import USABLE, Minibatch, SolveError
 from ..layer import Backward, Layer
 from ..method import positive_or_none
@@ -126,6 +128,25 @@ class SmoothedLayer(Layer):
         self._smoother = Smoother(problem, *self._smoothing)
         self._warned, self._grace = False, 0
 
+    @uncompiled
+    def forward(
+        self,
+        predicted: torch.Tensor,
+        *,
+        keys: Any = None,
+        known: Mapping[str, Any] | None = None,
+        **named: Any,
+    ) -> torch.Tensor:
+        problem = self.oracle.problem
+        if not problem.rigid:
+            for name, value in {self.oracle.target: predicted, **(known or {}), **named}.items():
+                if is_tracked(value) and _sets_entries(problem, name):
+                    raise ValueError(
+                        f"{type(self).__name__} has no gradient by {name}, which sets entries of "
+                        "the matrix: detach it"
+                    )
+        return super().forward(predicted, keys=keys, known=known, **named)
+
     def decide(self, minibatch: Minibatch) -> tuple[Floats, Backward]:
         instances, examples, solves = minibatch.at(minibatch.predicted), minibatch.examples, []
         gammas = self._gammas(minibatch, instances)
@@ -137,7 +158,7 @@ class SmoothedLayer(Layer):
             if solves[-1].status not in USABLE:
                 what = f"the predictions, smoothed with gamma={gamma:g}"
                 if solves[-1].status == Status.FAILED:
-                    what += ": raise gamma, or bring the variables to similar scales"
+                    what += ": the answer is lost in rounding, which a larger gamma may cure"
                 raise SolveError(index, solves[-1].status, what)
 
         parameters = self.oracle.problem.parameters
@@ -179,6 +200,10 @@ class SmoothedLayer(Layer):
             )
 
 
+def _sets_entries(problem: Problem, name: str) -> bool:
+    return isinstance(problem, LinearProblem) and "entries" in problem.fields_set_by(name)
+
+
 def _gain(problem: Problem, target: str, instances: Instances) -> Floats | float:
     """Return how far the costs that depend on the target move when its entries move by 1.
 
@@ -205,7 +230,7 @@ def _gain(problem: Problem, target: str, instances: Instances) -> Floats | float
 class QPLayer(SmoothedLayer):
     """An LP made differentiable by the penalty `gamma * |x|^2` (Wilder, Dilkina and Tambe).
 
-    Integrality is dropped. Gradients flow to costs, row sides and bounds.
+    Integrality is dropped. Gradients flow to costs, row sides and bounds, but not to the matrix.
     """
 
 
