@@ -53,10 +53,9 @@ def polish(A: sparse.csc_array, point: Floats, limits: Limits, guess: Guess) -> 
         pulling = ~equal & (pressed * np.r_[y, found.z] < -excused)
         slack = held & ~np.where(pressed > 0, on_lower, on_upper) & ~equal
         if not (below | above | pulling | slack).any():
-            if x_noise.max() > NOISIEST * (size or abs(point).max()):
+            x, tight = np.where(abs(x) <= x_noise, 0.0, x), on_lower | on_upper
+            if x_noise.max() > NOISIEST * (abs(x).max() or _least_scale(point, limits)):
                 return None
-            tight = on_lower | on_upper
-            x = np.where(abs(x) <= x_noise, 0.0, x)
             x = np.where(on_lower[rows:], limits.lower, np.where(on_upper[rows:], limits.upper, x))
             return Projection(x, y, tight[:rows], ~tight[rows:], delicate=True)
         amended = np.where(below, 1.0, np.where(above, -1.0, pressed))
@@ -66,3 +65,9 @@ def polish(A: sparse.csc_array, point: Floats, limits: Limits, guess: Guess) -> 
             return None
         pressed = amended
     return None
+
+
+def _least_scale(point: Floats, limits: Limits) -> float:
+    """Return a size against which to measure an answer of zero."""
+    sizes = abs(np.concatenate(limits))
+    return float(sizes[sizes > 0].min(initial=abs(point).max()))

@@ -13,12 +13,13 @@ from secateur.toolkit.kernels import inner
 
 from .delicate import NOISIEST, DelicateFace
 from .face import DENSE_UP_TO, SparseFace, solve_dense, times, transposed_times
-from .polishing import DISAGREEMENT
 from .polyhedron import Limits, Projection
 from .projection import Projector
 
 #: A gradient below this share of the incoming one is rounding error at a vertex.
 FLAT = 1e-8
+#: Limits of size 1 or more may cross by this, as for solvers, and smaller ones in proportion.
+CROSSING = 1e-7
 
 #: A cotangent's part along the face, across each row, and across the bound of each other column.
 Split = tuple[Floats, Floats, Floats]
@@ -52,7 +53,7 @@ class Smoothing:
         for lower, upper in (limits[:2], limits[2:]):
             if (crossed := lower > upper).any():
                 low, high = lower[crossed], upper[crossed]
-                if (low - high > DISAGREEMENT * np.minimum(abs(low), abs(high))).any():
+                if (np.nextafter(low, -np.inf) - high > CROSSING * np.minimum(abs(low), 1)).any():
                     return None
                 upper[crossed] = low
         row_lower, row_upper, lower, upper = limits

@@ -103,6 +103,11 @@ def test_a_slack_that_is_small_beside_m_is_still_a_slack(M):
         assert (found.item(), cost.grad[0].item()) == pytest.approx((x, slope), abs=1e-6)
 
 
+def test_an_answer_of_zero_is_not_taken_for_noise():
+    problem = sc.LinearProblem([1, 2], [[1e9, 1], [1, 1]], 0, 0, lower=-np.inf)
+    assert learn.QPLayer(problem)(torch.tensor([1.0, 2])).tolist() == [0, 0]
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_lot_sizing_is_smoothed_with_its_cuts(seed):
     pytest.importorskip("pyscipopt")
