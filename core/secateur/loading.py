@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from .dispatch.backend import read
 from .dispatch.registry import PluginError, Plugins, installed
 from .problems.base import Problem
 
@@ -27,18 +28,8 @@ def load(what: Any, /, *, plugins: Plugins | None = None, **options: Any) -> Pro
         what = Path(what).expanduser()
         what.open("rb").close()  # The operating system names the cause best.
     plugins = plugins or installed()
-    failures = []
-    for plugin in plugins.backends():
-        if plugin.has("load"):
-            try:
-                problem = plugins.hooks(plugin).secateur_load(source=what, options=options)
-            except Exception as error:  # One broken plugin must not hide the right one.
-                failures.append(error)
-            else:
-                if problem is not None:
-                    return problem
-    if failures:
-        raise next((error for error in failures if isinstance(error, ValueError)), failures[0])
+    if (problem := read(what, options, plugins)) is not None:
+        return problem
     kind = f"the file {what.name!r}" if isinstance(what, Path) else f"a {type(what).__name__}"
     raise PluginError(
         f"no plugin reads {kind}. Ours read networkx graphs, Pyomo models, and files that end in "

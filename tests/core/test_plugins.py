@@ -176,3 +176,16 @@ def test_loading_names_what_it_cannot_read(tmp_path):
     (tmp_path / "model.txt").touch()
     with pytest.raises(ValueError, match=r"no plugin reads the file 'model\.txt'"):
         sc.load(tmp_path / "model.txt")
+
+
+def test_a_plugin_that_only_differentiates_can_back_a_layer():
+    torch, learn = pytest.importorskip("torch"), pytest.importorskip("secateur.learn")
+    plugins, problem = sc.Plugins(discover=False), sc.LinearProblem([-1, -1], upper=9)
+    plugins.register(sc.Plugins().get("qp").implementation, "qp")
+    cost = torch.tensor([[-2.0, -4.0]], requires_grad=True)
+    x = learn.QPLayer(problem, gamma=1.0, plugins=plugins)(cost)
+    x.sum().backward()
+    assert x.tolist() == [pytest.approx([1, 2], abs=1e-5)]
+    assert cost.grad.tolist() == [pytest.approx([-0.5, -0.5], abs=1e-5)]
+    with pytest.raises(sc.PluginError, match="no backend can solve"):
+        learn.SPOPlus(problem, plugins=plugins)

@@ -231,6 +231,21 @@ def _solves(backend: Backend) -> bool:
     return False
 
 
+def read(source: object, options: Mapping[str, Any], plugins: Plugins) -> Problem | None:
+    """Load a source through the first plugin that recognises it."""
+    failures = []
+    for plugin in (plugin for plugin in plugins.backends() if plugin.has("load")):
+        try:
+            problem = plugins.hooks(plugin).secateur_load(source=source, options=options)
+            if problem is not None:
+                return returned(Problem, problem, plugin, "load", source)
+        except Exception as error:  # One broken plugin must not hide the right one.
+            failures.append(error)
+    if failures:
+        raise next((error for error in failures if isinstance(error, ValueError)), failures[0])
+    return None
+
+
 def write(problem: Problem, path: Path, plugins: Plugins) -> None:
     """Write a problem through the first plugin that knows the path's ending."""
     writers = (plugins.hooks(plugin) for plugin in plugins.backends() if plugin.has("write"))

@@ -1,13 +1,14 @@
 """The solver as training sees it: repeatable, and with a memory of each example."""
 
 from collections.abc import Sequence
-from functools import partial
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import Any
 
 from ...arrays import whole_number
 from ...contracts.memory import Memory
 from ...contracts.solution import Batch
-from ...dispatch.registry import Plugin
+from ...dispatch.registry import Plugin, PluginError
 from ...messages import choices
 from ...problems.base import Problem, checked_problem
 from ...problems.parameters import Instances
@@ -27,6 +28,8 @@ class Oracle:
         backend: As for `Solver`.
         workers: Threads that solve a batch, on backends that take one instance at a time.
         budget: The bytes that warm starts and cached optima may take.
+        optional: Whether the method may never solve exactly. That no plugin can is then an error
+            only on the first such solve.
         **solver_arguments: `time_limit`, `gap`, `options`, `plugins` and `client`, as for `Solver`.
     """
 
@@ -37,6 +40,7 @@ class Oracle:
         backend: Any = None,
         workers: int = 1,
         budget: int = BUDGET,
+        optional: bool = False,
         **solver_arguments: Any,
     ) -> None:
         workers = whole_number("workers", workers, 1)
@@ -50,16 +54,30 @@ class Oracle:
                 f"pass the predicted parameter as target=; the problem has no {target!r}: "
                 + choices(target, problem.parameters)
             )
-        self.pruner = Pruner(problem, backend, timed=False, **solver_arguments)
         self.problem, self.target, self.backend = problem, target, backend
         self.parameter = problem.parameter(target)
         self.solver_arguments = solver_arguments
-        self._workers, self._budget = workers, budget
-        whole = self.pruner.plugin.has("solve_batch") or solver_arguments.get("client") is not None
-        self._executor: Executor = self.pruner if whole else Threads(self.pruner, workers)
-        self.uses_memories = wants_memories(self.pruner.plugin)
+        self._workers, self._budget, self._optional = workers, budget, optional
+        with suppress(*[PluginError] if optional and backend is None else []):
+            _ = self.pruner
         numbers = problem.size + sum(p.default.size for p in problem.parameters.values())
         self.examples = Examples(budget // (1000 + 10 * numbers))
+
+    @cached_property
+    def pruner(self) -> Pruner:
+        """The first of the pruners."""
+        return Pruner(self.problem, self.backend, timed=False, **self.solver_arguments)
+
+    @cached_property
+    def uses_memories(self) -> bool:
+        """Whether examples need to be looked up for a solve."""
+        return wants_memories(self.pruner.plugin)
+
+    @cached_property
+    def _executor(self) -> Executor:
+        clustered = self.solver_arguments.get("client") is not None
+        whole = clustered or self.pruner.plugin.has("solve_batch")
+        return self.pruner if whole else Threads(self.pruner, self._workers)
 
     def fresh(self) -> "Oracle":
         """Return an oracle with the same settings that has seen nothing."""
@@ -68,7 +86,7 @@ class Oracle:
 
     def forget(self) -> None:
         """Drop everything learned, as if the process had been restarted."""
-        self.__dict__.update(self.fresh().__dict__)
+        self.__dict__ = self.fresh().__dict__
 
     def solve(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
         """Solve a batch, in which one memory may serve several instances."""
@@ -76,7 +94,7 @@ class Oracle:
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = self.problem, self.target, self.backend, self._workers, self._budget
-        return partial(Oracle, **self.solver_arguments), arguments
+        return partial(Oracle, optional=self._optional, **self.solver_arguments), arguments
 
 
 def wants_memories(plugin: Plugin) -> bool:

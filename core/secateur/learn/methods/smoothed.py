@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...arrays import Floats, read_only
+from ...arrays import Floats
 from ...contracts.memory import Memory
 from ...contracts.offer import Settings
 from ...contracts.solution import Solution, Status
-from ...dispatch.backend import Backend, choose
+from ...dispatch.backend import Backend
+from ...dispatch.binding import Binding, Request
 from ...dispatch.registry import installed
 from ...problems.base import Problem
 from ...problems.linear import LinearProblem
@@ -31,29 +32,21 @@ class Smoother:
 
     def __init__(self, problem: Problem, backend: Any, plugins: Any) -> None:
         self._arguments = problem, backend, plugins
-        self._problem = problem
-        self._open = lambda form: choose(
-            form, backend, Settings(), plugins or installed(), "solve_smoothed"
-        )
-        self._backend = self._open(problem)
+        self._binding = Binding(problem, Request(backend, Settings(), plugins, "solve_smoothed"))
         self._examples: object = None
-        self._restated = self._backend.problem is not problem
 
     def follow(self, examples: object) -> None:
         """Drop the warm state if these are other examples than before: the oracle has forgotten."""
         if self._examples is not None and examples is not self._examples:
-            self._backend = self._open(self._problem)
+            self._binding.reopen()
         self._examples = examples
 
     def solve(self, values: Values, gamma: float, memory: Memory | None) -> "Smoothed":
         """Solve one instance with the penalty `gamma * |x|^2`."""
-        backend, problem = self._backend, self._problem
-        if not problem.rigid:
-            backend = self._open(problem.with_structure(values))
-        solution = backend.hooks.secateur_solve_smoothed(
-            problem=backend.problem, state=backend.state, values=values, gamma=gamma, memory=memory
-        )
-        return Smoothed(backend, solution, values, self._restated)
+        binding = self._binding
+        binding.settle(values)
+        solution = binding.backend.solve_smoothed(values, gamma, memory)
+        return Smoothed(binding.backend, solution, values, binding.restated)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Smoother, self._arguments
@@ -77,16 +70,9 @@ class Smoothed:
 
     def gradients(self, cotangent: Floats, names: Sequence[str]) -> Mapping[str, Floats]:
         """Differentiate `cotangent @ x` by each named parameter."""
-        backend = self._backend
         if self._linear:
             cotangent = self._linear.data(self._values | {"cost": cotangent}).cost
-        return backend.hooks.secateur_smoothed_vjp(
-            problem=backend.problem,
-            state=backend.state,
-            solution=self._solution,
-            cotangent=read_only(np.ascontiguousarray(cotangent)),
-            names=names,
-        )
+        return self._backend.smoothed_vjp(self._solution, cotangent, names)
 
 
 class SmoothedLayer(Layer):
@@ -120,6 +106,7 @@ class SmoothedLayer(Layer):
             hook in named.hooks if named else hasattr(backend, hook)
             for hook in ("secateur_solve_smoothed", "secateur_solve")
         )
+        oracle_arguments["optional"] = True
         super().__init__(
             problem, target, None if smooths and not solves else backend, **oracle_arguments
         )
