@@ -154,13 +154,11 @@ class Memory:
         self.kept = kept[kept >= 0]
         self.mask = np.zeros(universe, dtype=bool)
         self.mask[self.kept] = True
-        self._last_needed, self._times_forgotten = (
-            np.concatenate((array, np.zeros(1, array.dtype)))[sources]
-            for array in (self._last_needed, self._times_forgotten)
-        )
+        self._last_needed = np.append(self._last_needed, 0)[sources]
+        self._times_forgotten = np.append(self._times_forgotten, np.int8(0))[sources]
         self.epoch += 1
 
     def _enlarge(self, universe: int) -> None:
-        arrays = self.mask, self._last_needed, self._times_forgotten
+        arrays: tuple[Array, ...] = self.mask, self._last_needed, self._times_forgotten
         larger = [np.pad(array, (0, universe - len(array))) for array in arrays]
         self.mask, self._last_needed, self._times_forgotten = larger  # At once, for Ctrl-C.

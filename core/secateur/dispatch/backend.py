@@ -44,7 +44,7 @@ class Backend:
         """Open the same plugin for another problem, unless it declines."""
         settings = settings or self.settings
         offer = ask(self.plugin, self.hooks, problem, settings)
-        return offer and Backend(self.plugins, self.plugin, problem, offer, settings)
+        return Backend(self.plugins, self.plugin, problem, offer, settings) if offer else None
 
     def follow(self, problem: Problem, change: Change) -> bool:
         """Have the plugin update its state to another problem. Return whether it did."""
