@@ -44,6 +44,32 @@ def equilibrate(
     return power_of_two(rows), columns
 
 
+def cost_unit(cost: Floats) -> float:
+    """Return what to divide costs by before a solver with absolute tolerances sees them.
+
+    The smallest cost becomes 1 if that leaves the largest at most 1e4. A wider spread, such as
+    a penalty beside ordinary prices, first lowers the smallest to 1e-2 and then raises the
+    largest to 1e18. Dividing by the largest cost would drown the others in the tolerance.
+    """
+    sizes = np.abs(cost)
+    high = sizes.item(sizes.argmax()) if len(sizes) else 0.0
+    if not high:
+        return 1.0
+    if sizes.item(sizes.argmin()) <= (noise := cost_noise(high)):
+        sizes[sizes <= noise] = high
+    return unit_between(sizes.item(sizes.argmin()), high)
+
+
+def cost_noise(high: float) -> float:
+    """Return the size up to which a cost is taken for a rounding error, beside the largest."""
+    return min(high * 1e-14, 1e-13)
+
+
+def unit_between(low: float, high: float) -> float:
+    """Return the `cost_unit` of costs with this smallest and largest size."""
+    return max(min(max(low, high * 1e-4), low * 1e2), high * 1e-18, 1e-300)
+
+
 def power_of_two(sizes: Any) -> Any:
     """Round to the nearest powers of two, by which one scales without a rounding error."""
     return np.exp2(np.log2(sizes).round())

@@ -85,7 +85,7 @@ def secateur_open(problem: sc.Problem, settings: sc.Settings) -> sc.Offer | None
             from .pruning import LpPruning, load_kernels
 
             load_kernels()
-            state.pruning = LpPruning(problem, state.full, lopsided)
+            state.pruning = LpPruning(state.full, lopsided)
         return state
 
     return sc.Offer(
@@ -117,10 +117,8 @@ def secateur_solve_restricted(
 
 
 @sc.hookimpl
-def secateur_extract(
-    state: State, values: Values, solution: sc.Solution, memory: sc.Memory
-) -> Indices:
-    return state.pruning.extract(values, solution, memory)
+def secateur_extract(state: State, solution: sc.Solution, memory: sc.Memory) -> Indices:
+    return state.pruning.extract(solution, memory)
 
 
 @sc.hookimpl

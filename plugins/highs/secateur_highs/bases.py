@@ -1,114 +1,256 @@
 """Bases of the small LP that keep coming back. Testing one is far cheaper than a call to HiGHS.
 
-The small LP's variables are its columns, then its rows. A basis holds as many of them at a limit
-as there are columns, and has an edge for each: the step that moves it, and none of the others.
+A basis lists the members that are not where the reference has them: columns that are basic or at
+their other bound, and rows that are tight. While the costs stay, each basis bounds the optimum
+from below, and only the best bound can be optimal. While the limits stay, each gives a feasible
+point, and only the cheapest can be. So one test is usually enough, however many are known.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from secateur.arrays import Array, Floats, Indices, Mask
-from secateur.toolkit.kernels import inner, kernel
+from secateur.arrays import Array, Floats, Indices
+from secateur.toolkit.kernels import hot_kernel, kernel
 
+from .accuracy import STRICTEST
 from .elimination import FAR
-from .model import AT_UPPER, BASIC
-from .optimality import TOLERANCE
+from .model import AT_LOWER, AT_UPPER, BASIC
 
-#: The most numbers in the dense tableau, and in all the edges together.
-MAX_NUMBERS = 2**16
-MAX_COLUMNS = 48
-MAX_BASES = 256
-#: A basis with a longer edge than this is too close to singular to rely on.
-MAX_EDGE = 1e6
+#: The most numbers in the dense tableau, tight rows in a basis, bases, and entries in all bases.
+MAX_TABLEAU, MAX_TIGHT, MAX_BASES, MAX_ENTRIES = 2**19, 64, 2048, 2**15
+#: The arithmetic that the tests of one instance may take, beyond the first two.
+TEST_BUDGET = 30_000
+#: A basis with a smaller pivot than this is too close to singular to rely on.
+LEAST_PIVOT = 1e-7
+#: Which numbers an instance has moved. It decides how bases are ranked.
+COSTS, LIMITS = 1, 2
+#: The places in `Bases.counters`.
+COUNT, CLOCK, LATEST, PICKED = range(4)
+
+
+class Members(NamedTuple):
+    """The small LP of one instance, and its answer.
+
+    Attributes:
+        moving, bounded: The variables that are its columns, and its rows.
+        room, sides: How far those may move down and up from the reference.
+        reduced: The cost of its columns.
+        steps, multipliers: Its primal and dual solution.
+    """
+
+    moving: Indices
+    bounded: Indices
+    room: Floats
+    sides: Floats
+    reduced: Floats
+    steps: Floats
+    multipliers: Floats
 
 
 class Bases(NamedTuple):
-    """The dense tableau, and for each basis its tight variables, their sides and their edges."""
+    """The tableau by columns, and the bases end to end. Basis 0 is the reference, and is empty.
+
+    An entry has its `member` (column q, or row -1 - i) and `place`, and the `step` and `price`
+    that it had when the basis was found. `used` is when a basis last served, or -1 if it is void.
+    """
 
     tableau: Floats
-    tight: Indices
-    at_upper: Mask
-    edges: Floats
+    start: Indices
+    member: Indices
+    place: Array
+    step: Floats
+    price: Floats
+    used: Indices
+    counters: Indices
 
     @classmethod
-    def none(cls, tableau: Floats) -> "Bases":
-        shape = 0, tableau.shape[1]
-        return cls(
-            tableau, np.empty(shape, np.int64), np.empty(shape, bool), np.empty((*shape, shape[1]))
-        )
+    def empty(cls, bases: int = MAX_BASES, entries: int = MAX_ENTRIES) -> "Bases":
+        start, used = np.zeros(bases + 1, np.int64), np.zeros(bases, np.int64)
+        lists = np.empty(entries, np.int64), np.empty(entries, np.int8), *np.empty((2, entries))
+        return cls(np.empty((0, 0)), start, *lists, used, np.array([1, 0, 0, 0]))
 
-    def including(self, places: Array) -> "Bases":
-        """Add the basis in which the variables have these places; the oldest may have to go."""
-        tight, columns = (places != BASIC).nonzero()[0], self.tableau.shape[1]
-        try:
-            edges = np.linalg.inv(np.concatenate((np.eye(columns), self.tableau))[tight]).T
-        except np.linalg.LinAlgError:
-            return self
-        if not np.abs(edges).max() < MAX_EDGE:
-            return self
-        most = min(MAX_BASES, MAX_NUMBERS // edges.size)
-        pairs = zip(self[1:], (tight, places[tight] == AT_UPPER, edges), strict=True)
-        parts = (np.concatenate((old[1 - most :], [new])) for old, new in pairs)
-        return Bases(self.tableau, *map(np.ascontiguousarray, parts))
-
-
-NO_BASES = Bases.none(np.empty((0, 0)))
-
-
-def worth_keeping(rows: int, columns: int) -> bool:
-    """Whether a small LP of this shape is small enough for dense bases."""
-    return 0 < columns <= MAX_COLUMNS and rows * columns <= MAX_NUMBERS
+    def halve(self) -> None:
+        """Drop the half that has served least recently. The rest are numbered anew."""
+        count = self.counters[COUNT]
+        used, lengths = self.used[:count], np.diff(self.start[: count + 1])
+        stays = used > max(np.median(used), -1)
+        stays[0] = True
+        entries, count = stays.repeat(lengths).nonzero()[0], np.count_nonzero(stays)
+        for array in (self.member, self.place, self.step, self.price):
+            array[: len(entries)] = array[entries]
+        self.start[1 : count + 1], self.used[:count] = lengths[stays].cumsum(), used[stays]
+        self.counters[[COUNT, LATEST, PICKED]] = count, 0, 0
 
 
 @kernel
-def recall(
-    bases: Bases, cost: Floats, room: Floats, sides: Floats, steps: Floats, multipliers: Floats
-) -> bool:
-    """Look for a basis that is optimal. If there is one, fill in its steps and row multipliers."""
-    tableau, tight, at_upper, edges = bases
-    columns, tolerance = len(cost), TOLERANCE / 2
-    prices, rests = np.empty(columns), np.empty(columns)
-    for k in range(len(tight)):
-        fits = True
-        for j in range(columns):
-            v, price = tight[k, j], 0.0
-            for q in range(columns):
-                price += edges[k, j, q] * cost[q]
-            lower = room[0, v] if v < columns else sides[0, v - columns]
-            upper = room[1, v] if v < columns else sides[1, v - columns]
-            rest = upper if at_upper[k, j] else lower
-            rest = rest if abs(rest) < FAR else 0.0
-            gains = (price > tolerance and rest > lower) or (price < -tolerance and rest < upper)
-            if gains or not lower <= rest <= upper:
-                fits = False
-                break
-            prices[j], rests[j] = price, rest
-        if not fits:
-            continue
-        steps[:] = 0.0
-        for j in range(columns):
-            for q in range(columns):
-                steps[q] += rests[j] * edges[k, j, q]
-        for j in range(columns):
-            if tight[k, j] < columns:  # Exactly at the bound, as HiGHS leaves it.
-                steps[tight[k, j]] = rests[j]
-        if _feasible(tableau, steps, room, sides):
-            multipliers[:] = 0.0
-            for j in range(columns):
-                if tight[k, j] >= columns:
-                    multipliers[tight[k, j] - columns] = prices[j]
-            return True
-    return False
+def _rest(limits: Floats, member: int, place: int) -> float:
+    limit = limits[1 if place == AT_UPPER else 0, member]
+    return limit if abs(limit) < FAR else 0.0
 
 
 @kernel
-def _feasible(tableau: Floats, steps: Floats, room: Floats, sides: Floats) -> bool:
-    tolerance = TOLERANCE / 2
+def _score(bases: Bases, basis: int, members: Members, moved: int) -> float:
+    """Return a basis's bound under these limits, or else minus its cost under these costs."""
+    room, sides, reduced, total = members.room, members.sides, members.reduced, 0.0
+    for e in range(bases.start[basis], bases.start[basis + 1]):
+        q = bases.member[e]
+        if moved != LIMITS:
+            total -= bases.step[e] * reduced[q] if q >= 0 else 0.0
+        elif q >= 0:
+            total += bases.price[e] * _rest(room, q, bases.place[e])
+        else:
+            total += bases.price[e] * _rest(sides, -1 - q, bases.place[e])
+    return total
+
+
+@kernel
+def _invert(matrix: Floats, size: int) -> bool:
+    """Turn `[M | I]` into `[I | inverse]`, for the leading `size` rows. False if M is singular."""
+    for p in range(size):
+        best = p
+        for r in range(p + 1, size):
+            best = r if abs(matrix[r, p]) > abs(matrix[best, p]) else best
+        pivot = matrix[best, p]
+        if not abs(pivot) > LEAST_PIVOT:
+            return False
+        for c in range(2 * size):
+            matrix[best, c], matrix[p, c] = matrix[p, c], matrix[best, c] / pivot
+        for r in range(size):
+            factor = matrix[r, p]
+            if r != p and factor != 0.0:
+                for c in range(2 * size):
+                    matrix[r, c] -= factor * matrix[p, c]
+    return True
+
+
+@kernel
+def _within(values: Floats, limits: Floats) -> bool:
+    fits = True
+    for q in range(len(values)):
+        fits &= (limits[0, q] - STRICTEST <= values[q]) & (values[q] <= limits[1, q] + STRICTEST)
+    return fits
+
+
+@kernel
+def _is_optimal(bases: Bases, basis: int, members: Members) -> bool:
+    """Test a basis, and fill in its steps and multipliers. Prices choose each column's bound."""
+    _, _, room, sides, reduced, steps, multipliers = members
+    tableau, first, last = bases.tableau, bases.start[basis], bases.start[basis + 1]
+    lists = np.empty((3, last - first), np.int64)
+    basic, tight, tight_place, size, rows = lists[0], lists[1], lists[2], 0, 0
+    steps[:] = 0.0
+    multipliers[:] = 0.0
+    for e in range(first, last):
+        q, place = bases.member[e], bases.place[e]
+        if q < 0:
+            tight[rows], tight_place[rows], rows = -1 - q, place, rows + 1
+        elif place == BASIC:
+            basic[size], size = q, size + 1
+        else:
+            steps[q] = _rest(room, q, place)
+    square = np.zeros((size, 2 * size))
+    for c in range(size):
+        square[c, size + c] = 1.0
+        for r in range(size):
+            square[c, r] = tableau[basic[c], tight[r]]
+    if not _invert(square, size):
+        return False
+    for r in range(size):
+        for c in range(size):
+            multipliers[tight[r]] += square[r, size + c] * reduced[basic[c]]
+    activity = np.zeros(len(multipliers))
     for q in range(len(steps)):
-        if not room[0, q] - tolerance <= steps[q] <= room[1, q] + tolerance:
-            return False
-    for i in range(len(tableau)):
-        if not sides[0, i] - tolerance <= inner(tableau[i], steps) <= sides[1, i] + tolerance:
-            return False
+        price = reduced[q]
+        for r in range(size):
+            price -= tableau[q, tight[r]] * multipliers[tight[r]]
+        if abs(price) > STRICTEST:
+            steps[q] = room[0 if price > 0.0 else 1, q]
+            if abs(steps[q]) >= FAR:
+                return False
+    for c in range(size):
+        steps[basic[c]] = 0.0
+    for q in range(len(steps)):
+        if steps[q] != 0.0:
+            if len(tableau) == 0:  # Until bases recur, only the reference itself is known.
+                return False
+            for i in range(len(activity)):
+                activity[i] += steps[q] * tableau[q, i]
+    for r in range(size):
+        i, price = tight[r], multipliers[tight[r]]
+        side = _rest(sides, i, tight_place[r])
+        if abs(price) > STRICTEST:
+            side = sides[0 if price > 0.0 else 1, i]
+        for c in range(size):
+            steps[basic[c]] += square[r, size + c] * (side - activity[i])
+    if not _within(steps, room):
+        return False
+    for c in range(size):
+        for i in range(len(activity)):
+            activity[i] += steps[basic[c]] * tableau[basic[c], i]
+    return _within(activity, sides)
+
+
+@kernel
+def recall(bases: Bases, members: Members, moved: int) -> int:
+    """Return a known basis that is optimal, with its steps and multipliers filled in; or -1."""
+    counters, used = bases.counters, bases.used
+    count, basis = counters[COUNT], counters[LATEST]
+    counters[CLOCK] += 1
+    counters[PICKED] = 0
+    if not _is_optimal(bases, basis, members):
+        scores, best, size = np.empty(count), -np.inf, 0.0
+        for k in range(count):
+            scores[k] = _score(bases, k, members, moved) if used[k] >= 0 else -np.inf
+            best = max(best, scores[k])
+        least = best - 1e-9 * abs(best) - STRICTEST if moved != COSTS | LIMITS else -1e300
+        scores[basis], budget, basis = -np.inf, TEST_BUDGET, -1
+        while basis < 0:
+            k = count - 1 - np.argmax(scores[::-1])  # Among ties, the newest.
+            if budget < 0 or not scores[k] >= least:
+                return -1
+            counters[PICKED] = counters[PICKED] or k
+            basis, scores[k] = k if _is_optimal(bases, k, members) else -1, -np.inf
+            size = bases.start[k + 1] - bases.start[k]
+            budget -= 200 + size * (len(members.steps) + len(members.multipliers))
+    counters[LATEST], used[basis] = basis, counters[CLOCK]
+    return basis
+
+
+@hot_kernel
+def learn(bases: Bases, members: Members, places: Array, reference: Array, moved: int) -> bool:
+    """Add the basis of a run, whose answer is in `members`. False if there is no space."""
+    moving, bounded, _, _, reduced, steps, multipliers = members
+    counters, tableau = bases.counters, bases.tableau
+    count = counters[COUNT]
+    tight = np.array([i for i in range(len(bounded)) if places[bounded[i]] != BASIC], np.int64)
+    if len(tight) > MAX_TIGHT:
+        return True
+    e = bases.start[count]
+    if count == len(bases.used) or e + len(moving) + len(tight) > len(bases.member):
+        return False
+    for i in tight:
+        place = AT_UPPER if multipliers[i] < -STRICTEST else places[bounded[i]]
+        bases.member[e], bases.place[e] = -1 - i, AT_LOWER if multipliers[i] > STRICTEST else place
+        bases.step[e], bases.price[e], e = 0.0, multipliers[i], e + 1
+    basic = 0
+    for q in range(len(moving)):
+        place, price = places[moving[q]], reduced[q]
+        for i in tight:
+            price -= tableau[q, i] * multipliers[i]
+        if place == BASIC:
+            price, basic = 0.0, basic + 1
+        elif abs(price) > STRICTEST:  # A fixed column too gets the place that it would keep.
+            place = AT_LOWER if price > 0.0 else AT_UPPER
+        if place != reference[moving[q]]:
+            bases.member[e], bases.place[e] = q, place
+            bases.step[e], bases.price[e], e = steps[q], price, e + 1
+    if basic == len(tight):
+        bases.start[count + 1], bases.used[count] = e, counters[CLOCK]
+        counters[COUNT], counters[LATEST], picked = count + 1, count, counters[PICKED]
+        # One that outranks the optimum is out of date, and would hide the right ones again.
+        optimum = _score(bases, count, members, moved)
+        outranks = _score(bases, picked, members, moved) > optimum + 1e-9 * abs(optimum)
+        if picked and outranks and moved != COSTS | LIMITS:
+            bases.used[picked] = -1
     return True

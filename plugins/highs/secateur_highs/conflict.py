@@ -9,7 +9,9 @@ import secateur as sc
 from secateur.problems.linear import LinearData
 from secateur.toolkit.duals import snapshot
 
+from .accuracy import STRICTEST
 from .model import model_for
+from .scaled import ScaledLp
 
 #: Find an infeasible set by an elastic LP, then make it irreducible. The default finds none.
 IIS_STRATEGY = 6
@@ -31,8 +33,11 @@ def _named(places: list[int], names: Any) -> list[str]:
 
 
 def _conflict(problem: sc.LinearProblem, data: LinearData) -> tuple[list[int], list[int]]:
-    model = model_for(problem, {"iis_strategy": IIS_STRATEGY}, {})
-    model.load_problem(problem, data)
+    lp = ScaledLp(problem, fold=False)
+    model = model_for(
+        lp, {"iis_strategy": IIS_STRATEGY, "primal_feasibility_tolerance": STRICTEST}, {}
+    )
+    model.load_limited(lp.A, lp.limits(data))
     model.run(float("inf"))
     iis = model.highs.getIis()[1]
     bounds = zip(iis.col_index_, iis.col_bound_, strict=True)

@@ -13,14 +13,13 @@ from scipy.sparse.csgraph import structural_rank
 from scipy.sparse.linalg import splu
 
 from secateur.arrays import Array, Floats, Indices
-from secateur.toolkit.kernels import cost_unit, hot_kernel, kernel
+from secateur.toolkit.kernels import hot_kernel, kernel
 
 from .model import AT_LOWER, AT_UPPER, BASIC
-from .optimality import TOLERANCE
-from .sparse import Lines, add_to, combine, dot
+from .sparse import Lines, add_to, dot
 
 #: Tableau entries below this are rounding error.
-NEGLIGIBLE = 1e-11
+NEGLIGIBLE = 1e-12
 #: A basis with a pivot below this share of its column's largest entry is as good as singular.
 LEAST_PIVOT = 1e-10
 #: Users write "no bound" as 1e20 or 1e30; resting there would lose every digit.
@@ -85,7 +84,7 @@ def _submatrix(lines: Lines, chosen: Indices, slot: Array) -> tuple[Array, Array
 
 
 @kernel
-def _tight_duals(factors: Factors, cost: Floats) -> Floats:
+def tight_duals(factors: Factors, cost: Floats) -> Floats:
     """Return the tight rows' duals that leave the basic columns without reduced cost."""
     basic, lower, upper, diagonal = factors.basic, factors.lower, factors.upper, factors.diagonal
     duals = np.zeros(len(basic))
@@ -98,10 +97,10 @@ def _tight_duals(factors: Factors, cost: Floats) -> Floats:
 
 
 @kernel
-def _reduce(factors: Factors, cost: Floats, variables: Indices, out: Floats) -> Floats:
+def reduce(factors: Factors, cost: Floats, variables: Indices, out: Floats) -> Floats:
     """Write `cost @ x` in terms of some nonbasic variables. Return the tight rows' duals."""
     n, block, slot = len(cost), factors.block, factors.slot
-    duals = _tight_duals(factors, cost)
+    duals = tight_duals(factors, cost)
     for q in range(len(variables)):
         v = variables[q]
         out[q] = duals[slot[v - n]] if v >= n else cost[v] - dot(block, v, duals)
@@ -129,30 +128,6 @@ def move(factors: Factors, variables: Indices, steps: Floats, x: Floats) -> None
             step = imbalance[t] / diagonal[t]
             add_to(imbalance, upper, t, -step)
             x[basic[t]] += step
-
-
-@kernel
-def vertex(factors: Factors, columns: Lines, places: Array, limits: Floats) -> Floats:
-    """Return the value of every variable when each nonbasic one rests at its bound."""
-    n, lower, upper = len(columns.start) - 1, limits[0], limits[1]
-    resting = np.empty(len(places), np.int64)
-    values = np.empty(len(places))
-    count = 0
-    for v in range(len(places)):
-        if places[v] != BASIC:
-            has_lower, has_upper = lower[v] > -FAR, upper[v] < FAR
-            if has_upper and (places[v] == AT_UPPER or not has_lower):
-                values[count] = upper[v]
-            else:
-                values[count] = lower[v] if has_lower else 0.0
-            resting[count] = v
-            count += 1
-    z = np.zeros(len(places))
-    move(factors, resting[:count], values[:count], z[:n])
-    combine(columns, z[:n], z[n:])
-    for q in range(count):
-        z[resting[q]] = values[q]
-    return z
 
 
 @hot_kernel
@@ -183,7 +158,7 @@ def tableau_lines(
                 x[v] = 1.0
             else:
                 add_to(x, rows, v - n, 1.0)
-            _reduce(factors, x, across, line)
+            reduce(factors, x, across, line)
         else:
             move(factors, of[t : t + 1], np.ones(1), x)
             touched = np.append(factors.basic, v) if v < n else factors.basic
@@ -206,61 +181,24 @@ def tableau_lines(
 
 
 @kernel
-def price(
-    factors: Factors,
-    raw_cost: Floats,
-    sign: float,
-    variables: Indices,
-    room: Floats,
-    cost: Floats,
-    reduced: Floats,
-    y: Floats,
-) -> tuple[float, bool]:
-    """Scale `raw_cost` into `cost`, and fill in the reference basis's duals and reduced costs.
-
-    `room` says how far each of the variables may move down and up. Return the unit of the costs,
-    and whether none of those moves gains anything.
-    """
-    unit = sign * cost_unit(raw_cost)
-    for j in range(len(cost)):
-        cost[j] = raw_cost[j] * (1.0 / unit)
-    duals = _reduce(factors, cost, variables, reduced)
-    for t in range(len(duals)):
-        y[factors.tight[t]] = duals[t]
-    for q in range(len(variables)):
-        gains_down = reduced[q] > TOLERANCE and room[0, q] < 0.0
-        if gains_down or (reduced[q] < -TOLERANCE and room[1, q] > 0.0):
-            return unit, False
-    return unit, True
-
-
-@kernel
-def expand(
-    factors: Factors,
-    rows: Lines,
-    moving: Indices,
-    steps: Floats,
-    bounded: Indices,
-    multipliers: Floats,
-    cost: Floats,
-    x: Floats,
-    y: Floats,
+def duals(
+    factors: Factors, rows: Lines, bounded: Indices, multipliers: Floats, cost: Floats, y: Floats
 ) -> None:
-    """Turn the small LP's primal and dual solution into the whole problem's, in `x` and `y`."""
-    move(factors, moving, steps, x)
+    """Fill in the duals of all rows, given the multipliers of some basic variables."""
     n, shifted = len(cost), np.empty(len(cost))  # Only the basic columns' entries matter.
+    y[:] = 0.0
     for j in factors.basic:
         shifted[j] = cost[j]
-    for q in range(len(bounded)):
+    for q in range(len(multipliers)):
         if bounded[q] < n:
             shifted[bounded[q]] -= multipliers[q]
         else:
             y[bounded[q] - n] = multipliers[q]
             if len(factors.basic):
                 add_to(shifted, rows, bounded[q] - n, -multipliers[q])
-    duals = _tight_duals(factors, shifted)
-    for t in range(len(duals)):
-        y[factors.tight[t]] = duals[t]
+    found = tight_duals(factors, shifted)
+    for t in range(len(found)):
+        y[factors.tight[t]] = found[t]
 
 
 @hot_kernel
@@ -272,10 +210,12 @@ def update_places(
     rows: Lines,
     x: Floats,
     limits: Floats,
+    signs: Array,
 ) -> Indices:
     """Copy a model's basis at `x` into `places`, and return the variables whose place changed.
 
-    The model's `columns` columns and then its rows stand for `variables`.
+    The model's `columns` columns and then its rows stand for `variables`. One that is fixed
+    rests where it did, or else where the `signs` of the reduced costs would hold it once it opens.
     """
     is_basic = np.zeros(len(variables), np.bool_)
     for entry in basic:
@@ -287,7 +227,9 @@ def update_places(
         lower, upper = limits[0, v], limits[1, v]
         if is_basic[q]:
             place = BASIC
-        elif upper >= FAR or lower == upper:
+        elif lower == upper:
+            place = places[v] if places[v] != BASIC else AT_UPPER if signs[v] < 0 else AT_LOWER
+        elif upper >= FAR:
             place = AT_LOWER
         elif lower <= -FAR:
             place = AT_UPPER
@@ -298,15 +240,3 @@ def update_places(
         count += places[v] != place
         places[v] = place
     return changed[:count]
-
-
-@kernel
-def shift_limits(limits: Floats, z: Floats, variables: Indices) -> tuple[Floats, bool]:
-    """Return how far each variable may move down and up from z, and whether all may stay."""
-    room = np.empty((2, len(variables)))
-    feasible = True
-    for q in range(len(variables)):
-        v = variables[q]
-        room[0, q], room[1, q] = limits[0, v] - z[v], limits[1, v] - z[v]
-        feasible &= room[0, q] <= TOLERANCE and room[1, q] >= -TOLERANCE
-    return room, feasible

@@ -12,11 +12,11 @@ from secateur import LinearProblem, Status
 from secateur.arrays import HUGE, Array, Floats, Mask
 from secateur.problems.linear import LinearData
 
-from . import rays
 from .interrupts import Interruptible
 from .strategy import COLD, DUAL, PRIMAL, Strategy
 
 _ERROR = highspy.HighsStatus.kError.value
+_Highs = highspy.Highs
 _Ended = highspy.HighsModelStatus
 _STATUS = {
     _Ended.kOptimal.value: Status.OPTIMAL,
@@ -39,6 +39,9 @@ DEFAULT_OPTIONS = {"output_flag": False, "threads": 1}
 #: An LP with this many rows, or entries, listens for Ctrl-C. That costs a call per iteration.
 LONG_ROWS, LONG_ENTRIES = 3_000, 100_000
 
+#: Bounds or sides beyond this many are compared with those held, and only the changes are sent.
+WORTH_COMPARING = 150
+
 #: A variable's place in a basis, in the order of `_BASIS_STATUS`.
 BASIC, AT_LOWER, AT_UPPER = 0, 1, 2
 _BASIS_STATUS = np.array(
@@ -48,7 +51,7 @@ _BASIS_STATUS = np.array(
 _STRATEGY_OPTION = {DUAL: 1, PRIMAL: 4, COLD: 1}
 
 if hasattr(os, "register_at_fork"):  # A child would wait for its parent's worker threads.
-    os.register_at_fork(after_in_child=lambda: highspy.Highs.resetGlobalScheduler(False))
+    os.register_at_fork(after_in_child=lambda: _Highs.resetThreadScheduler(False))
 
 
 class Refused(ValueError):
@@ -71,7 +74,8 @@ class Model:
         self.columns = self.rows = 0
         self.is_integer = False
         self._positions = np.empty(0, dtype=np.int32)
-        self._own_threads = "threads" in options
+        self._held: dict[str, tuple[Floats, Floats]] = {}
+        self._own_threads, self._threads = "threads" in options, options.get("threads", 1)
         self._may_choose = "simplex_strategy" not in options
         self._strategy = strategy
         self._strategy_option = 1
@@ -112,6 +116,11 @@ class Model:
         A, bounds, sides = problem.A, (data.lower, data.upper), (data.row_lower, data.row_upper)
         self.load((A.indptr, A.indices, A.data), bounds, sides, problem.integer)
 
+    def load_limited(self, A: Any, limits: Floats) -> None:
+        """Replace the model by a CSR matrix, with limits as `set_limits` takes them."""
+        (lower, upper), n = limits, A.shape[1]
+        self.load((A.indptr, A.indices, A.data), (lower[:n], upper[:n]), (lower[n:], upper[n:]))
+
     def add_columns(self, by_column: Any, lower: Floats, upper: Floats) -> None:
         start, index, value = by_column
         count = len(lower)
@@ -129,18 +138,34 @@ class Model:
     def _resize(self, columns: int, rows: int) -> None:
         self.columns, self.rows = columns, rows
         self._positions = np.arange(max(columns, rows), dtype=np.int32)
+        self._held.clear()
 
     def set_cost(self, cost: Floats) -> None:
         _check(self.highs.changeColsCost(self.columns, self._positions, cost))
         self._costs_changed = True
 
     def set_bounds(self, lower: Floats, upper: Floats) -> None:
-        _check(self.highs.changeColsBounds(self.columns, self._positions, lower, upper))
-        self._limits_changed = True
+        self._set_limits("changeColsBounds", self.columns, lower, upper)
 
     def set_sides(self, lower: Floats, upper: Floats) -> None:
-        _check(self.highs.changeRowsBounds(self.rows, self._positions, lower, upper))
-        self._limits_changed = True
+        self._set_limits("changeRowsBounds", self.rows, lower, upper)
+
+    def set_limits(self, limits: Floats) -> None:
+        """Set the bounds, then the sides, from one array with the lower ones over the upper."""
+        n = self.columns
+        self.set_bounds(limits[0, :n], limits[1, :n])
+        self.set_sides(limits[0, n:], limits[1, n:])
+
+    def _set_limits(self, call: str, count: int, lower: Floats, upper: Floats) -> None:
+        change, held = getattr(self.highs, call), self._held.pop(call, None)
+        if held is None:
+            _check(change(count, self._positions, lower, upper))
+            self._limits_changed = True
+        elif len(at := ((lower != held[0]) | (upper != held[1])).nonzero()[0]):
+            _check(change(len(at), at.astype(np.int32), lower[at], upper[at]))
+            self._limits_changed = True
+        if count > WORTH_COMPARING:
+            self._held[call] = lower.copy(), upper.copy()
 
     def start_from(self, basis: Any) -> None:
         """Start the next run from a `HighsBasis`. One that HiGHS refuses costs only time."""
@@ -172,8 +197,7 @@ class Model:
                 self._strategy_option = _STRATEGY_OPTION[choice]
                 highs.setOptionValue("simplex_strategy", self._strategy_option)
         self._costs_changed = self._widened = False
-        if self._run().value == _ERROR and highs.getModelStatus() == _Ended.kNotset:
-            self._share_scheduler()
+        self._run_politely()
         self.iterations = max(highs.getInfoValue("simplex_iteration_count")[1], 0)
         status = _STATUS.get(highs.getModelStatus().value, Status.FAILED)
         stopped = status is Status.LIMIT
@@ -199,20 +223,38 @@ class Model:
         self.highs.setOptionValue("time_limit", used + seconds)
         self._timed = seconds < inf
 
-    def _share_scheduler(self) -> None:
-        """Run again after a refusal: other code has fixed HiGHS's thread count differently."""
-        if self._own_threads:
-            highspy.Highs.resetGlobalScheduler(True)
-        else:
-            self.highs.setOptionValue("threads", 0)
-        self._run()
+    def _run_politely(self) -> None:
+        """Run, and leave this thread's scheduler, whose size a run fixes, as it was found."""
+        threads = _Highs.getThreadSchedulerNumThreads()
+        if threads and threads != self._threads:  # Other code has started one of another size.
+            if self._own_threads and self._threads:
+                _Highs.resetThreadScheduler(True)
+                threads = 0
+            else:
+                self._threads = threads
+                self.highs.setOptionValue("threads", threads)
+        elif not threads and not self._own_threads and self._threads != 1:
+            self._threads = 1
+            self.highs.setOptionValue("threads", 1)
+        try:
+            self._run()
+        finally:
+            if not threads:
+                _Highs.resetThreadScheduler(True)
 
     def primal_ray(self, cost: Floats, lower: Floats, upper: Floats) -> Floats:
         """Return the direction in which the last run was unbounded; zero if HiGHS has none."""
         if not self.highs.getNumNz():  # HiGHS settles such a model without simplex.
             return np.where(np.abs(np.where(cost > 0, lower, upper)) >= HUGE, -np.sign(cost), 0.0)
         _, exists, ray = self.highs.getPrimalRay()
-        return rays.normalised(ray) if exists else np.zeros(self.columns)
+        return ray if exists else np.zeros(self.columns)
+
+    def dual_ray(self, lower: Floats, upper: Floats) -> Floats:
+        """Return multipliers that prove the last run's sides infeasible; zero if there are none."""
+        if not self.highs.getNumNz():
+            return lower.clip(0) + upper.clip(None, 0)
+        _, exists, ray = self.highs.getDualRay()
+        return ray if exists else np.zeros(self.rows)
 
     def basic_variables(self) -> Array | None:
         """Return the basic columns j and rows -1 - i, or None if there is no basis."""
@@ -237,8 +279,8 @@ def refuse_time_limit(options: Mapping[str, Any]) -> None:
         raise ValueError("pass time_limit= to the solver itself, not among its options")
 
 
-def model_for(problem: LinearProblem, own: Mapping[str, Any], users: Mapping[str, Any]) -> Model:
-    """Return an empty model for this problem. The user's options override our own."""
+def model_for(problem: Any, own: Mapping[str, Any], users: Mapping[str, Any]) -> Model:
+    """Return an empty model for a problem's matrix `A`. The user's options override our own."""
     refuse_time_limit(users)
     if np.abs(problem.A.data).min(initial=1.0) <= 1e-9:
         own = {**own, "small_matrix_value": 1e-12}  # Not always: it slows proofs of infeasibility.

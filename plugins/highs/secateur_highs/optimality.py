@@ -1,20 +1,21 @@
-"""The optimality conditions of the whole LP, checked on its original data."""
+"""The optimality conditions of the whole LP, in two halves.
+
+The dual half turns any duals into the signs of the reduced costs. The primal half checks that x
+is feasible, and at the limit that each sign asks for. Signs hold for as long as the costs do.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from secateur.arrays import Floats, Indices, Mask
+from secateur.arrays import Array, Floats, Indices, Mask
 from secateur.toolkit.kernels import kernel
 
-from .sparse import Lines, combine, dot, norms
+from . import accuracy
+from .accuracy import ROUNDING, SHARE, TOLERANCE
+from .sparse import Lines, combine, dot, dot_and_size, largest, norms
 
-#: How far a bound or side may be missed, and a reduced cost (in the cost unit) have the wrong sign.
-TOLERANCE = 1e-7
-#: Added to the first of those, in proportion to the value.
-ROUNDING = 1e-11
-#: A heavier row, such as a budget in millions, has small duals. Their tolerance shrinks to match.
-HEAVY = 100.0
+_noise_beside = kernel(accuracy.noise_beside)
 
 
 class Products(NamedTuple):
@@ -36,46 +37,8 @@ class Products(NamedTuple):
 
 
 @kernel
-def _fine(
-    value: float, value_doubt: float, lower: float, upper: float, reduced: float, doubt: float
-) -> bool:
-    """Whether a variable is surely within its limits, with nothing to gain by moving."""
-    slack = TOLERANCE + ROUNDING * abs(value) - value_doubt
-    return (
-        (value >= lower - slack)
-        & (value <= upper + slack)
-        & ((reduced + doubt <= TOLERANCE) | (value <= lower + slack))
-        & ((reduced - doubt >= -TOLERANCE) | (value >= upper - slack))
-    )
-
-
-@kernel
-def _weighted(dual: float, norm: float) -> float:
-    return dual * (norm if norm > HEAVY else HEAVY) * (1 / HEAVY)
-
-
-@kernel
-def _suspect_rows(rows: Products, moved: float, limits: Floats, y: Floats, out: Mask) -> int:
-    first, value, norm = limits.shape[1] - len(y), rows.value, rows.norm
-    lower, upper = limits[0, first:], limits[1, first:]
-    count = 0
-    for i in range(len(y)):
-        dual = _weighted(y[i], norm[i])
-        out[i] = not _fine(value[i], norm[i] * moved, lower[i], upper[i], dual, 0.0)
-        count += out[i]
-    return count
-
-
-@kernel
-def _suspect_columns(
-    columns: Products, moved: float, limits: Floats, cost: Floats, x: Floats, out: Mask
-) -> int:
-    lower, upper, value, norm = limits[0], limits[1], columns.value, columns.norm
-    count = 0
-    for j in range(len(x)):
-        out[j] = not _fine(x[j], 0.0, lower[j], upper[j], cost[j] - value[j], norm[j] * moved)
-        count += out[j]
-    return count
+def _allowance(terms: float, noise: float) -> float:
+    return noise + min(SHARE * terms, TOLERANCE) + ROUNDING * terms
 
 
 @kernel
@@ -94,7 +57,103 @@ def _reanchor(products: Products, crosswise: Lines, vector: Floats) -> None:
 
 
 @kernel
+def _rough_signs(columns: Products, moved: float, cost: Floats, noise: float, signs: Array) -> int:
+    """Fill in the signs that are beyond doubt, and 2 for the others. Count those."""
+    value, norm, count = columns.value, columns.norm, 0
+    for j in range(len(cost)):
+        reduced, doubt = cost[j] - value[j], norm[j] * moved
+        clear = abs(reduced) > doubt + 2 * TOLERANCE + 4 * ROUNDING * abs(cost[j])
+        unclear = (not clear) & (not abs(reduced) + doubt <= noise)
+        signs[j] = clear * (1 - 2 * (reduced < 0.0)) + 2 * unclear
+        count += unclear
+    return count
+
+
+@kernel
+def dual_signs(rows: Lines, columns: Products, cost: Floats, y: Floats, signs: Array) -> bool:
+    """Fill in the sign of each variable's reduced cost. Return False if `y` is not finite."""
+    n, m, size = len(cost), len(y), largest(y)
+    noise, of_rows = _noise_beside(size), signs[n:]
+    for i in range(m):
+        of_rows[i] = (y[i] > noise) - (y[i] < -noise)
+    # Reading single lines pays only across the long side, and only if few are in doubt.
+    unclear = n
+    if n > 4 * m:
+        unclear = _rough_signs(columns, _distance(y, columns.anchor), cost, noise, signs)
+    if 4 * unclear > n:
+        _reanchor(columns, rows, y)
+        unclear = _rough_signs(columns, 0.0, cost, noise, signs)
+    lines = columns.lines
+    for j in range(n if unclear else 0):
+        if signs[j] == 2:
+            paid, terms = dot_and_size(lines, j, y)
+            reduced, allowed = cost[j] - paid, _allowance(terms + abs(cost[j]), noise)
+            signs[j] = (reduced > allowed) - (reduced < -allowed)
+    return size < np.inf
+
+
+@kernel
+def _fine(value: float, lower: float, upper: float, sign: int, slack: float) -> bool:
+    """Whether a variable is within its limits, with nothing to gain by moving."""
+    return (
+        (value >= lower - slack)
+        & (value <= upper + slack)
+        & ((sign <= 0) | (value <= lower + slack))
+        & ((sign >= 0) | (value >= upper - slack))
+    )
+
+
+@kernel
+def _suspects(
+    value: Floats,
+    limits: Floats,
+    first: int,
+    signs: Array,
+    noise: float,
+    doubt: Floats,
+    moved: float,
+    out: Mask,
+) -> int:
+    lower, upper, sign, suspect = limits[0, first:], limits[1, first:], signs[first:], out[first:]
+    count = 0
+    for i in range(len(value)):
+        slack = noise + ROUNDING * abs(value[i]) - doubt[i] * moved
+        suspect[i] = not _fine(value[i], lower[i], upper[i], sign[i], slack)
+        count += suspect[i]
+    return count
+
+
+@kernel
 def check(
+    rows: Products, columns: Lines, limits: Floats, x: Floats, signs: Array, faulty: Indices
+) -> int:
+    """Count the variables at which x is infeasible or goes against a sign; list them in `faulty`.
+
+    Infeasible ones are listed as `-1 - variable`. A NaN is a fault.
+    """
+    n, m = len(x), len(rows.norm)
+    noise, suspect = _noise_beside(largest(x)), np.empty(n + m, np.bool_)
+    moved, suspects = _distance(x, rows.anchor), m
+    if m > 4 * n:
+        suspects = _suspects(rows.value, limits, n, signs, noise, rows.norm, moved, suspect)
+    if 4 * suspects > m:
+        if moved != 0.0:
+            _reanchor(rows, columns, x)
+        suspects = _suspects(rows.value, limits, n, signs, noise, rows.norm, 0.0, suspect)
+    suspects += _suspects(x, limits, 0, signs, noise, x, 0.0, suspect)
+    count, lines = 0, rows.lines
+    for v in range(n + m if suspects else 0):
+        if suspect[v]:
+            value, terms = (x[v], abs(x[v])) if v < n else dot_and_size(lines, v - n, x)
+            lower, upper, slack = limits[0, v], limits[1, v], _allowance(terms, noise)
+            if not _fine(value, lower, upper, signs[v], slack):
+                faulty[count] = v if _fine(value, lower, upper, 0, slack) else -1 - v
+                count += 1
+    return count
+
+
+@kernel
+def severities(
     rows: Products,
     columns: Products,
     limits: Floats,
@@ -102,43 +161,17 @@ def check(
     x: Floats,
     y: Floats,
     faulty: Indices,
-    severity: Floats,
-) -> int:
-    """Count the variables at which (x, y) is not optimal, and list them in `faulty`.
-
-    `severity` is how far each lies outside its limits, or else minus what moving it would gain.
-    A NaN anywhere is a fault.
-    """
-    n, m = len(x), len(y)
-    suspect = np.empty(n + m, np.bool_)
-    x_moved, y_moved = _distance(x, rows.anchor), _distance(y, columns.anchor)
-    # Reading single lines pays only across the long side, and only if few are in doubt.
-    suspects = _suspect_rows(rows, x_moved, limits, y, suspect[n:]) if m > 4 * n else m
-    if 4 * suspects > m:
-        if x_moved != 0.0:
-            _reanchor(rows, columns.lines, x)
-        suspects = _suspect_rows(rows, 0.0, limits, y, suspect[n:])
-    more = _suspect_columns(columns, y_moved, limits, cost, x, suspect) if n > 4 * m else n
-    if 4 * more > n:
-        if y_moved != 0.0:
-            _reanchor(columns, rows.lines, y)
-        more = _suspect_columns(columns, 0.0, limits, cost, x, suspect)
-    count = 0
-    if suspects + more == 0:
-        return count
-    by_row, by_column = rows.lines, columns.lines
-    for v in suspect.nonzero()[0]:
-        if v < n:
-            value, reduced = x[v], cost[v] - dot(by_column, v, y)
+) -> Floats:
+    """Return how far each fault of `check` lies outside its limits, or what moving would gain."""
+    n, severity, by_row, by_column = len(x), np.empty(len(faulty)), rows.lines, columns.lines
+    for q in range(len(faulty)):
+        v = faulty[q] if faulty[q] >= 0 else -1 - faulty[q]
+        if faulty[q] < 0:
+            value = x[v] if v < n else dot(by_row, v - n, x)
+            outside = max(limits[0, v] - value, value - limits[1, v])
+            severity[q] = outside / (1.0 if v < n else rows.norm[v - n] + 1e-300)
+        elif v < n:
+            severity[q] = abs(cost[v] - dot(by_column, v, y)) / (1.0 + columns.norm[v])
         else:
-            value, reduced = dot(by_row, v - n, x), _weighted(y[v - n], rows.norm[v - n])
-        lower, upper = limits[0, v], limits[1, v]
-        if not _fine(value, 0.0, lower, upper, reduced, 0.0):
-            if _fine(value, 0.0, lower, upper, 0.0, 0.0):
-                severity[count] = -abs(reduced) / (1.0 + columns.norm[v] if v < n else 1.0)
-            else:
-                outside = max(lower - value, value - upper)
-                severity[count] = outside / (1.0 if v < n else rows.norm[v - n] + 1e-300)
-            faulty[count] = v
-            count += 1
-    return count
+            severity[q] = abs(y[v - n])
+    return severity

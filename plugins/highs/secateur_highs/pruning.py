@@ -17,26 +17,27 @@ from secateur.problems.linear import LinearData
 from secateur.problems.parameters import Values
 from secateur.toolkit.kernels import inner
 
-from .bases import Bases
+from . import instances as compiled
+from .bases import MAX_TIGHT
 from .centre import Centre
-from .full import FullSolver, dual_details
+from .conflict import conflict_details
+from .full import FullSolver
 from .meter import ELIMINATION, PROOF, SMALL_ITERATION, SMALL_RUN
-from .model import AT_LOWER, AT_UPPER, BASIC, Model, Refused, floats
-from .optimality import Products
+from .model import AT_LOWER, AT_UPPER, BASIC, Model, Refused
+from .optimality import Products, check, dual_signs, severities
 from .proof import Evidence, Proof
-from .screening import screen
-from .small import OPTIONS, SIMPLEX_ONLY, SmallLp, TooDense, take_basis
+from .rays import KNOWN_RAY
+from .small import OPTIONS, SIMPLEX_ONLY, SmallLp, TooDense, all_duals, take_basis
 from .sparse import Lines
 from .strategy import Strategy
-from .unbounded import KNOWN_RAY
 
 #: Growing a first basis from nothing is given up at this multiple of the short dimension.
 GROWTH_LIMIT = 20
 #: A cold solve is quicker than such growth below this size, or with as few entries in a column as
 #: a network has.
 GROWTH_FROM, NETWORK_ENTRIES = 25_000, 3
-#: With more rows and columns than this, a batch saves little over its instances one by one.
-MAX_SCREENED = 2000
+#: The most limits that are laid out at once for a batch, so that they stay in the cache.
+SCREENED_LIMITS = 2**16
 
 _SCREENED = np.array([Status.FAILED, Status.OPTIMAL], dtype=object)
 
@@ -44,18 +45,19 @@ _SCREENED = np.array([Status.FAILED, Status.OPTIMAL], dtype=object)
 class LpPruning:
     """Restricted solves of one LP, and their proofs."""
 
-    def __init__(self, problem: sc.LinearProblem, full: FullSolver, lopsided: bool) -> None:
-        self._problem, self._full, self._lopsided = problem, full, lopsided
-        self._m, self._n = m, n = problem.A.shape
-        self._sign = problem.sign
-        self._rows = Products.of(Lines.of(problem.A), n)
-        self._columns = Products.of(Lines.of(problem.A.tocsc()), m)
+    def __init__(self, full: FullSolver, lopsided: bool) -> None:
+        self._lp, self._full, self._lopsided = lp, _, _ = full.lp, full, lopsided
+        self._m, self._n = m, n = lp.A.shape
+        rows, columns = Products.of(Lines.of(lp.A), n), Products.of(Lines.of(lp.A.tocsc()), m)
+        buffers = np.zeros(m), np.empty(n + m, np.int64)
+        self._whole = compiled.Whole(rows, columns, lp.column_units.copy(), *buffers)
         self._charge = full.meter.charge
-        self._defaults = problem.defaults
-        self._default_limits = _stack_limits(self._defaults)
-        self._proof = Proof(self._rows, self._columns, self._default_limits, full.rays)
+        self._proof = Proof(lp, self._whole, full.rays)
+        self._given_cost: Floats | None = None
+        self._cost, self._unit = np.empty(0), 1.0
+        self._asked: tuple[Values, LinearData, Floats] | None = None
         self._short_side = np.arange(n) if n < m else np.arange(n, n + m)
-        network = m < n and problem.A.nnz < NETWORK_ENTRIES * n
+        network = m < n and lp.A.nnz < NETWORK_ENTRIES * n
         self._grows = lopsided and full.size >= GROWTH_FROM and not network
         self._growing = False
         self._centre = Centre(n)
@@ -65,9 +67,14 @@ class LpPruning:
             Model, OPTIONS | full.options | SIMPLEX_ONLY, Strategy(4 * min(m, n))
         )
 
-    def _limits(self, data: LinearData) -> Floats:
-        """Return the lower and upper limits of all variables: the same array while unchanged."""
-        return self._default_limits if data.same_limits(self._defaults) else _stack_limits(data)
+    def _scaled_cost(self, given: Floats) -> Floats:
+        """Return the scaled cost: the same array for as long as its numbers stay."""
+        if given is not self._given_cost:
+            lp, cost = self._lp, np.empty(self._n)
+            self._unit, same = compiled.scale(given, self._whole.units, lp.sign, cost, self._cost)
+            self._cost = self._cost if same else cost
+            self._given_cost = given if given is lp.defaults.cost else None
+        return self._cost
 
     def solve(self, values: Values, memory: sc.Memory, time_limit: float) -> sc.Solution:
         if memory.scratch is None and not self._has_basis(memory):
@@ -75,12 +82,18 @@ class LpPruning:
                 return sc.Solution(Status.FAILED)
             self._reset_basis(memory)
             self._growing = True
-        data = self._problem.data(values)
+        first_try, self._round = memory.round != self._round, memory.round
+        if first_try or self._asked is None or self._asked[0] is not values:
+            data = self._lp.problem.data(values)
+            self._asked = values, data, self._lp.limits(data)
+            self._scaled_cost(data.cost)
         try:
-            return self._solve(memory.scratch or self._compile(memory), data, memory, time_limit)
+            return self._solve(
+                memory.scratch or self._compile(memory), first_try, memory, time_limit
+            )
         except (TooDense, Refused):  # Elimination can also blow numbers up.
             self._dense_until = 4 * memory.round
-            return self._solve(self._compile(memory, False), data, memory, time_limit)
+            return self._solve(self._compile(memory, False), False, memory, time_limit)
 
     def _has_basis(self, memory: sc.Memory) -> bool:
         places = memory.arrays.get("basis")
@@ -95,31 +108,28 @@ class LpPruning:
         """Build the small LP around the latest basis."""
         eliminate &= not self._growing and memory.round >= self._dense_until
         always = self._short_side if self._lopsided else NO_ELEMENTS
-        rows, columns = self._rows.lines, self._columns.lines
         self._charge(ELIMINATION, self._full.size)
-        memory.scratch = SmallLp(rows, columns, memory, eliminate, always, self._new_model)
+        memory.scratch = SmallLp(self._whole, memory, eliminate, always, self._new_model)
         return memory.scratch
 
     def _solve(
-        self, small: SmallLp, data: LinearData, memory: sc.Memory, time_limit: float
+        self, small: SmallLp, first_try: bool, memory: sc.Memory, time_limit: float
     ) -> sc.Solution:
-        first_try, self._round = memory.round != self._round, memory.round
-        limits = self._limits(data)
-        steady = first_try and limits is self._default_limits
+        assert self._asked is not None
+        lp, cost, (_, data, limits) = self._lp, self._cost, self._asked
+        steady = first_try and limits is lp.own_limits
         if small.epoch != memory.epoch:
             small.overlook_forgetting(memory)
         if small.epoch != memory.epoch or (steady and self._centre.review_due(memory.round)):
             deadline = perf_counter() + time_limit
             small = self._rebuild(small, memory, steady and self._centre.nearer, time_limit / 2)
             time_limit = deadline - perf_counter()
-        small.update(memory.kept, limits)
-        cost, y = np.empty(self._n), np.zeros(self._m)
-        unit, stays = small.price(data.cost, self._sign, cost, y)
+        small.include(memory.kept)
+        x, work = np.empty(self._n), 0
+        evidence = Evidence(data, cost, x, limits, small.attempt(limits, cost, x))
         self._charge(PROOF, self._full.size)
-        x = small.x.copy() if stays and small.vertex_feasible else small.recall(cost, y)
-        ran, work = x is None, 0
-        if x is None:
-            if limits is self._default_limits and self._full.rays.unbounded(cost):
+        if evidence.basis < 0:
+            if limits is lp.own_limits and self._full.rays.unbounded(cost):
                 return sc.Solution(Status.UNBOUNDED, evidence=KNOWN_RAY)
             if steady:  # A repair carries on from where the last run ended.
                 self._centre.add(cost)
@@ -128,45 +138,54 @@ class LpPruning:
             status, work = small.run(time_limit)
             self._charge(SMALL_RUN, small.size)
             self._charge(SMALL_ITERATION, small.size, work)
+            if status is Status.OPTIMAL or status is Status.UNBOUNDED:  # That ends at a vertex too.
+                small.expand(x)
             if status is not Status.OPTIMAL:
-                # An unbounded run ends at a feasible point; an infeasible one keeps the old duals.
-                x = small.expand(cost, y) if status is Status.UNBOUNDED else small.x
-                return sc.Solution(status, work=work, evidence=Evidence(cost, x, y, limits, ran))
-            x = small.expand(cost, y)
-        return sc.Solution(
-            Status.OPTIMAL,
-            inner(cost, x) * unit + float(data.offset),
-            x,
-            work,
-            Evidence(cost, x, y, limits, ran),
-            **dual_details(self._problem, cost, unit, y.view),
-        )
+                return sc.Solution(status, work=work, evidence=evidence)
+        objective = inner(cost, x) * self._unit + float(data.offset)
+        details = lp.dual_details(data, cost, self._unit, small.duals(cost))
+        return sc.Solution(Status.OPTIMAL, objective, lp.decision(x), work, evidence, **details)
 
     def screen(self, instances: sc.Instances, memory: sc.Memory) -> sc.Batch | None:
         """Answer the instances for which a known basis is optimal."""
-        small, problem, count = memory.scratch, self._problem, len(instances)
-        if small is None or self._n + self._m > MAX_SCREENED:
+        lp, small, count = self._lp, memory.scratch, len(instances)
+        if small is None or lp.folds:
             return None
-        data = problem.data(instances.merged())
-        costs, x = np.empty((count, self._n)), np.empty((count, self._n))
-        units, y = np.empty(count), np.zeros((count, self._m))
-        limits = self._limits(data)
-        limits = limits if limits.ndim == 3 else limits[None]
-        raw_costs = read_only(np.ascontiguousarray(np.atleast_2d(data.cost)))
-        known = small.factors, small.places, small.moving, small.bounded, small.bases
-        filled = costs, units, x, y
-        proved = screen(*known, self._rows, self._columns, raw_costs, self._sign, limits, *filled)
-        x[~proved] = np.nan
-        objective = np.einsum("ij,ij->i", costs, x) * units + data.offset
-        objective[~proved] = np.nan
+        step = max(SCREENED_LIMITS // (self._n + self._m + 1), 1)
+        varying = {field for name in instances.varying for field in lp.problem.fields_set_by(name)}
+        step = step if varying - {"cost", "offset"} else count
+        costs, width = count if "cost" in varying else 1, min(MAX_TIGHT, len(small.bounded))
+        out = compiled.Screened(
+            *(np.empty(count, bool), np.empty(count), np.empty((count, self._n))),
+            *(np.empty((costs, self._n)), np.empty(costs)),
+            *(np.zeros((count, width), np.int64), np.zeros((count, width))),
+        )
+        for first in range(0, count, step):
+            piece = slice(first, first + step)
+            data = lp.problem.data(instances.take(piece).merged())
+            limits, given, shared = lp.limits(data), np.empty((0, self._n)), None
+            if "cost" in varying:
+                given = np.ascontiguousarray(data.cost)
+            else:
+                out.costs[0] = shared = self._scaled_cost(data.cost)
+                out.units[0] = self._unit
+            part = compiled.Screened._make(a[piece] if len(a) == count else a for a in out)
+            limits = limits if limits.ndim == 3 else limits[None]
+            small.screen(limits, read_only(given), lp.sign, shared, part)
+            part.objective[:] += data.offset
+        duals = partial(all_duals, small.factors, self._whole.rows.lines)
 
         def solution(i: int) -> sc.Solution:
-            if not proved[i]:
+            if not out.proved[i]:
                 return sc.Solution(Status.FAILED)
-            details = dual_details(problem, costs[i], units[i], y[i].view)
-            return sc.Solution(Status.OPTIMAL, float(objective[i]), x[i].copy(), **details)
+            cost, listed = out.costs[i % costs], np.count_nonzero(out.prices[i])
+            own = partial(duals, out.priced[i, :listed], out.prices[i, :listed], cost)
+            details = lp.dual_details(lp.defaults, cost, out.units[i % costs], own)
+            return sc.Solution(Status.OPTIMAL, float(out.objective[i]), out.x[i].copy(), **details)
 
-        return sc.Batch(_SCREENED[proved.view(np.int8)], objective, x, solution=solution)
+        return sc.Batch(
+            _SCREENED[out.proved.view(np.int8)], out.objective, out.x, solution=solution
+        )
 
     def _rebuild(
         self, small: SmallLp, memory: sc.Memory, centred: bool, time_limit: float
@@ -174,12 +193,12 @@ class LpPruning:
         """Build the small LP anew, if `centred` around the optimum of the average cost."""
         places = memory.arrays["basis"]
         if centred:
-            small.update(memory.kept[:0], self._default_limits)
-            cost, y = np.empty(self._n), np.zeros(self._m)
-            small.price(read_only(self._centre.cost), 1.0, cost, y)
+            x = np.empty(self._n)
+            small.attempt(self._lp.own_limits, self._centre.cost.copy(), x)
             small.go_home()
             if small.run(time_limit)[0] is Status.OPTIMAL:
-                memory.keep(small.take_basis(places, small.expand(cost, y)))
+                small.expand(x)
+                memory.keep(small.take_basis(places, x))
         if small.epoch == memory.epoch and np.array_equal(places, small.home):
             return small
         return self._compile(memory)
@@ -191,34 +210,43 @@ class LpPruning:
         if self._growing and len(memory.kept) > GROWTH_LIMIT * len(self._short_side) + 100:
             return NO_ELEMENTS
         if solution.status is Status.OPTIMAL:
-            missing = self._proof.faults(evidence, evidence.cost, evidence.y, memory)
+            missing = self._proof.faults(evidence, memory)
         elif solution.status is Status.UNBOUNDED:
             missing = self._proof.blocking_rows(evidence, memory, self._growing)
         elif solution.status is Status.INFEASIBLE:
-            missing = self._proof.helpful_columns(evidence, memory)
+            if (missing := self._proof.helpful_columns(evidence, memory)) is None:
+                solution.details |= conflict_details(self._lp.problem, evidence.data)
         else:
             missing = NO_ELEMENTS
         return solution if missing is None else missing
 
-    def extract(self, values: Values, solution: sc.Solution, memory: sc.Memory) -> Indices:
-        evidence = solution.evidence
+    def extract(self, solution: sc.Solution, memory: sc.Memory) -> Indices:
+        # The evidence has every row's limits, and a batch would hold them for each instance.
+        evidence, solution.evidence, self._asked = solution.evidence, None, None
         grown, self._growing = self._growing, False
         if solution.status is not Status.OPTIMAL and solution.status is not Status.UNBOUNDED:
             return NO_ELEMENTS
-        if evidence is not None:
-            if evidence is KNOWN_RAY or not evidence.ran:
-                return NO_ELEMENTS
-            changed = memory.scratch.take_basis(memory.arrays["basis"], evidence.x)
-            if grown:  # This is the first reference; what led to it says little about later needs.
-                memory.scratch = None
-            return NO_ELEMENTS if grown else changed
-        model, limits = self._full.model, self._limits(self._problem.data(values))
-        x = solution.x if solution.has_x else floats(model.highs.getSolution().col_value)
+        if evidence is None:
+            return self._extract_from_full(memory)
+        if evidence is KNOWN_RAY or evidence.basis >= 0:
+            return NO_ELEMENTS
+        changed = memory.scratch.take_basis(memory.arrays["basis"], evidence.x)
+        if grown:  # This is the first reference; what led to it says little about later needs.
+            memory.scratch = None
+        return NO_ELEMENTS if grown else changed
+
+    def _extract_from_full(self, memory: sc.Memory) -> Indices:
+        model, whole, (cost, limits, x, y) = self._full.model, self._whole, self._full.ending()
         first = not memory.round or not self._has_basis(memory)
         if first:
             self._reset_basis(memory)
+            memory.arrays["basis"][:] = BASIC  # So that no fixed variable has a place to keep.
         places, everything = memory.arrays["basis"], np.arange(self._n + self._m)
-        changed = take_basis(model, places, everything, self._rows.lines, x, limits)
+        signs = np.empty(len(places), np.int8)
+        dual_signs(whole.rows.lines, whole.columns, cost, y, signs)
+        changed = take_basis(model, places, everything, whole.rows.lines, x, limits, signs)
+        if first and not len(changed):
+            self._reset_basis(memory)
         return NO_ELEMENTS if first else changed
 
     def _reset_basis(self, memory: sc.Memory) -> None:
@@ -227,29 +255,22 @@ class LpPruning:
         memory.arrays["basis"], memory.scratch = slack_basis, None
 
 
-def _stack_limits(data: LinearData) -> Floats:
-    """Return the lower limits over the upper ones; for a batch, after a leading axis."""
-    parts = [data.lower, data.row_lower, data.upper, data.row_upper]
-    leading = max(part.shape[:-1] for part in parts)
-    if leading:
-        parts = [np.broadcast_to(part, (*leading, part.shape[-1])) for part in parts]
-    return np.ascontiguousarray(np.concatenate(parts, axis=-1)).reshape(*leading, 2, -1)
-
-
 @cache
 def load_kernels() -> None:
     """Run every kernel once, so that compiling counts against no time limit or timing."""
     problem = sc.LinearProblem([-1, -1], [[1, 2], [3, 1]], row_upper=3)
     full = FullSolver(problem, sc.Settings())
-    pruning, memory = LpPruning(problem, full, lopsided=False), sc.Memory(4)
-    values = problem.instance({})
-    pruning.extract(values, full.solve(values, None, inf), memory)
+    pruning, memory = LpPruning(full, lopsided=False), sc.Memory(4)
+    pruning.extract(full.solve(problem.instance({}), None, inf), memory)
     memory.keep(np.arange(4))
-    values = problem.instance({"cost": [-1, 0]})
-    pruning.certify(pruning.solve(values, memory, inf), memory)
-    memory.scratch.bases = Bases.none(np.ones((2, 2)))
-    memory.scratch.recall(np.zeros(2), np.zeros(2))
+    for cost in ([-1, 0], [0, -1], [-1, 0]):
+        solution = pruning.solve(problem.instance({"cost": cost}), memory, inf)
+        pruning.certify(solution, memory)
+        evidence = solution.evidence
+        pruning.extract(solution, memory)
     pruning.screen(problem.instances({"cost": [[-1, 0]]}), memory)
     memory.scratch.primal_ray()
-    memory.scratch.dual_ray()
-    pruning._proof.with_activities(np.zeros(2))
+    memory.scratch.duals(evidence.cost)()
+    rows, columns, _, y, faulty = whole = pruning._whole
+    check(rows, columns.lines, evidence.limits, evidence.x, np.zeros(4, np.int8), whole.faulty)
+    severities(rows, columns, evidence.limits, evidence.cost, evidence.x, y, faulty[:0])

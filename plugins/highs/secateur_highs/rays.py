@@ -1,24 +1,90 @@
-"""Checking claims of unboundedness.
+"""Proofs that an LP is unbounded or infeasible. No such claim of HiGHS's is taken on trust.
 
-HiGHS's primal simplex sometimes reports a ray that runs into a finite bound (it does on Netlib's
-80bau3b once the costs move), so no such claim is taken on trust.
+Its primal simplex sometimes reports a ray that runs into a finite bound (it does on Netlib's
+80bau3b once the costs move). Each sum is judged against its own terms, so units do not matter.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from secateur.arrays import HUGE, Floats, Indices
 
-#: A rate below this share of the largest is rounding error.
-NOISE = 1e-10
+from .accuracy import NOISE, SHARE
+from .scaled import ScaledLp
+
+#: Entries of a ray below one of these shares of the largest may be rounding errors.
+DROPPED = 1e-11, 1e-14, 0.0
+#: A cost falls along a ray if it does by this share of its terms.
+SLOPE = 1e-9
+#: The most rays that are remembered, and the most numbers in them.
+MAX_RAYS, MAX_NUMBERS = 32, 2**21
+#: The evidence of a solution that one of them settled.
+KNOWN_RAY = object()
 
 
-def normalised(ray: Floats) -> Floats:
-    """Scale a ray so that its largest entry is 1, and drop its rounding errors."""
-    largest = np.abs(ray).max(initial=0.0)
-    return np.where(np.abs(ray) > NOISE * largest, ray / (largest or 1.0), 0.0)
+def versions(ray: Floats) -> Iterator[Floats]:
+    """Yield a ray with ever fewer of its tiny entries dropped. Any that passes is a proof."""
+    sizes, count = np.abs(ray), -1
+    for share in DROPPED:
+        kept = sizes > share * sizes.max(initial=0.0)
+        if count < (count := int(np.count_nonzero(kept))):
+            yield ray * kept
 
 
-def blocked(rate: Floats, lower: Floats, upper: Floats, scale: Floats | float = 1.0) -> Indices:
+def rates(lp: ScaledLp, ray: Floats) -> Floats:
+    """Return how fast the columns, then the rows, move along a ray."""
+    moved = lp.A @ ray
+    return np.concatenate((ray, moved * (np.abs(moved) > SHARE * (lp.magnitudes @ np.abs(ray)))))
+
+
+def blocked(rate: Floats, limits: Floats) -> Indices:
     """Return the variables that, moving at these rates, meet a limit."""
-    limit = np.where(rate > 0, upper, lower)
-    return ((np.abs(rate) > NOISE * scale) & (np.abs(limit) < HUGE)).nonzero()[0]
+    return ((rate != 0) & (np.abs(np.where(rate > 0, limits[1], limits[0])) < HUGE)).nonzero()[0]
+
+
+def unbounded_along(lp: ScaledLp, ray: Floats, cost: Floats, limits: Floats) -> Floats | None:
+    """Return a version of the ray along which the cost falls without end, if there is one."""
+    for version in versions(ray):
+        terms = cost * version
+        falls = terms.sum() < -SLOPE * np.abs(terms).sum()
+        if falls and not len(blocked(rates(lp, version), limits)):
+            return version
+    return None
+
+
+def weights(lp: ScaledLp, multipliers: Floats) -> Floats:
+    """Return weights for the columns, then the rows, whose weighted sum is zero at every x."""
+    paid = lp.A.T @ multipliers
+    paid *= np.abs(paid) > SHARE * (lp.magnitudes.T @ np.abs(multipliers))
+    return np.concatenate((-paid, multipliers))
+
+
+def infeasible_by(lp: ScaledLp, multipliers: Floats, limits: Floats) -> bool:
+    """Whether the limits keep the weighted sum above zero, by more than rounding."""
+    for version in versions(multipliers):
+        weight = weights(lp, version)
+        least = np.where(weight > 0, limits[0], limits[1])[weight != 0]
+        terms = weight[weight != 0] * least
+        if (np.abs(least) < HUGE).all() and terms.sum() > NOISE * np.abs(terms).sum():
+            return True
+    return False
+
+
+class KnownRays:
+    """The latest rays of one feasible region, which is not empty."""
+
+    def __init__(self, columns: int) -> None:
+        self._rays = self._sizes = np.empty((0, columns))
+        self._most = min(MAX_RAYS, MAX_NUMBERS // (columns + 1))
+
+    def add(self, ray: Floats) -> None:
+        self._rays = np.concatenate(([ray], self._rays))[: self._most]
+        self._sizes = np.abs(self._rays)
+
+    def unbounded(self, cost: Floats) -> bool:
+        """Whether a cost, to be minimised, falls along one of the rays."""
+        if not len(self._rays):
+            return False
+        doubt = SLOPE * np.einsum("ij,j", self._sizes, np.abs(cost))
+        return bool((np.einsum("ij,j", self._rays, cost) < -doubt).any())

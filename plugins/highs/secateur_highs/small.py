@@ -7,6 +7,7 @@ the slack basis nothing is eliminated, and this is plain dropping of rows and co
 """
 
 from collections.abc import Callable
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -14,18 +15,21 @@ import numpy as np
 
 from secateur import Memory, Status
 from secateur.arrays import NO_ELEMENTS, Array, Floats, Indices
-from secateur.toolkit.kernels import hot_kernel
 
-from . import bases, elimination, rays
+from . import elimination, instances, rays
+from .accuracy import STRICTEST
+from .bases import COSTS, LIMITS, Members
+from .instances import Reference, Screened, Whole
 from .meter import size_of
 from .model import AT_LOWER, BASIC, Model, basis_of, floats
-from .optimality import TOLERANCE
+from .recurring import Recurring
 from .sparse import Lines
 
 #: Safeguards that cost time and are not needed, since every answer is checked afterwards.
 OPTIONS = {
-    "primal_feasibility_tolerance": TOLERANCE / 2,
-    "dual_feasibility_tolerance": TOLERANCE / 2,
+    "primal_feasibility_tolerance": STRICTEST,
+    "dual_feasibility_tolerance": STRICTEST,
+    "small_matrix_value": elimination.NEGLIGIBLE,
     "simplex_scale_strategy": 0,
     "primal_simplex_bound_perturbation_multiplier": 0.0,
     "rebuild_refactor_solution_error_tolerance": -1.0,
@@ -38,10 +42,10 @@ LINE_WEIGHT = 12
 FILL_IN = 4
 #: Fewer forgotten members than this may as well stay.
 WORTH_REBUILDING = 40
-#: The most bases that wait to be seen a second time.
-MAX_SEEN = 4096
-
-_price, _expand, _recall = map(hot_kernel, (elimination.price, elimination.expand, bases.recall))
+#: Nor do any go while known bases, which a rebuild loses, serve this share of the instances.
+WELL_SERVED = 0.4
+#: The most bytes, and the most bases, for which the signs of reduced costs are kept.
+SIGN_BYTES, MAX_SIGNED = 2**23, 1024
 
 
 class TooDense(Exception):
@@ -52,7 +56,7 @@ class SmallLp:
     """The small LP in the tableau of one basis. It grows as the kept set does.
 
     Args:
-        rows, columns: The whole matrix, both ways.
+        whole: The whole LP.
         memory: Its kept set and latest basis define the LP.
         eliminate: Whether to use the tableau of that basis, rather than of the slack basis.
         always: Variables that plain dropping includes even if they are not kept.
@@ -61,14 +65,14 @@ class SmallLp:
 
     def __init__(
         self,
-        rows: Lines,
-        columns: Lines,
+        whole: Whole,
         memory: Memory,
         eliminate: bool,
         always: Indices,
         new_model: Callable[[], Model],
     ) -> None:
-        self._rows, self._columns, self._new_model = rows, columns, new_model
+        self.whole, self._new_model = whole, new_model
+        self._rows, self._columns = rows, columns = whole.rows.lines, whole.columns.lines
         self._n, self._m = len(columns.start) - 1, len(rows.start) - 1
         self.home = memory.arrays["basis"].copy()
         self.epoch, self.eliminates = memory.epoch, eliminate
@@ -82,64 +86,76 @@ class SmallLp:
         factors = elimination.factorise(columns, self.places)
         if factors is None:
             raise TooDense
-        self.factors = factors
+        self.factors, size = factors, len(self.places)
+        slots = min(SIGN_BYTES // (size + 1) + 1, MAX_SIGNED)
+        self.reference = Reference(
+            factors,
+            self.places,
+            (self.places != BASIC).nonzero()[0],
+            np.zeros(size),
+            np.empty(len(factors.basic)),
+            np.empty((slots + 1, size), np.int8),
+            np.full(slots, -1),
+        )
+        self._recurring = Recurring(self.places, partial(_dense, factors, rows, columns))
         self._model: Model | None = None
-        self._member = np.zeros(len(self.places), dtype=bool)
+        self._member = np.zeros(size, dtype=bool)
         self.moving = self.bounded = NO_ELEMENTS
-        self._home_basis: Any = None
         self._entries = self._included = 0
         self._limits: Floats | None = None
-        self._limits_passed = False
+        self._cost: Floats | None = None
+        self._moved = self._unsent = COSTS | LIMITS
         self._enlist(always)
 
-    def update(self, kept: Indices, limits: Floats) -> None:
-        """Take in the elements kept since the last call, and this instance's limits."""
-        if limits is not self._limits:
-            self._limits = limits
-            self.vertex = elimination.vertex(self.factors, self._columns, self.places, limits)
-            self.x = self.vertex[: self._n]
-            self._shift_limits()
-            self._limits_passed = False
+    def include(self, kept: Indices) -> None:
+        """Take in the elements kept since the last call."""
         if len(kept) > self._included:
             new = kept[self._included :]
             self._included = len(kept)
             if len(new := new[~self._member[new]]):
-                self._add(new)
+                self._enlist(new)
 
     def overlook_forgetting(self, memory: Memory) -> None:
         """Carry on with the forgotten members, if they cost less than a rebuild would."""
-        if len(self._members) - len(memory.kept) < WORTH_REBUILDING:
+        few = len(self._members) - len(memory.kept) < WORTH_REBUILDING
+        if few or self._recurring.served > WELL_SERVED:
             self.epoch, self._included = memory.epoch, 0
 
-    def _shift_limits(self) -> None:
-        self.room, rests = elimination.shift_limits(self._limits, self.vertex, self.moving)
-        self._sides, fits = elimination.shift_limits(self._limits, self.vertex, self.bounded)
-        self.vertex_feasible = rests and fits
-
-    def _add(self, variables: Indices) -> None:
-        old_bounded = self.bounded
-        moving, bounded = self._enlist(variables)
-        self._shift_limits()
-        if self._model is not None and len(moving):
-            lines = self._lines(moving, old_bounded, by_row=False)
-            self._model.add_columns(lines, *self.room[:, -len(moving) :])
-        if self._model is not None and len(bounded):
-            lines = self._lines(bounded, self.moving, by_row=True)
-            self._model.add_rows(lines, *self._sides[:, -len(bounded) :])
-
-    def _enlist(self, variables: Indices) -> tuple[Indices, Indices]:
-        """Make these variables members. Return those that become columns, and those rows."""
+    def _enlist(self, variables: Indices) -> None:
         self._member[variables] = True
         basic = self.places[variables] == BASIC
-        moving, bounded = variables[~basic], variables[basic]
-        self.moving = np.concatenate((self.moving, moving))
-        self.bounded = np.concatenate((self.bounded, bounded))
+        self.moving = np.concatenate((self.moving, variables[~basic]))
+        self.bounded = np.concatenate((self.bounded, variables[basic]))
         self._members = np.concatenate((self.moving, self.bounded))
-        self.cost = np.empty(len(self.moving))
-        self._home_basis = None
-        self.bases = bases.NO_BASES
-        self._seen: set[bytes] = set()
-        return moving, bounded
+        columns, rows = len(self.moving), len(self.bounded)
+        numbers = map(np.zeros, ((2, columns), (2, rows), columns, columns, rows))
+        self.members = Members(self.moving, self.bounded, *numbers)
+        self._home_basis: Any = None
+        self._grown = True
+        self._recurring.fit(self.members)
+        self._pack()
+
+    def _pack(self) -> None:
+        self.box = instances.packed(self.whole, self.reference, self.members, self._recurring.bases)
+
+    def attempt(self, limits: Floats, cost: Floats, x: Floats) -> int:
+        """Take an instance, whose arrays are the last one's if they have not moved.
+
+        Return a known basis that is optimal, with `x` filled in; or else -1, and `run` is next.
+        """
+        moved = COSTS * (cost is not self._cost) | LIMITS * (limits is not self._limits)
+        self._limits, self._cost, grown, self._grown = limits, cost, self._grown, False
+        self._moved = moved or self._moved
+        self._unsent |= moved
+        return instances.attempt(self.box, limits, cost, moved, grown, x)
+
+    def screen(
+        self, limits: Floats, given: Floats, sign: float, shared: Floats | None, out: Screened
+    ) -> None:
+        """See `instances.screen`. `shared` is the scaled cost, if all instances have the same."""
+        moved = LIMITS | COSTS * (shared is None or shared is not self._cost)
+        self._limits, self._cost, self._unsent = None, shared, self._unsent | moved
+        instances.screen(self.box, limits, given, sign, moved, out)
 
     def _lines(self, of: Indices, across: Indices, by_row: bool) -> tuple[Array, Array, Floats]:
         most = entries = len(self._rows.value)
@@ -162,14 +178,23 @@ class SmallLp:
 
     @property
     def model(self) -> Model:
-        """The HiGHS model, built on first use: while the vertex stays optimal none is needed."""
-        if self._model is None:
+        """The HiGHS model, brought up to date on use: while known bases serve, none is needed."""
+        model, (_, _, room, sides, *_) = self._model, self.members
+        if model is None:
             lines = self._lines(self.bounded, self.moving, by_row=True)
-            self._model = self._new_model()
-            self._model.load(lines, (self.room[0], self.room[1]), (self._sides[0], self._sides[1]))
-            self._limits_passed = True
+            model = self._model = self._new_model()
+            model.load(lines, (room[0], room[1]), (sides[0], sides[1]))
+            self._unsent = COSTS
             self.go_home()
-        return self._model
+        columns, rows = model.columns, model.rows
+        if columns < len(self.moving):
+            lines = self._lines(self.moving[columns:], self.bounded[:rows], by_row=False)
+            model.add_columns(lines, *room[:, columns:])
+            self._unsent |= COSTS
+        if rows < len(self.bounded):
+            lines = self._lines(self.bounded[rows:], self.moving, by_row=True)
+            model.add_rows(lines, *sides[:, rows:])
+        return model
 
     def go_home(self) -> None:
         """Start the next run from the basis that this LP was built around."""
@@ -180,101 +205,93 @@ class SmallLp:
 
     def take_basis(self, places: Array, x: Floats) -> Indices:
         """Copy the last run's basis into `places`; return the variables whose place changed."""
-        changed = take_basis(self.model, places, self._members, self._rows, x, self._limits)
-        if bases.worth_keeping(len(self.bounded), len(self.moving)):
-            self._note(places[self._members])
+        signs = self.reference.signs[-1]
+        changed = take_basis(self.model, places, self._members, self._rows, x, self._limits, signs)
+        if self._recurring.note(self.members, places, self._moved):
+            self.reference.signed[:] = -1
+            self._pack()
         return changed
-
-    def _note(self, places: Array) -> None:
-        """Keep a basis of the members once it has turned up twice."""
-        if len(self._seen) >= MAX_SEEN:
-            self._seen.clear()
-        if (key := places.tobytes()) not in self._seen:
-            self._seen.add(key)
-            return
-        if self.bases is bases.NO_BASES:
-            tableau = np.zeros((len(self.bounded), len(self.moving)))
-            start, position, value = elimination.tableau_lines(
-                self.factors,
-                self._rows,
-                self._columns,
-                self.bounded,
-                self.moving,
-                True,
-                tableau.size,
-            )
-            tableau[np.arange(len(tableau)).repeat(np.diff(start)), position] = value
-            self.bases = bases.Bases.none(tableau)
-        self.bases = self.bases.including(places)
-
-    def recall(self, cost: Floats, y: Floats) -> Floats | None:
-        """Like `run` and `expand`, if a kept basis is optimal; else return None."""
-        if self.bases is bases.NO_BASES:
-            return None
-        steps, multipliers = np.empty(len(self.moving)), np.empty(len(self.bounded))
-        if not _recall(self.bases, self.cost, self.room, self._sides, steps, multipliers):
-            return None
-        x = self.x.copy()
-        self._expand(steps, multipliers, cost, x, y)
-        return x
-
-    def price(self, raw_cost: Floats, sign: float, cost: Floats, y: Floats) -> tuple[float, bool]:
-        """Take this cost for the next run. See `elimination.price` for the rest."""
-        return _price(self.factors, raw_cost, sign, self.moving, self.room, cost, self.cost, y)
 
     def run(self, time_limit: float) -> tuple[Status, int]:
         """Solve, and return the status and the number of iterations."""
-        started, model = perf_counter(), self.model
-        if not self._limits_passed:
-            model.set_bounds(*self.room)
-            model.set_sides(*self._sides)
-            self._limits_passed = True
-        model.set_cost(self.cost)
+        started, model, members = perf_counter(), self.model, self.members
+        if self._unsent & LIMITS:
+            model.set_bounds(*members.room)
+            model.set_sides(*members.sides)
+        if self._unsent & COSTS:
+            model.set_cost(members.reduced)
+        self._unsent = 0
         status, work = model.run(time_limit), model.iterations
         if status is Status.UNBOUNDED:
-            steps = model.primal_ray(self.cost, *self.room)
-            if len(rays.blocked(steps, *self.room)):
+            steps = next(rays.versions(model.primal_ray(members.reduced, *members.room)))
+            if len(rays.blocked(steps, members.room)):
                 status = model.run(time_limit - (perf_counter() - started))
                 work += model.iterations
         return status, work
 
-    def expand(self, cost: Floats, y: Floats) -> Floats:
-        """Return the whole problem's x for the last run, and put its duals in `y`."""
-        x = self.x.copy()
-        if self.model.columns:
-            found = self.model.highs.getSolution()
-            self._expand(floats(found.col_value), floats(found.row_dual), cost, x, y)
-        return x
+    def expand(self, x: Floats) -> None:
+        """Fill in the whole LP's columns where the last run ended."""
+        model, members = self.model, self.members
+        if model.columns:
+            found = model.highs.getSolution()
+            members.steps[:], members.multipliers[:] = (
+                floats(found.col_value),
+                floats(found.row_dual),
+            )
+        instances.expand(self.box, x)
 
-    def _expand(self, steps: Floats, duals: Floats, cost: Floats, x: Floats, y: Floats) -> None:
-        _expand(self.factors, self._rows, self.moving, steps, self.bounded, duals, cost, x, y)
+    def duals(self, cost: Floats, multipliers: Floats | None = None) -> Callable[[], Floats]:
+        """Return what works out all rows' duals for these multipliers, or for the present ones."""
+        own = self.members.multipliers.copy() if multipliers is None else multipliers
+        return partial(all_duals, self.factors, self._rows, self.bounded, own, cost)
 
     def primal_ray(self) -> Floats:
         """Return a direction in x along which the last run was unbounded, or zero."""
         ray = np.zeros(self._n)
-        steps = self.model.primal_ray(self.cost, *self.room)
+        steps = self.model.primal_ray(self.members.reduced, *self.members.room)
         elimination.move(self.factors, self.moving, steps, ray)
-        return rays.normalised(ray)
+        return ray
 
     def dual_ray(self) -> Floats:
         """Return row multipliers that prove the last run infeasible, or zero."""
-        if self._entries:
-            _, exists, multipliers = self.model.highs.getDualRay()
-        else:
-            lower, upper = self._sides
-            exists, multipliers = True, (lower > TOLERANCE) * 1.0 - (upper < -TOLERANCE)
-        ray = np.zeros(self._m)
-        if exists:
-            zero = np.zeros(self._n)
-            self._expand(np.zeros(len(self.moving)), multipliers, zero, zero, ray)
-        return rays.normalised(ray)
+        return self.duals(np.zeros(self._n), self.model.dual_ray(*self.members.sides))()
+
+
+def all_duals(
+    factors: elimination.Factors, rows: Lines, bounded: Indices, multipliers: Floats, cost: Floats
+) -> Floats:
+    y = np.empty(len(factors.slot))
+    elimination.duals(factors, rows, bounded, multipliers, cost, y)
+    return y
+
+
+def _dense(
+    factors: elimination.Factors, rows: Lines, columns: Lines, moving: Indices, bounded: Indices
+) -> Floats:
+    """Return the tableau with a row for each moving variable, by the fewer of its lines."""
+    by_row = len(bounded) < len(moving)
+    of, across = (bounded, moving) if by_row else (moving, bounded)
+    dense = np.zeros((len(of), len(across)))
+    start, position, value = elimination.tableau_lines(
+        factors, rows, columns, of, across, by_row, dense.size
+    )
+    dense[np.arange(len(of)).repeat(np.diff(start)), position] = value
+    return dense.T if by_row else dense
 
 
 def take_basis(
-    model: Model, places: Array, variables: Indices, rows: Lines, x: Floats, limits: Any
+    model: Model,
+    places: Array,
+    variables: Indices,
+    rows: Lines,
+    x: Floats,
+    limits: Any,
+    signs: Array,
 ) -> Indices:
     """Copy a model's basis into `places`; return those of its variables whose place changed."""
     basic = model.basic_variables()
     if basic is None:
         return NO_ELEMENTS
-    return elimination.update_places(places, variables, model.columns, basic, rows, x, limits)
+    return elimination.update_places(
+        places, variables, model.columns, basic, rows, x, limits, signs
+    )

@@ -51,3 +51,23 @@ def norms(lines: Lines) -> Floats:
         for entry in range(lines.start[line], lines.start[line + 1]):
             result[line] += lines.value[entry] ** 2
     return np.sqrt(result)
+
+
+@kernel
+def dot_and_size(lines: Lines, line: int, vector: Floats) -> tuple[float, float]:
+    """Return `dot`, and the sum of its terms' magnitudes."""
+    total = size = 0.0
+    for entry in range(lines.start[line], lines.start[line + 1]):
+        term = lines.value[entry] * vector[lines.position[entry]]
+        total += term
+        size += abs(term)
+    return total, size
+
+
+@kernel
+def largest(vector: Floats) -> float:
+    """Return the largest magnitude, or NaN if there is one."""
+    bits, most = vector.view(np.int64), np.int64(0)  # Magnitudes order like their bit patterns.
+    for i in range(len(bits)):
+        most = max(most, bits[i] & np.int64(2**63 - 1))
+    return np.int64(most).view(np.float64)

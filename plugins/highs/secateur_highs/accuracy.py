@@ -1,0 +1,17 @@
+"""How exact an LP's answer must be. It is judged in the units of `ScaledLp`, and in proportion.
+
+No small miss is safe in itself: a row broken by 1e-10 lets a product flow without an ingredient
+that it needs little of. So only what looks like rounding error passes.
+"""
+
+#: A value may miss by this share of the largest in its vector, which counts up to `LARGEST`.
+NOISE, LARGEST = 1e-12, 1e3
+#: A sum may also miss by this share of its terms, up to `TOLERANCE`; and beyond by `ROUNDING`.
+SHARE, ROUNDING = 1e-10, 1e-14
+#: HiGHS's usual tolerance, and the least that it takes.
+TOLERANCE, STRICTEST = 1e-7, 1e-10
+
+
+def noise_beside(largest: float) -> float:
+    """Return the rounding error to expect anywhere in a vector with this largest entry."""
+    return NOISE * min(largest, LARGEST)

@@ -1,0 +1,249 @@
+"""The compiled way of an instance: onto the small LP, back from it, and through the proof.
+
+One instance takes it in two calls, with HiGHS between them if no known basis is optimal. A batch
+takes it in one.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.typed import List
+
+from secateur.arrays import Array, Floats, Indices, Mask
+from secateur.toolkit.kernels import cost_unit, hot_kernel, inner, kernel
+
+from . import elimination
+from .bases import COSTS, LIMITS, Bases, Members, recall
+from .elimination import FAR, Factors
+from .model import AT_UPPER
+from .optimality import Products, check, dual_signs
+from .sparse import combine, dot
+
+
+class Whole(NamedTuple):
+    """The whole LP, and room for its proofs.
+
+    Attributes:
+        rows, columns: The matrix, both ways.
+        units: The unit of each column.
+        y, faulty: The duals that were last worked out, and the faults last found.
+    """
+
+    rows: Products
+    columns: Products
+    units: Floats
+    y: Floats
+    faulty: Indices
+
+
+class Reference(NamedTuple):
+    """The basis that the small LP is built around, and what has been proved with it.
+
+    Attributes:
+        places, resting: Each variable's place, and those that are not basic.
+        vertex: The value there of each column, nonbasic row and member.
+        duals: Those of its tight rows.
+        signs, signed: Signs of reduced costs that hold for the present cost, and whose they are:
+            those of known basis k lie in row `k % len(signed)`. The last row is for any other.
+    """
+
+    factors: Factors
+    places: Array
+    resting: Indices
+    vertex: Floats
+    duals: Floats
+    signs: Array
+    signed: Indices
+
+
+@kernel
+def packed(whole: Whole, reference: Reference, members: Members, bases: Bases) -> Any:
+    """Return one object for these. Numba would unpack their forty arrays on every call."""
+    box = List()
+    box.append((whole, reference, members, bases))
+    return box
+
+
+@kernel
+def _shift(limits: Floats, z: Floats, variables: Indices, out: Floats) -> None:
+    for q in range(len(variables)):
+        v = variables[q]
+        out[0, q], out[1, q] = limits[0, v] - z[v], limits[1, v] - z[v]
+
+
+@kernel
+def _find_vertex(reference: Reference, limits: Floats, n: int) -> None:
+    resting, places, z = reference.resting, reference.places, reference.vertex
+    lower, upper, values = limits[0], limits[1], np.empty(len(resting))
+    for q in range(len(resting)):
+        v = resting[q]
+        low, high = lower[v], upper[v]
+        at_upper = (high < FAR) & ((places[v] == AT_UPPER) | (low <= -FAR))
+        values[q] = z[v] = high if at_upper else low if low > -FAR else 0.0
+    z[:n] = 0.0
+    elimination.move(reference.factors, resting, values, z[:n])
+
+
+@kernel
+def _take_in(
+    whole: Whole,
+    reference: Reference,
+    members: Members,
+    limits: Floats,
+    cost: Floats,
+    moved: int,
+    grown: bool,
+) -> None:
+    """Bring the small LP's numbers up to date with those that `moved`, and with new members."""
+    n, z = len(cost), reference.vertex
+    if moved & LIMITS:
+        _find_vertex(reference, limits, n)
+    if grown or moved & LIMITS:
+        rows, bounded = whole.rows.lines, members.bounded
+        wide = n > 4 * len(whole.y)
+        if wide:  # Most columns are at zero, so reading those is quicker.
+            combine(whole.columns.lines, z[:n], whole.y)
+        for v in bounded:
+            if v >= n:
+                z[v] = whole.y[v - n] if wide else dot(rows, v - n, z)
+        _shift(limits, z, members.moving, members.room)
+        _shift(limits, z, bounded, members.sides)
+    if grown or moved & COSTS:
+        found = elimination.reduce(reference.factors, cost, members.moving, members.reduced)
+        for t in range(len(found)):
+            reference.duals[t] = found[t]
+    if moved & COSTS:
+        reference.signed[:] = -1
+
+
+@kernel
+def _expand(reference: Reference, members: Members, x: Floats) -> None:
+    for j in range(len(x)):
+        x[j] = reference.vertex[j]
+    if members.steps.any():
+        elimination.move(reference.factors, members.moving, members.steps, x)
+
+
+@kernel
+def _find_duals(whole: Whole, reference: Reference, members: Members, cost: Floats) -> None:
+    factors, y = reference.factors, whole.y
+    if members.multipliers.any():
+        elimination.duals(factors, whole.rows.lines, members.bounded, members.multipliers, cost, y)
+    else:
+        y[:] = 0.0
+        for t in range(len(reference.duals)):
+            y[factors.tight[t]] = reference.duals[t]
+
+
+@kernel
+def _prove(
+    whole: Whole,
+    reference: Reference,
+    members: Members,
+    limits: Floats,
+    cost: Floats,
+    x: Floats,
+    basis: int,
+) -> int:
+    signed, rows, columns = reference.signed, whole.rows, whole.columns
+    slot = basis % len(signed) if basis >= 0 else len(signed)
+    signs = reference.signs[slot]
+    known = basis >= 0 and signed[slot] == basis
+    if known and not check(rows, columns.lines, limits, x, signs, whole.faulty):
+        return 0
+    _find_duals(whole, reference, members, cost)
+    finite = dual_signs(rows.lines, columns, cost, whole.y, signs)
+    if basis >= 0:
+        signed[slot] = basis if finite else -1
+    return check(rows, columns.lines, limits, x, signs, whole.faulty) if finite else -1
+
+
+@kernel
+def _scale(given: Floats, units: Floats, sign: float, cost: Floats) -> float:
+    for j in range(len(cost)):
+        cost[j] = given[j] * units[j]
+    unit = sign * cost_unit(cost)
+    for j in range(len(cost)):
+        cost[j] *= 1.0 / unit
+    return unit
+
+
+@hot_kernel
+def scale(
+    given: Floats, units: Floats, sign: float, cost: Floats, last: Floats
+) -> tuple[float, bool]:
+    """Fill in the scaled cost. Return its unit, and whether it is the same as the `last` one."""
+    unit, j = _scale(given, units, sign, cost), 0
+    while j < len(last) and cost[j] == last[j]:
+        j += 1
+    return unit, j == len(cost) == len(last)
+
+
+@hot_kernel
+def attempt(box: Any, limits: Floats, cost: Floats, moved: int, grown: bool, x: Floats) -> int:
+    """Take in an instance. Return a known basis that is optimal, with `x` filled in; or -1."""
+    whole, reference, members, bases = box[0]
+    _take_in(whole, reference, members, limits, cost, moved, grown)
+    basis = recall(bases, members, moved)
+    if basis >= 0:
+        _expand(reference, members, x)
+    return basis
+
+
+@hot_kernel
+def expand(box: Any, x: Floats) -> None:
+    """Fill in the whole LP's columns for the members' steps."""
+    _expand(box[0][1], box[0][2], x)
+
+
+@hot_kernel
+def prove(box: Any, limits: Floats, cost: Floats, x: Floats, basis: int) -> int:
+    """Count the faults of the members' answer on the whole LP; -1 if its duals are not finite."""
+    whole, reference, members, _ = box[0]
+    return _prove(whole, reference, members, limits, cost, x, basis)
+
+
+class Screened(NamedTuple):
+    """What `screen` fills in, a row for each instance. `costs` has one row if they are shared.
+
+    `priced` and `prices` list the members' multipliers that are not zero.
+    """
+
+    proved: Mask
+    objective: Floats
+    x: Floats
+    costs: Floats
+    units: Floats
+    priced: Indices
+    prices: Floats
+
+
+@hot_kernel
+def screen(box: Any, limits: Floats, given: Floats, sign: float, moved: int, out: Screened) -> None:
+    """Prove the instances for which a known basis is optimal, and give the others NaN.
+
+    `limits` has a row for each instance, or one for all. The `given` costs have one for each, or
+    none if `out.costs` holds the scaled cost of all. `moved` is what the first instance changes.
+    """
+    whole, reference, members, bases = box[0]
+    varies, units = COSTS * (len(given) > 0) | LIMITS * (len(limits) > 1), whole.units
+    for i in range(len(out.x)):
+        own, k, x = limits[i % len(limits)], i % len(out.costs), out.x[i]
+        cost = out.costs[k]
+        if len(given):
+            out.units[k] = _scale(given[k], units, sign, cost)
+        _take_in(whole, reference, members, own, cost, varies if i else moved, i == 0)
+        basis = recall(bases, members, varies)
+        if basis >= 0:
+            _expand(reference, members, x)
+        out.proved[i] = basis >= 0 and _prove(whole, reference, members, own, cost, x, basis) == 0
+        if not out.proved[i]:
+            out.objective[i] = x[:] = np.nan
+            continue
+        out.objective[i], count = inner(cost, x) * out.units[k], 0
+        for j in range(len(x)):
+            x[j] *= units[j]
+        for q in range(len(members.bounded)):
+            if members.multipliers[q] != 0.0:
+                out.priced[i, count] = members.bounded[q]
+                out.prices[i, count], count = members.multipliers[q], count + 1
