@@ -29,7 +29,9 @@ def run(options: argparse.Namespace) -> None:
     if importlib.util.find_spec("torch"):
         _train()
     else:
-        print("\nWith PyTorch installed, the demo also trains a predictor. Its CPU build is enough.")
+        print(
+            "\nWith PyTorch installed, the demo also trains a predictor. Its CPU build is enough."
+        )
 
 
 def _prune() -> None:

@@ -13,7 +13,6 @@ import numpy as np
 from secateur.arrays import Array, Floats, Indices
 from secateur.toolkit.kernels import hot_kernel, kernel
 
-from .accuracy import STRICTEST
 from .elimination import FAR
 from .model import AT_LOWER, AT_UPPER, BASIC
 
@@ -37,6 +36,7 @@ class Members(NamedTuple):
         room, sides: How far those may move down and up from the reference.
         reduced: The cost of its columns.
         steps, multipliers: Its primal and dual solution.
+        noise: The rounding error to expect in those two.
     """
 
     moving: Indices
@@ -46,6 +46,7 @@ class Members(NamedTuple):
     reduced: Floats
     steps: Floats
     multipliers: Floats
+    noise: Floats
 
 
 class Bases(NamedTuple):
@@ -125,17 +126,17 @@ def _invert(matrix: Floats, size: int) -> bool:
 
 
 @kernel
-def _within(values: Floats, limits: Floats) -> bool:
+def _within(values: Floats, limits: Floats, noise: float) -> bool:
     fits = True
     for q in range(len(values)):
-        fits &= (limits[0, q] - STRICTEST <= values[q]) & (values[q] <= limits[1, q] + STRICTEST)
+        fits &= (limits[0, q] - noise <= values[q]) & (values[q] <= limits[1, q] + noise)
     return fits
 
 
 @kernel
 def _is_optimal(bases: Bases, basis: int, members: Members) -> bool:
     """Test a basis, and fill in its steps and multipliers. Prices choose each column's bound."""
-    _, _, room, sides, reduced, steps, multipliers = members
+    _, _, room, sides, reduced, steps, multipliers, noise = members
     tableau, first, last = bases.tableau, bases.start[basis], bases.start[basis + 1]
     lists = np.empty((3, last - first), np.int64)
     basic, tight, tight_place, size, rows = lists[0], lists[1], lists[2], 0, 0
@@ -164,7 +165,7 @@ def _is_optimal(bases: Bases, basis: int, members: Members) -> bool:
         price = reduced[q]
         for r in range(size):
             price -= tableau[q, tight[r]] * multipliers[tight[r]]
-        if abs(price) > STRICTEST:
+        if abs(price) > noise[1]:
             steps[q] = room[0 if price > 0.0 else 1, q]
             if abs(steps[q]) >= FAR:
                 return False
@@ -179,16 +180,16 @@ def _is_optimal(bases: Bases, basis: int, members: Members) -> bool:
     for r in range(size):
         i, price = tight[r], multipliers[tight[r]]
         side = _rest(sides, i, tight_place[r])
-        if abs(price) > STRICTEST:
+        if abs(price) > noise[1]:
             side = sides[0 if price > 0.0 else 1, i]
         for c in range(size):
             steps[basic[c]] += square[r, size + c] * (side - activity[i])
-    if not _within(steps, room):
+    if not _within(steps, room, noise[0]):
         return False
     for c in range(size):
         for i in range(len(activity)):
             activity[i] += steps[basic[c]] * tableau[basic[c], i]
-    return _within(activity, sides)
+    return _within(activity, sides, noise[0])
 
 
 @kernel
@@ -203,7 +204,7 @@ def recall(bases: Bases, members: Members, moved: int) -> int:
         for k in range(count):
             scores[k] = _score(bases, k, members, moved) if used[k] >= 0 else -np.inf
             best = max(best, scores[k])
-        least = best - 1e-9 * abs(best) - STRICTEST if moved != COSTS | LIMITS else -1e300
+        least = best - 1e-9 * abs(best) - members.noise[1] if moved != COSTS | LIMITS else -1e300
         scores[basis], budget, basis = -np.inf, TEST_BUDGET, -1
         while basis < 0:
             k = count - 1 - np.argmax(scores[::-1])  # Among ties, the newest.
@@ -220,7 +221,7 @@ def recall(bases: Bases, members: Members, moved: int) -> int:
 @hot_kernel
 def learn(bases: Bases, members: Members, places: Array, reference: Array, moved: int) -> bool:
     """Add the basis of a run, whose answer is in `members`. False if there is no space."""
-    moving, bounded, _, _, reduced, steps, multipliers = members
+    moving, bounded, _, _, reduced, steps, multipliers, noise = members
     counters, tableau = bases.counters, bases.tableau
     count = counters[COUNT]
     tight = np.array([i for i in range(len(bounded)) if places[bounded[i]] != BASIC], np.int64)
@@ -230,8 +231,8 @@ def learn(bases: Bases, members: Members, places: Array, reference: Array, moved
     if count == len(bases.used) or e + len(moving) + len(tight) > len(bases.member):
         return False
     for i in tight:
-        place = AT_UPPER if multipliers[i] < -STRICTEST else places[bounded[i]]
-        bases.member[e], bases.place[e] = -1 - i, AT_LOWER if multipliers[i] > STRICTEST else place
+        place = AT_UPPER if multipliers[i] < -noise[1] else places[bounded[i]]
+        bases.member[e], bases.place[e] = -1 - i, AT_LOWER if multipliers[i] > noise[1] else place
         bases.step[e], bases.price[e], e = 0.0, multipliers[i], e + 1
     basic = 0
     for q in range(len(moving)):
@@ -240,7 +241,7 @@ def learn(bases: Bases, members: Members, places: Array, reference: Array, moved
             price -= tableau[q, i] * multipliers[i]
         if place == BASIC:
             price, basic = 0.0, basic + 1
-        elif abs(price) > STRICTEST:  # A fixed column too gets the place that it would keep.
+        elif abs(price) > noise[1]:  # A fixed column too gets the place that it would keep.
             place = AT_LOWER if price > 0.0 else AT_UPPER
         if place != reference[moving[q]]:
             bases.member[e], bases.place[e] = q, place

@@ -8,14 +8,14 @@ import numpy as np
 
 import secateur as sc
 from secateur import Status
-from secateur.arrays import Floats
+from secateur.arrays import Array, Floats
 from secateur.problems.linear import LinearData
 from secateur.problems.parameters import Values
 
 from . import rays, starts
 from .conflict import conflict_details
 from .meter import ITERATION, RESTART, RUN, Meter, size_of
-from .model import Model, model_for
+from .model import Model, basis_of, model_for
 from .options import in_model_units
 from .scaled import ScaledLp
 from .verdicts import Optimum, Verdicts
@@ -38,6 +38,8 @@ class FullSolver:
         self.meter, self.size = Meter(), size_of(lp.m + lp.n, lp.A.nnz)
         self.rays = rays.KnownRays(lp.n)  # Of the problem with its own limits.
         self._verdicts = Verdicts(lp, self._model, self.options)
+        #: The places of a basis to start the next solve from, if pruning has found a later one.
+        self.hint: Array | None = None
         self._optimum: Optimum | None = None
         self._given_cost: Floats | None = None
         self._cost, self._unit, self._limits = np.empty(0), 1.0, lp.own_limits
@@ -55,14 +57,20 @@ class FullSolver:
         cost, unit, limits = self._cost, self._unit, self._limits
         if limits is lp.own_limits and self.rays.unbounded(cost):
             return sc.Solution(Status.UNBOUNDED, evidence=rays.KNOWN_RAY)
+        if self.rays.infeasible(limits):
+            return sc.Solution(Status.INFEASIBLE, **conflict_details(lp.problem, data))
         if memory is not None and (basis := starts.remembered(memory, lp.A.shape)):
             model.start_from(basis)
             self.meter.charge(RESTART, self.size)
+        elif self.hint is not None:
+            model.start_from(basis_of(self.hint[: lp.n], self.hint[lp.n :]))
+        self.hint = None
         status, found, work = self._verdicts.reach(cost, limits, deadline)
         self._optimum = found if status is Status.OPTIMAL else None
         self.meter.charge(RUN, self.size)
         self.meter.charge(ITERATION, self.size, work)
         if status is Status.INFEASIBLE:
+            self.rays.contradiction = found
             return sc.Solution(status, work=work, **conflict_details(lp.problem, data))
         if status is Status.UNBOUNDED and limits is lp.own_limits and found is not None:
             self.rays.add(found)

@@ -16,8 +16,8 @@ from . import elimination
 from .bases import COSTS, LIMITS, Bases, Members, recall
 from .elimination import FAR, Factors
 from .model import AT_UPPER
-from .optimality import Products, check, dual_signs
-from .sparse import combine, dot
+from .optimality import Products, check, dual_signs, noise_beside
+from .sparse import combine, dot, largest
 
 
 class Whole(NamedTuple):
@@ -98,6 +98,7 @@ def _take_in(
     n, z = len(cost), reference.vertex
     if moved & LIMITS:
         _find_vertex(reference, limits, n)
+        members.noise[0] = noise_beside(largest(z[:n]) or 1.0) / 2
     if grown or moved & LIMITS:
         rows, bounded = whole.rows.lines, members.bounded
         wide = n > 4 * len(whole.y)
@@ -112,16 +113,22 @@ def _take_in(
         found = elimination.reduce(reference.factors, cost, members.moving, members.reduced)
         for t in range(len(found)):
             reference.duals[t] = found[t]
+        members.noise[1] = noise_beside(largest(found) or 1.0) / 2
     if moved & COSTS:
         reference.signed[:] = -1
 
 
 @kernel
-def _expand(reference: Reference, members: Members, x: Floats) -> None:
+def _expand(reference: Reference, members: Members, limits: Floats, x: Floats) -> None:
     for j in range(len(x)):
         x[j] = reference.vertex[j]
     if members.steps.any():
         elimination.move(reference.factors, members.moving, members.steps, x)
+    for q, v in enumerate(members.bounded):  # Leave rounding errors to the rows, which have room.
+        if v < len(x):
+            price, lower, upper = members.multipliers[q], limits[0, v], limits[1, v]
+            held = lower if price > 0.0 else upper
+            x[v] = held if abs(price) > members.noise[1] else min(max(x[v], lower), upper)
 
 
 @kernel
@@ -186,14 +193,14 @@ def attempt(box: Any, limits: Floats, cost: Floats, moved: int, grown: bool, x: 
     _take_in(whole, reference, members, limits, cost, moved, grown)
     basis = recall(bases, members, moved)
     if basis >= 0:
-        _expand(reference, members, x)
+        _expand(reference, members, limits, x)
     return basis
 
 
 @hot_kernel
-def expand(box: Any, x: Floats) -> None:
+def expand(box: Any, limits: Floats, x: Floats) -> None:
     """Fill in the whole LP's columns for the members' steps."""
-    _expand(box[0][1], box[0][2], x)
+    _expand(box[0][1], box[0][2], limits, x)
 
 
 @hot_kernel
@@ -235,7 +242,7 @@ def screen(box: Any, limits: Floats, given: Floats, sign: float, moved: int, out
         _take_in(whole, reference, members, own, cost, varies if i else moved, i == 0)
         basis = recall(bases, members, varies)
         if basis >= 0:
-            _expand(reference, members, x)
+            _expand(reference, members, own, x)
         out.proved[i] = basis >= 0 and _prove(whole, reference, members, own, cost, x, basis) == 0
         if not out.proved[i]:
             out.objective[i] = x[:] = np.nan

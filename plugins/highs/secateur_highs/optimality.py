@@ -15,7 +15,7 @@ from . import accuracy
 from .accuracy import ROUNDING, SHARE, TOLERANCE
 from .sparse import Lines, combine, dot, dot_and_size, largest, norms
 
-_noise_beside = kernel(accuracy.noise_beside)
+noise_beside = kernel(accuracy.noise_beside)
 
 
 class Products(NamedTuple):
@@ -73,7 +73,7 @@ def _rough_signs(columns: Products, moved: float, cost: Floats, noise: float, si
 def dual_signs(rows: Lines, columns: Products, cost: Floats, y: Floats, signs: Array) -> bool:
     """Fill in the sign of each variable's reduced cost. Return False if `y` is not finite."""
     n, m, size = len(cost), len(y), largest(y)
-    noise, of_rows = _noise_beside(size), signs[n:]
+    noise, of_rows = noise_beside(size), signs[n:]
     for i in range(m):
         of_rows[i] = (y[i] > noise) - (y[i] < -noise)
     # Reading single lines pays only across the long side, and only if few are in doubt.
@@ -132,7 +132,7 @@ def check(
     Infeasible ones are listed as `-1 - variable`. A NaN is a fault.
     """
     n, m = len(x), len(rows.norm)
-    noise, suspect = _noise_beside(largest(x)), np.empty(n + m, np.bool_)
+    noise, suspect = noise_beside(largest(x)), np.empty(n + m, np.bool_)
     moved, suspects = _distance(x, rows.anchor), m
     if m > 4 * n:
         suspects = _suspects(rows.value, limits, n, signs, noise, rows.norm, moved, suspect)

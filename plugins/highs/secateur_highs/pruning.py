@@ -211,6 +211,10 @@ class LpPruning:
             return NO_ELEMENTS
         if solution.status is Status.OPTIMAL:
             missing = self._proof.faults(evidence, memory)
+            if missing is not None and evidence.basis < 0 and memory.mask[missing].all():
+                # Only rounding is at fault, so the full solve that follows has little left to do.
+                self._full.hint = memory.arrays["basis"].copy()
+                memory.scratch.take_basis(self._full.hint, evidence.x)
         elif solution.status is Status.UNBOUNDED:
             missing = self._proof.blocking_rows(evidence, memory, self._growing)
         elif solution.status is Status.INFEASIBLE:
@@ -230,7 +234,8 @@ class LpPruning:
             return self._extract_from_full(memory)
         if evidence is KNOWN_RAY or evidence.basis >= 0:
             return NO_ELEMENTS
-        changed = memory.scratch.take_basis(memory.arrays["basis"], evidence.x)
+        self._full.hint = places = memory.arrays["basis"]
+        changed = memory.scratch.take_basis(places, evidence.x)
         if grown:  # This is the first reference; what led to it says little about later needs.
             memory.scratch = None
         return NO_ELEMENTS if grown else changed

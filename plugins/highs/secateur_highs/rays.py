@@ -5,6 +5,7 @@ Its primal simplex sometimes reports a ray that runs into a finite bound (it doe
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -53,30 +54,50 @@ def unbounded_along(lp: ScaledLp, ray: Floats, cost: Floats, limits: Floats) -> 
     return None
 
 
-def weights(lp: ScaledLp, multipliers: Floats) -> Floats:
-    """Return weights for the columns, then the rows, whose weighted sum is zero at every x."""
-    paid = lp.A.T @ multipliers
-    paid *= np.abs(paid) > SHARE * (lp.magnitudes.T @ np.abs(multipliers))
-    return np.concatenate((-paid, multipliers))
+class Contradiction(NamedTuple):
+    """Weights of variables whose weighted sum is zero at every x, and the limits that hold it up.
+
+    `places` are positions in the flattened limits.
+    """
+
+    weights: Floats
+    places: Indices
+
+    def holds(self, limits: Floats) -> bool:
+        """Whether these limits keep the sum above zero, by more than rounding."""
+        least = limits.take(self.places)
+        terms = self.weights * least
+        return bool(terms.sum() > NOISE * np.abs(terms).sum() and np.abs(least).max() < HUGE)
 
 
-def infeasible_by(lp: ScaledLp, multipliers: Floats, limits: Floats) -> bool:
-    """Whether the limits keep the weighted sum above zero, by more than rounding."""
+def infeasible_by(lp: ScaledLp, multipliers: Floats, limits: Floats) -> Contradiction | None:
+    """Return the contradiction that these multipliers of the rows show, if they show one."""
     for version in versions(multipliers):
-        weight = weights(lp, version)
-        least = np.where(weight > 0, limits[0], limits[1])[weight != 0]
-        terms = weight[weight != 0] * least
-        if (np.abs(least) < HUGE).all() and terms.sum() > NOISE * np.abs(terms).sum():
-            return True
-    return False
+        paid = lp.A.T @ version
+        paid *= np.abs(paid) > SHARE * (lp.magnitudes.T @ np.abs(version))
+        weights = np.concatenate((-paid, version))
+        variables = weights.nonzero()[0]
+        found = Contradiction(
+            weights[variables], variables + len(weights) * (weights < 0)[variables]
+        )
+        if found.holds(limits):
+            return found
+    return None
 
 
 class KnownRays:
-    """The latest rays of one feasible region, which is not empty."""
+    """The latest rays of an LP under its own limits, and its last contradiction under any."""
 
     def __init__(self, columns: int) -> None:
         self._rays = self._sizes = np.empty((0, columns))
         self._most = min(MAX_RAYS, MAX_NUMBERS // (columns + 1))
+        self.contradiction: Contradiction | None = None
+
+    def infeasible(self, limits: Floats) -> bool:
+        """Whether the last contradiction holds again. If not, it is forgotten."""
+        if self.contradiction and not self.contradiction.holds(limits):
+            self.contradiction = None
+        return self.contradiction is not None
 
     def add(self, ray: Floats) -> None:
         self._rays = np.concatenate(([ray], self._rays))[: self._most]

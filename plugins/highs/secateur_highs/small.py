@@ -15,9 +15,10 @@ import numpy as np
 
 from secateur import Memory, Status
 from secateur.arrays import NO_ELEMENTS, Array, Floats, Indices
+from secateur.toolkit.scaling import power_of_two
 
 from . import elimination, instances, rays
-from .accuracy import STRICTEST
+from .accuracy import MAX_ZOOM, STRICTEST
 from .bases import COSTS, LIMITS, Members
 from .instances import Reference, Screened, Whole
 from .meter import size_of
@@ -102,6 +103,7 @@ class SmallLp:
         self._member = np.zeros(size, dtype=bool)
         self.moving = self.bounded = NO_ELEMENTS
         self._entries = self._included = 0
+        self._noise, self._zoom = np.zeros(2), (1.0, 1.0)
         self._limits: Floats | None = None
         self._cost: Floats | None = None
         self._moved = self._unsent = COSTS | LIMITS
@@ -129,7 +131,7 @@ class SmallLp:
         self._members = np.concatenate((self.moving, self.bounded))
         columns, rows = len(self.moving), len(self.bounded)
         numbers = map(np.zeros, ((2, columns), (2, rows), columns, columns, rows))
-        self.members = Members(self.moving, self.bounded, *numbers)
+        self.members = Members(self.moving, self.bounded, *numbers, self._noise)
         self._home_basis: Any = None
         self._grown = True
         self._recurring.fit(self.members)
@@ -183,17 +185,21 @@ class SmallLp:
         if model is None:
             lines = self._lines(self.bounded, self.moving, by_row=True)
             model = self._model = self._new_model()
+            # Magnified so that HiGHS's tolerance is the proof's: less would leave it chasing noise.
+            self._zoom = tuple(power_of_two(STRICTEST / self._noise).clip(0, MAX_ZOOM).tolist())
+            room, sides = room * self._zoom[0], sides * self._zoom[0]
             model.load(lines, (room[0], room[1]), (sides[0], sides[1]))
             self._unsent = COSTS
             self.go_home()
+            return model
         columns, rows = model.columns, model.rows
         if columns < len(self.moving):
             lines = self._lines(self.moving[columns:], self.bounded[:rows], by_row=False)
-            model.add_columns(lines, *room[:, columns:])
+            model.add_columns(lines, *room[:, columns:] * self._zoom[0])
             self._unsent |= COSTS
         if rows < len(self.bounded):
             lines = self._lines(self.bounded[rows:], self.moving, by_row=True)
-            model.add_rows(lines, *sides[:, rows:])
+            model.add_rows(lines, *sides[:, rows:] * self._zoom[0])
         return model
 
     def go_home(self) -> None:
@@ -216,10 +222,10 @@ class SmallLp:
         """Solve, and return the status and the number of iterations."""
         started, model, members = perf_counter(), self.model, self.members
         if self._unsent & LIMITS:
-            model.set_bounds(*members.room)
-            model.set_sides(*members.sides)
+            model.set_bounds(*members.room * self._zoom[0])
+            model.set_sides(*members.sides * self._zoom[0])
         if self._unsent & COSTS:
-            model.set_cost(members.reduced)
+            model.set_cost(members.reduced * self._zoom[1])
         self._unsent = 0
         status, work = model.run(time_limit), model.iterations
         if status is Status.UNBOUNDED:
@@ -234,11 +240,9 @@ class SmallLp:
         model, members = self.model, self.members
         if model.columns:
             found = model.highs.getSolution()
-            members.steps[:], members.multipliers[:] = (
-                floats(found.col_value),
-                floats(found.row_dual),
-            )
-        instances.expand(self.box, x)
+            np.divide(floats(found.col_value), self._zoom[0], out=members.steps)
+            np.divide(floats(found.row_dual), self._zoom[1], out=members.multipliers)
+        instances.expand(self.box, self._limits, x)
 
     def duals(self, cost: Floats, multipliers: Floats | None = None) -> Callable[[], Floats]:
         """Return what works out all rows' duals for these multipliers, or for the present ones."""

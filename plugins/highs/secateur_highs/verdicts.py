@@ -11,15 +11,13 @@ from secateur.arrays import Floats
 from secateur.toolkit.scaling import power_of_two
 
 from . import rays
-from .accuracy import NOISE, SHARE, STRICTEST, TOLERANCE, noise_beside
+from .accuracy import MAX_ZOOM, NOISE, SHARE, STRICTEST, TOLERANCE, noise_beside
 from .model import Model, floats
 from .scaled import ScaledLp, small_limit
 
 _TOLERANCES = "primal_feasibility_tolerance", "dual_feasibility_tolerance"
 #: With one of these options the user has chosen how accurate HiGHS is.
 _ACCURACY = (*_TOLERANCES, "kkt_tolerance", "solver", "run_crossover")
-#: The most by which numbers are magnified, so that HiGHS sees a miss below its least tolerance.
-MAX_ZOOM = 2.0**40
 #: An instance whose scaled numbers are below this is magnified in any case.
 TINY = 1e-4
 
@@ -146,8 +144,8 @@ class Verdicts:
             ray = rays.unbounded_along(lp, model.primal_ray(cost, *limits[:, :n]), cost, limits)
             return (Status.FAILED if ray is None else status), ray
         if status is Status.INFEASIBLE and not (limits[0] > limits[1]).any():
-            proved = rays.infeasible_by(lp, model.dual_ray(*limits[:, n:]), limits)
-            return (status if proved else Status.FAILED), None
+            proof = rays.infeasible_by(lp, model.dual_ray(*limits[:, n:]), limits)
+            return (Status.FAILED if proof is None else status), proof
         return status, None
 
     def _confirm(
