@@ -106,7 +106,7 @@ class Model:
         shape = (columns, rows, len(value), rowwise, minimise, 0.0, np.zeros(columns))
         _check(self.highs.passModel(*shape, *bounds, *sides, start, index, value, kinds))
         self._resize(columns, rows)
-        self.is_integer = bool(kinds.any())
+        self.is_integer, self._limits_changed = bool(kinds.any()), True
         self._may_choose &= not self.is_integer
         if self.is_integer or rows >= LONG_ROWS or len(value) >= LONG_ENTRIES:
             self._run = Interruptible(self.highs, self.is_integer).run

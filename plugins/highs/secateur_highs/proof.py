@@ -94,7 +94,8 @@ class Proof:
         rate = np.r_[-(lp.A.T @ multipliers), multipliers]
         movable = np.where(rate < 0, limits[1], limits[0]) != small.reference.vertex
         helpful = ((np.abs(rate) > SHARE) & movable & ~memory.mask).nonzero()[0]
-        if len(helpful) < PER_REPAIR and rays.infeasible_by(lp, multipliers, limits):
+        found = rays.infeasible_by(lp, multipliers, limits) if len(helpful) < PER_REPAIR else None
+        if found and found.holds(limits):
             return None
         y = small.duals(evidence.cost, np.zeros(0))()
         price = np.r_[evidence.cost - lp.A.T @ y, y][helpful]

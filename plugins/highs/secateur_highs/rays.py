@@ -11,7 +11,7 @@ import numpy as np
 
 from secateur.arrays import HUGE, Floats, Indices
 
-from .accuracy import NOISE, SHARE
+from .accuracy import NOISE, SHARE, TOLERANCE
 from .scaled import ScaledLp
 
 #: Entries of a ray below one of these shares of the largest may be rounding errors.
@@ -63,11 +63,18 @@ class Contradiction(NamedTuple):
     weights: Floats
     places: Indices
 
-    def holds(self, limits: Floats) -> bool:
-        """Whether these limits keep the sum above zero, by more than rounding."""
+    def holds(self, limits: Floats, clearly: bool = True) -> bool:
+        """Whether these limits keep the sum above zero: `clearly`, or by more than rounding.
+
+        What is not clear is for a full solve to judge, as the data may be rounded themselves.
+        """
         least = limits.take(self.places)
         terms = self.weights * least
-        return bool(terms.sum() > NOISE * np.abs(terms).sum() and np.abs(least).max() < HUGE)
+        size = np.abs(terms).sum()
+        margin = (
+            TOLERANCE * (size + np.abs(self.weights).max(initial=0)) if clearly else NOISE * size
+        )
+        return bool(terms.sum() > margin and np.abs(least).max() < HUGE)
 
 
 def infeasible_by(lp: ScaledLp, multipliers: Floats, limits: Floats) -> Contradiction | None:
@@ -80,7 +87,7 @@ def infeasible_by(lp: ScaledLp, multipliers: Floats, limits: Floats) -> Contradi
         found = Contradiction(
             weights[variables], variables + len(weights) * (weights < 0)[variables]
         )
-        if found.holds(limits):
+        if found.holds(limits, clearly=False):
             return found
     return None
 

@@ -20,6 +20,8 @@ _TOLERANCES = "primal_feasibility_tolerance", "dual_feasibility_tolerance"
 _ACCURACY = (*_TOLERANCES, "kkt_tolerance", "solver", "run_crossover")
 #: An instance whose scaled numbers are below this is magnified in any case.
 TINY = 1e-4
+#: With a scaled objective above this, the rows are checked too, and not only HiGHS's word.
+VAST = 1e8
 
 
 class Optimum(NamedTuple):
@@ -58,6 +60,13 @@ class Verdicts:
         if status is not Status.OPTIMAL:
             return Verdict(*self._confirm(status, cost, limits, deadline), self._work)
         optimum = self.point()
+        vast = self._model.iterations and abs(optimum.objective) > VAST and self._strict
+        if vast and not self._feasible(optimum.x, limits, SHARE, 1):
+            # Rounding errors of large values have spread through the updates: factorise anew.
+            self._model.start_from(self._model.highs.getBasis())
+            if (status := self._run(deadline)) is not Status.OPTIMAL:
+                return Verdict(*self._confirm(status, cost, limits, deadline), self._work)
+            optimum = self.point()
         zoom = self._zoom(optimum) if self._strict else (0.0, 0.0)
         # HiGHS drops numbers below 1e-14, so it cannot tell what it misses on a tiny instance.
         tiny = abs(optimum.objective) < TINY and limits is not self.lp.own_limits
@@ -127,14 +136,15 @@ class Verdicts:
             model.set_option(name, TOLERANCE)
         # Data that are themselves rounded can leave no exact answer, only a near one.
         unsolved = status is Status.INFEASIBLE or status is Status.FAILED
-        if unsolved and self._nearly_feasible(optimum.x, limits):
+        if unsolved and self._feasible(optimum.x, limits, TOLERANCE, 100):
             return Status.OPTIMAL, optimum
         return status, found
 
-    def _nearly_feasible(self, x: Floats, limits: Floats) -> bool:
+    def _feasible(self, x: Floats, limits: Floats, share: float, noises: float) -> bool:
+        """Whether x misses no limit by more than a share of its terms, plus some noise."""
         lp, (lower, upper) = self.lp, limits
         values, terms = np.r_[x, lp.A @ x], np.r_[np.abs(x), lp.magnitudes @ np.abs(x)]
-        allowed = TOLERANCE * terms + 100 * noise_beside(max(terms.max(), small_limit(limits)))
+        allowed = share * terms + noises * noise_beside(max(terms.max(), small_limit(limits)))
         return bool((np.maximum(lower - values, values - upper) <= allowed).all())
 
     def _stands(self, status: Status, cost: Floats, limits: Floats) -> tuple[Status, Any]:
