@@ -82,7 +82,7 @@ class DelicateFace:
         x_probes, y_probes = np.zeros((len(x), PROBES)), np.zeros((len(y), PROBES))
         x_probes[free] = probes[:columns]
         y_probes[rows] = probes[columns:] * (self._scale / WEIGHT)[:, None]
-        least = MARGIN * EPSILON * (abs(x) + free * EPSILON * abs(x).max())
+        least = MARGIN * EPSILON * (abs(x) + free * EPSILON * max(abs(x).max(), abs(point).max()))
         noise = abs(np.r_[A @ x_probes, x_probes]).max(axis=1) + np.r_[sizes @ least, least * free]
         multiplier_noise = abs(np.r_[y_probes, A.T @ y_probes]).max(axis=1)
         rounding = MARGIN * EPSILON * (abs(x) + abs(point) + sizes.T @ abs(y))
