@@ -14,6 +14,7 @@ from .problems.linear import LinearProblem
 from .problems.objective import LinearObjective
 from .problems.parameters import Instances, Parameter
 from .problems.path import ShortestPath
+from .problems.quadratic import QuadraticProblem
 from .problems.selection import Coverage, FacilityLocation, Submodular
 from .problems.tour import Tour
 from .pruning.pruner import Pruner
@@ -38,6 +39,7 @@ __all__ = [
     "Plugins",
     "Problem",
     "Pruner",
+    "QuadraticProblem",
     "Settings",
     "ShortestPath",
     "Solution",

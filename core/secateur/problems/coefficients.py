@@ -15,19 +15,21 @@ MAX_ENTRY = 1e15
 Names = Sequence[str] | None
 
 
-def as_matrix(A: Any, row_names: Names, names: Names) -> Matrix:
+def as_matrix(A: Any, row_names: Names, names: Names, name: str = "A") -> Matrix:
     """Check a dense or sparse matrix, and return a copy. The names are for errors."""
     from scipy import sparse  # Costs more than the rest of `import secateur`.
 
     dense = not sparse.issparse(A)
     if dense:
-        A = as_floats("A", A)
+        A = as_floats(name, A)
     if A.ndim != 2:
-        raise ValueError(f"A must have shape (rows, columns), not {A.shape}")
+        raise ValueError(f"{name} must have shape (rows, columns), not {A.shape}")
     if sum(A.shape) > MAX_SIZE or A.size > MAX_SIZE:
-        raise ValueError(f"A is too large: the limit is {MAX_SIZE:,} entries, rows and columns")
+        raise ValueError(
+            f"{name} is too large: the limit is {MAX_SIZE:,} entries, rows and columns"
+        )
     if A.dtype.kind == "c":
-        raise ValueError("A must hold real numbers")
+        raise ValueError(f"{name} must hold real numbers")
     if dense:  # SciPy's own conversion is several times slower.
         present, starts = A != 0, np.zeros(len(A) + 1, dtype=np.int32)
         present.sum(axis=1).cumsum(out=starts[1:])
@@ -45,7 +47,7 @@ def as_matrix(A: Any, row_names: Names, names: Names) -> Matrix:
                 fit = (len(row_names), len(names)) == A.shape
                 where = f" ({names[column]!r} in {row_names[row]!r})" if fit else ""
             raise ValueError(
-                f"A[{row}, {column}]{where} is {matrix.data[entry]}, "
+                f"{name}[{row}, {column}]{where} is {matrix.data[entry]}, "
                 f"but must be a number of magnitude below {MAX_ENTRY:g}"
             )
     matrix.data.setflags(write=False)
@@ -60,31 +62,34 @@ def same_matrix(one: Matrix, other: Matrix) -> bool:
 class MatrixRule:
     """Checks other values for one matrix. Those with its pattern share its index arrays."""
 
-    def __init__(self, own: Matrix, row_names: Names, names: Names) -> None:
-        self.default, self.shape, self._names = own, own.shape, (row_names, names)
+    def __init__(self, own: Matrix, row_names: Names, names: Names, name: str = "A") -> None:
+        self.default, self.shape, self.name = own, own.shape, name
+        self._names = row_names, names, name
         self._places = _flat_places(own)
 
     def check(self, value: Any) -> Matrix:
         """Return one instance's matrix, or raise ValueError."""
         dense = type(value) is np.ndarray or not is_sparse(value)
         if dense:
-            value = as_floats("A", value)
+            value = as_floats(self.name, value)
         if value.shape != self.shape:
             advice = "use solve_batch for several" if value.ndim == 3 else "use follow for another"
-            raise ValueError(f"A must have shape {self.shape}, not {value.shape}; {advice}")
+            raise ValueError(
+                f"{self.name} must have shape {self.shape}, not {value.shape}; {advice}"
+            )
         if dense:
             if np.count_nonzero(value) == len(self._places):
                 entries = value.take(self._places)
                 if _storable(entries):
                     return _refilled(self.default, entries)
         elif value.format == "csr" and _same_pattern(value, self.default):
-            return self.with_entries(as_floats("A", value.data).copy())
+            return self.with_entries(as_floats(self.name, value.data).copy())
         return as_matrix(value, *self._names)
 
     def check_batch(self, value: Any) -> Matrix:
         """Like `check`, but the value may also be a list of matrices, or have a leading axis."""
         if not (isinstance(value, list | tuple) and any(map(is_sparse, value))):
-            value = value if is_sparse(value) else as_floats("A", value)
+            value = value if is_sparse(value) else as_floats(self.name, value)
             if value.ndim != 3:
                 return self.check(value)
         return stacked(self.check, value)
@@ -99,15 +104,20 @@ class VaryingEntries:
     """Puts numbers at some (rows, columns) of a matrix. Those at one place add up."""
 
     def __init__(
-        self, A: Matrix, places: tuple[Indices, Indices], row_names: Names, names: Names
+        self,
+        A: Matrix,
+        places: tuple[Indices, Indices],
+        row_names: Names,
+        names: Names,
+        name: str = "A",
     ) -> None:
         from scipy import sparse
 
         marks = sparse.csr_array((np.ones(len(places[0])), places), A.shape)
         pattern = as_matrix(abs(A).sign() + marks, None, None)
-        self._rule, flat = MatrixRule(pattern, row_names, names), _flat_places(pattern)
+        self._rule, flat = MatrixRule(pattern, row_names, names, name), _flat_places(pattern)
         self._slots = flat.searchsorted(np.ravel_multi_index(np.array(places, int), A.shape))
-        self._fixed = np.zeros(len(flat))
+        self.places, self._fixed = places, np.zeros(len(flat))
         self._fixed[flat.searchsorted(_flat_places(A))] = A.data
         self._fixed[self._slots] = 0.0
 
@@ -141,6 +151,8 @@ def _same_pattern(one: Matrix, other: Matrix) -> bool:
 
 
 def _equal(one: Array, other: Array) -> bool:
+    if len(one) > 4096:  # Too long to copy, and most that differ do so at once.
+        return one is other or (_equal(one[:64], other[:64]) and np.array_equal(one, other))
     if one is other or one.tobytes() == other.tobytes():
         return len(one) == len(other)
     return one.dtype != other.dtype and np.array_equal(one, other)

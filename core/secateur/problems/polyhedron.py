@@ -13,7 +13,7 @@ from ..messages import choices
 from .affine import AffineMap
 from .base import Problem
 from .coefficients import MatrixRule, VaryingEntries, as_matrix, same_matrix
-from .parameters import Parameter, Values
+from .parameters import Instances, Parameter, Values
 
 
 class LinearData(NamedTuple):
@@ -51,6 +51,7 @@ class LinearData(NamedTuple):
         return self._replace(cost=cost, lower=lower, upper=upper)
 
 
+_OBJECTIVE_FIELDS = ("cost", "offset")
 _pick_fields = itemgetter(*LinearData._fields)
 
 
@@ -322,6 +323,31 @@ class Polyhedral(Problem):
         if self._maps is None:
             return [name]
         return [field for field, mapping in self._maps.items() if name in mapping.inputs]
+
+    def check_target(self, target: str) -> None:
+        fields = self.fields_set_by(target)
+        if not fields or any(field not in _OBJECTIVE_FIELDS for field in fields):
+            raise ValueError(
+                f"the target {target!r} must appear in the objective and nowhere else, "
+                f"but it sets: {', '.join(fields) or 'nothing'}"
+            )
+        if self._maps and not all(self._maps[field].is_affine_in(target) for field in fields):
+            raise ValueError(f"the objective must be affine in the target {target!r}, but is not")
+
+    def slopes(self, target: str, x: Floats, instances: Instances) -> Floats:
+        if self._maps is None:
+            return x if target == "cost" else np.ones(len(x))
+        return self.pull_back(target, {"cost": x, "offset": np.ones(len(x))}, instances.merged())
+
+    def identity(self) -> Any:
+        """Return what the fingerprint holds besides the parameters."""
+        data = self.defaults
+        return [self.A, self.integer, data.cost, data.offset, *data.limits]
+
+    def __repr__(self) -> str:
+        rows, columns = self.A.shape
+        integer = f", {self.integer.sum()} integer" if self.integer.any() else ""
+        return f"{type(self).__name__}({self.sense}, {rows} rows, {columns} columns{integer})"
 
 
 def _one_number(name: str, value: Any) -> float:
