@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from .. import incumbents
 from ..arrays import NO_ELEMENTS, Floats, Indices, Mask
 from ..contracts.memory import Memory
 from ..contracts.offer import Outlook, Settings
@@ -25,6 +24,8 @@ from ..hookspecs import hookimpl
 from ..problems.linear import LinearData, LinearProblem
 from ..problems.parameters import Values
 from ..toolkit.mip.fixing import DualBound
+from ..toolkit.mip.pool import Pool, best_of
+from ..toolkit.mip.region import Region
 from . import rows
 
 #: Rows are left out only with this many in all, and for each column. A repair is a whole search.
@@ -62,7 +63,7 @@ class Attempt:
 
     values: Values
     round: int
-    data: LinearData
+    region: Region
     cost: Floats
     dual: DualBound
     relaxed: Floats | None
@@ -71,6 +72,10 @@ class Attempt:
     """The best point known that is feasible for the whole problem."""
     held: Indices = field(default_factory=lambda: NO_ELEMENTS)
     """The columns that the last restricted solve held at their bound without proof."""
+
+    @property
+    def data(self) -> LinearData:
+        return self.region.data
 
     def consider(self, x: Floats) -> None:
         if self.best is None or self.cost @ (x - self.best) < 0:  # Shared penalties cancel.
@@ -91,7 +96,6 @@ class IntegerPruning:
         m, n = problem.A.shape
         self._lazy = m >= max(LAZY_ROWS, LAZY_ROWS_PER_COLUMN * n)
         self._all_rows = np.arange(m)
-        self._pool = incumbents.pool_size(problem)
         self._attempt: Attempt | None = None
 
     @cached_property
@@ -117,19 +121,20 @@ class IntegerPruning:
         attempt, problem = self._attempt, self._problem
         if attempt and attempt.values is values and attempt.round == memory.round:
             return attempt, 0
-        data = incumbents.whole_bounds(problem, problem.data(values))
+        region = Region(problem, problem.data(values))
+        data = region.data
         lp, duals, relaxed, work = self._relaxation, np.zeros(problem.A.shape[0]), None, 0
         if lp is not None:
             solution = lp.solve(data._asdict(), None, time_limit)
             work = RELAXATION_WORK + solution.work
             if solution.status is Status.OPTIMAL:
                 duals, relaxed = getattr(solution, "duals", duals), solution.x
-        dual = DualBound.of(problem, self._transposed, data, duals)
-        attempt = Attempt(values, memory.round, data, problem.sign * data.cost, dual, relaxed)
-        attempt.best = incumbents.best(problem, data, memory)
+        dual = DualBound.of(region, self._transposed, duals)
+        attempt = Attempt(values, memory.round, region, problem.sign * data.cost, dual, relaxed)
+        attempt.best = best_of(region, attempt.cost, Pool(memory))
         if relaxed is not None:
-            rounded = np.where(problem.integer, relaxed.round() + 0.0, relaxed)
-            if incumbents.feasible(problem, data, rounded[None])[0]:
+            rounded = region.rounded(relaxed)
+            if region.contains(rounded[None])[0]:
                 attempt.consider(rounded)
         self._attempt = attempt
         return attempt, work
@@ -150,7 +155,7 @@ class IntegerPruning:
         given = attempt.dual.within(reach, attempt.data).on_rows(kept)
         start = Memory()
         if attempt.best is not None:
-            incumbents.remember(start, attempt.best)
+            Pool(start).add(attempt.best)
         solution = backend.solve(given._asdict(), start, deadline - perf_counter())
         solution.work += work
         return solution
@@ -187,7 +192,9 @@ class IntegerPruning:
             return attempt.held if len(attempt.held) else solution
         if not (solution.has_x or solution.status is Status.LIMIT):
             return NO_ELEMENTS
-        broken = self._broken_rows(attempt.data, solution, memory)
+        broken = NO_ELEMENTS
+        if self._lazy and solution.has_x:
+            broken = attempt.region.broken_rows(solution.x).nonzero()[0]
         if solution.has_x and not len(broken):
             attempt.consider(solution.x)
         reach = attempt.dual.reach(attempt.cutoff, problem.integer)
@@ -203,12 +210,6 @@ class IntegerPruning:
             bound = max(bound, problem.sign * (solution.bound - float(attempt.data.offset)))
         return self._incumbent(attempt, Status.LIMIT, min(bound, attempt.cutoff), 0)
 
-    def _broken_rows(self, data: LinearData, solution: Solution, memory: Memory) -> Indices:
-        if not (self._lazy and solution.has_x):
-            return NO_ELEMENTS
-        broken = rows.excess(self._problem, data, solution.x) > 1
-        return (broken & ~memory.mask[self._problem.size :]).nonzero()[0]
-
     def _incumbent(self, attempt: Attempt, status: Status, bound: float, work: int) -> Solution:
         sign, offset = self._problem.sign, float(attempt.data.offset)
         bound = sign * bound + offset
@@ -223,7 +224,7 @@ class IntegerPruning:
         if not solution.has_x:
             return NO_ELEMENTS
         problem = self._problem
-        incumbents.remember(memory, solution.x, self._pool)
+        Pool.of_stream(problem, memory).add(solution.x)
         if solution.status is Status.LIMIT:  # No time is left for the relaxation.
             return NO_ELEMENTS
         attempt, self._attempt = self._study(values, memory, inf)[0], None

@@ -20,9 +20,9 @@ from ..dispatch.backend import Backend
 from ..dispatch.binding import Move
 from ..dispatch.registry import Plugin, PluginError, checked
 from ..hookspecs import hookimpl
-from ..incumbents import ROUNDING, TOLERANCE, row_units
 from ..problems.linear import LinearData, LinearProblem
 from ..problems.parameters import Values
+from ..toolkit.mip.region import Region
 
 #: Adding only the worst few rows keeps the restricted problem small.
 ROWS_PER_REPAIR = 10
@@ -56,9 +56,7 @@ def open_smaller(backend: Backend, smaller: LinearProblem) -> Backend:
 
 def excess(problem: LinearProblem, data: LinearData, x: Floats) -> Floats:
     """Return how far each row lies outside its sides, in tolerances; negative inside."""
-    activity = problem.A @ x
-    outside = np.maximum(data.row_lower - activity, activity - data.row_upper)
-    return outside / (TOLERANCE * row_units(problem) + ROUNDING * np.abs(activity))
+    return Region(problem, data).excess(x)
 
 
 def _spread(duals: Any, kept: Indices, rows: int) -> Floats:

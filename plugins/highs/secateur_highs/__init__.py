@@ -10,8 +10,9 @@ from secateur.loading import file_format
 from secateur.problems.parameters import Values
 
 if TYPE_CHECKING:
+    from secateur.toolkit.mip import Search
+
     from .full import FullSolver
-    from .integer import HighsSearch
     from .pruning import LpPruning
 
 sc.require("highspy")
@@ -36,7 +37,7 @@ BASES = {"basis": {"columns": 1, "rows": 0}, "start": {"columns": 0, "rows": 1}}
 class State:
     """The warm solver for the whole problem, and the machinery that prunes it."""
 
-    full: "FullSolver | HighsSearch"
+    full: "FullSolver | Search"
     pruning: "LpPruning"
 
 
@@ -74,9 +75,9 @@ def secateur_open(problem: sc.Problem, settings: sc.Settings) -> sc.Offer | None
     def start() -> State:
         state = State()
         if integer:
-            from .integer import HighsSearch
+            from .integer import search
 
-            state.full = HighsSearch(problem, settings)
+            state.full = search(problem, settings)
             return state
         from .full import FullSolver
 

@@ -1,6 +1,6 @@
 """Solves of a whole MIP, on one HiGHS model."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from math import inf
 from typing import Any
 
@@ -9,12 +9,11 @@ import numpy as np
 
 import secateur as sc
 from secateur import Status
-from secateur.arrays import Floats
 from secateur.problems.linear import LinearData
-from secateur.toolkit.mip.search import STRICT_TOLERANCE, Outcome, Search
-from secateur.toolkit.mip.tactics import Tactic
+from secateur.toolkit.mip import Care, Outcome, Run, Search, Tactic
 
 from .model import Model, floats, model_for
+from .options import in_model_units
 
 _NO_HEURISTICS = {
     "mip_heuristic_effort": 0.0,
@@ -36,62 +35,78 @@ TACTICS = (
 )
 _NODE_LIMIT, _NO_NODE_LIMIT = "mip_max_nodes", 2**31 - 1
 _JUMP = "mip_heuristic_run_feasibility_jump"
+_TOLERANCES = ("mip_feasibility_tolerance", "primal_feasibility_tolerance")
 _FEASIBLE = 2
 
 
-class HighsSearch(Search):
-    """HiGHS's branch and bound."""
+def search(problem: sc.LinearProblem, settings: sc.Settings) -> Search:
+    """Return the full solver of a MIP."""
+    tactics = TACTICS[:1] if _NODE_LIMIT in settings.options else TACTICS
+    return Search(problem, partial(MipModel, settings), tactics, settings.timed)
 
-    def __init__(self, problem: sc.LinearProblem, settings: sc.Settings) -> None:
-        self._users = users = settings.options
-        super().__init__(problem, TACTICS[:1] if _NODE_LIMIT in users else TACTICS, settings.timed)
-        gaps = {"mip_rel_gap": settings.gap, "mip_abs_gap": 0.0}
-        self._model = model_for(self.lifted, gaps, users)
+
+class MipModel:
+    """HiGHS's branch and bound, on one kept model."""
+
+    def __init__(self, settings: sc.Settings, problem: sc.LinearProblem, care: Care) -> None:
+        self._problem = problem
+        # The LPs that check an answer are not the user's to set up.
+        self._users = users = dict(settings.options) if problem.integer.any() else {}
+        in_model_units(users, 1.0, 0.0)  # Refuses what is no number.
+        if care.tolerance:
+            name = _TOLERANCES[0 if problem.integer.any() else 1]
+            users[name] = min(users.get(name, inf), care.tolerance)
+        if not (care.presolve and problem.integer.any()):
+            users["presolve"] = "off"
+        self._model = model_for(problem, {"mip_rel_gap": settings.gap, "mip_abs_gap": 0.0}, users)
         self._usual = {name: self._model.highs.getOptionValue(name)[1] for name in _NO_RESTARTS}
         self._has_run = False
         self._held: LinearData | None = None
+        self._tactic: Any = None  # An LP never has one.
 
     @cached_property
-    def model(self) -> Model:
+    def _loaded(self) -> Model:
         """The model, loaded on first use: a pruner may never need it."""
-        self._model.load_problem(self.lifted, self.lifted.defaults)
+        self._model.load_problem(self._problem, self._problem.defaults)
         return self._model
 
-    def load(self, data: LinearData) -> None:
-        model = self.model
+    def _load(self, run: Run) -> None:
+        model, data, users = self._loaded, run.data, self._users
         model.set_cost(data.cost)
         model.highs.changeObjectiveOffset(float(data.offset))
         if not data.same_limits(self._held):
+            self._held = None
             model.set_bounds(data.lower, data.upper)
             model.set_sides(data.row_lower, data.row_upper)
             self._held = data
+        if run.settings is not self._tactic:
+            self._tactic = None  # In case of Ctrl-C.
+            for name, value in {**self._usual, **run.settings, **users}.items():
+                model.set_option(name, value)
+            self._tactic = run.settings
+        if _NODE_LIMIT not in users:
+            model.set_option(_NODE_LIMIT, min(run.nodes or _NO_NODE_LIMIT, _NO_NODE_LIMIT))
+        if _JUMP not in users:  # It finds a first point, at the cost of a small search.
+            model.set_option(_JUMP, run.start is None and (run.seconds < inf or not self._has_run))
 
-    def adopt(self, settings: Any) -> None:
-        for name, value in {**self._usual, **settings, **self._users}.items():
-            self._model.set_option(name, value)
-
-    def tighten(self) -> bool:
-        name = "mip_feasibility_tolerance"
-        if name not in self._users:
-            self._model.set_option(name, STRICT_TOLERANCE)
-        return name not in self._users
-
-    def run(self, start: Floats | None, nodes: int | None, seconds: float) -> Outcome:
-        model, highs = self.model, self.model.highs
-        if _NODE_LIMIT not in self._users:
-            model.set_option(_NODE_LIMIT, min(nodes or _NO_NODE_LIMIT, _NO_NODE_LIMIT))
-        if _JUMP not in self._users:  # It finds a first point, at the cost of a small search.
-            model.set_option(_JUMP, start is None and (seconds < inf or not self._has_run))
+    def __call__(self, run: Run) -> Outcome:
+        self._load(run)
+        model, highs, start = self._model, self._model.highs, run.start
+        restated = in_model_units(self._users, run.unit, run.offset)
+        for name, value in restated.items():
+            model.set_option(name, value)
         self._has_run = True
         highs.clearSolver()
         if start is not None:
             highs.setSolution(len(start), np.arange(len(start), dtype=np.int32), start)
-        status, info = model.run(seconds), highs.getInfo()
+        status, info = model.run(run.seconds), highs.getInfo()
         if highs.getModelStatus() == highspy.HighsModelStatus.kUnboundedOrInfeasible:
             status = Status.UNBOUNDED
         found = info.primal_solution_status == _FEASIBLE
         x = floats(highs.getSolution().col_value) if found else None
-        searched = info.mip_node_count >= 0
-        bound = info.mip_dual_bound if searched else -inf
-        gap = info.objective_function_value - bound
-        return Outcome(status, x, bound, gap, max(info.mip_node_count, 0), model.iterations)
+        bound = info.mip_dual_bound if info.mip_node_count >= 0 else -inf
+        cutoff = restated.get("objective_bound", inf)
+        best = info.objective_function_value if found else inf
+        if best >= cutoff < inf and status in (Status.OPTIMAL, Status.INFEASIBLE):
+            status, bound = Status.LIMIT, cutoff  # All that it proved is that nothing is better.
+        return Outcome(status, x, bound, max(info.mip_node_count, 0), model.iterations)

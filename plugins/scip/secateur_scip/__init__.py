@@ -17,9 +17,9 @@ class State:
     """One model that solves and another that cuts: a cut run must never see a solution."""
 
     def __init__(self, problem: sc.LinearProblem, settings: sc.Settings) -> None:
-        from .solving import ScipSearch
+        from .solving import search
 
-        self.search, self.plugins = ScipSearch(problem, settings), settings.plugins
+        self.search, self.plugins = search(problem, settings), settings.plugins
 
     @cached_property
     def cutter(self) -> "Cutter":

@@ -16,7 +16,7 @@ import secateur as sc
 from secateur.arrays import HUGE
 from secateur.problems.linear import LinearData
 from secateur.problems.parameters import Values
-from secateur.toolkit.mip.search import crossed, lifted, scaled
+from secateur.toolkit.mip import Scaled
 
 from .model import Model
 
@@ -85,7 +85,8 @@ class Cutter:
     """Relaxes instances of one problem, on a kept model."""
 
     def __init__(self, problem: sc.LinearProblem) -> None:
-        self._problem, self._model, self._collector = problem, Model(lifted(problem)), Collector()
+        self._problem, self._scaled = problem, Scaled(problem)
+        self._model, self._collector = Model(self._scaled.problem), Collector()
         self._names, self._row_names = tuple(problem.names), tuple(problem.row_names)
         self._prefix = "cut"
         while any(str(name).startswith(self._prefix) for name in self._row_names):
@@ -101,9 +102,11 @@ class Cutter:
 
     def relax(self, values: Values, max_cuts: int | None, time_limit: float) -> sc.LinearProblem:
         data = self._problem.data(values)
-        given, collector = scaled(self._problem, data)[0], self._collector
-        if crossed(given):
-            return self._with_cuts(data._replace(lower=given.lower, upper=given.upper), [])
+        given, collector = self._scaled.instance(data), self._collector
+        if given is None:
+            whole, (lower, upper) = self._problem.integer, (data.lower, data.upper)
+            lower, upper = np.where(whole, (np.ceil(lower), np.floor(upper)), (lower, upper))
+            return self._with_cuts(data._replace(lower=lower, upper=upper), [])
         self._model.load(given)
         collector.begin(self._model.variables, inf if max_cuts is None else max_cuts)
         ended = self._model.run(time_limit, collector.full)
@@ -113,8 +116,8 @@ class Cutter:
             lower = np.array([variable.getLbGlobal() for variable in collector.transformed])
             upper = np.array([variable.getUbGlobal() for variable in collector.transformed])
             data = data._replace(
-                lower=np.where(lower > -HUGE, lower + 0.0, -inf),
-                upper=np.where(upper < HUGE, upper + 0.0, inf),
+                lower=np.where(lower > -HUGE, lower * self._scaled.columns + 0.0, -inf),
+                upper=np.where(upper < HUGE, upper * self._scaled.columns + 0.0, inf),
             )
         return self._with_cuts(data, list(collector.cuts))
 
@@ -124,11 +127,12 @@ class Cutter:
         if cuts:
             columns, entries, lower, upper = zip(*cuts, strict=True)
             counts = np.array(list(map(len, columns)))
-            ends, flat = counts.cumsum(), np.concatenate(entries)
+            ends, places = counts.cumsum(), np.concatenate(columns)
+            flat = np.concatenate(entries) / self._scaled.columns[places]
             norms = np.sqrt(np.add.reduceat(flat**2, ends - counts))
             by_row = (
                 np.concatenate((A.data, flat / norms.repeat(counts))),
-                np.concatenate((A.indices, *columns)),
+                np.concatenate((A.indices, places)),
                 np.concatenate((A.indptr, A.nnz + ends)),
             )
             A = sparse.csr_array(by_row, shape=(A.shape[0] + len(cuts), A.shape[1]))

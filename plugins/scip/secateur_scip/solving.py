@@ -1,5 +1,6 @@
 """Solves of a whole problem, on one SCIP model."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -8,10 +9,8 @@ from pyscipopt import SCIP_PARAMSETTING, SCIP_STAGE
 
 import secateur as sc
 from secateur import Status
-from secateur.arrays import HUGE, Floats
-from secateur.problems.linear import LinearData
-from secateur.toolkit.mip.search import STRICT_TOLERANCE, Outcome, Search
-from secateur.toolkit.mip.tactics import Tactic
+from secateur.arrays import HUGE
+from secateur.toolkit.mip import Care, Outcome, Run, Search, Tactic
 
 from .model import Model
 
@@ -44,67 +43,90 @@ _STATUS = {
     "inforunbd": Status.UNBOUNDED,
     "userinterrupt": Status.LIMIT,
 }
+#: SCIP solves a doubtful LP again with a thousandth of the tolerance. With a tolerance below this,
+#: its LP solver then prints a complaint that no option silences. We check answers ourselves.
+LEAST_CHECKED = 1.01e-7
+_TOLERANCE = "numerics/feastol"
+#: Options that are values of the objective, and differences of two, with what switches each off.
+_VALUES, _DIFFERENCES = {"limits/primal": 1e99, "limits/dual": 1e99}, {"limits/absgap": 0.0}
 
 
-class ScipSearch(Search):
-    """SCIP's branch and bound."""
+def search(problem: sc.LinearProblem, settings: sc.Settings) -> Search:
+    """Return the full solver of a problem."""
+    if "limits/time" in settings.options:
+        raise ValueError("pass time_limit= to the solver itself, not among its options")
+    tactics = TACTICS[:1] if _has_limits(settings.options) else TACTICS
+    return Search(problem, partial(SearchModel, settings), tactics, settings.timed)
 
-    def __init__(self, problem: sc.LinearProblem, settings: sc.Settings) -> None:
-        users = settings.options
-        if "limits/time" in users:
-            raise ValueError("pass time_limit= to the solver itself, not among its options")
-        self._limited = any(str(name).startswith("limits/") for name in users)
-        super().__init__(problem, TACTICS[:1] if self._limited else TACTICS, settings.timed)
-        self._model, self._has_huge_cost = Model(self.lifted), False
-        self._model.set_options(users)
-        cells = np.diff(problem.A.indptr) * self._magnitudes.sum(axis=1)
+
+def _has_limits(options: Mapping[str, Any]) -> bool:
+    return any(str(name).startswith("limits/") for name in options)
+
+
+class SearchModel:
+    """SCIP's branch and bound, on one kept model."""
+
+    def __init__(self, settings: sc.Settings, problem: sc.LinearProblem, care: Care) -> None:
+        self._model, self._care, self._users = Model(problem), care, settings.options
+        self._model.set_options(self._users)
+        self._limited = _has_limits(self._users)
+        cells = np.diff(problem.A.indptr) * abs(problem.A).sum(axis=1)
         self._options = {
             "limits/gap": min(settings.gap, 1e20),
             "constraints/knapsack/dualpresolving": bool(cells.max(initial=0) <= MAX_TABLE),
-            **users,
+            **self._users,
         }
-        if "display/verblevel" in users:
-            self._model.scip.hideOutput(False)
+        tolerance = self._model.scip.getParam(_TOLERANCE)
+        if care.tolerance:
+            self._options[_TOLERANCE] = tolerance = min(tolerance, care.tolerance)
+        if tolerance < LEAST_CHECKED:
+            self._options.setdefault("lp/checkprimfeas", False)
+        self._tactic: Any = None
 
-    def load(self, data: LinearData) -> None:
-        self._model.load(data)
-        self._has_huge_cost = np.abs(data.cost).max() > HUGE_COST
-
-    def adopt(self, settings: Any) -> None:
-        heuristics, cuts, options = settings
+    def _adopt(self, settings: Any) -> None:
+        """Switch to a tactic. An LP that checks an answer has none, and no limit of the user's."""
+        heuristics, cuts, options = settings or TACTICS[0].settings
+        options = options | self._options
+        if settings is None:
+            options = {name: value for name, value in options.items() if not _has_limits({name: 0})}
         scip = self._model.scip
-        scip.freeTransform()
         scip.resetParams()
-        scip.setPresolve(_FAST)
+        scip.setPresolve(_FAST if self._care.presolve else _OFF)
         scip.setHeuristics(heuristics)
         scip.setSeparating(cuts)
-        self._model.set_options(options | self._options)
+        self._model.set_options(options)
+        scip.hideOutput(settings is None or "display/verblevel" not in options)
 
-    def tighten(self) -> bool:
-        name = "numerics/feastol"
-        if name in self._options:
-            return False
-        self._options[name] = STRICT_TOLERANCE
-        self._model.scip.freeTransform()
-        self._model.set_options(self._options)
-        return True
+    def _restate_limits(self, unit: float, offset: float) -> None:
+        """Pass on the user's options that are in the units of the objective. See `Run.unit`."""
+        for name, off in (_VALUES | _DIFFERENCES).items():
+            if name in self._users:
+                value = float(self._users[name])
+                if not unit or abs(value) >= HUGE:
+                    value = off if not unit or name in _VALUES else HUGE
+                else:
+                    value = (value - offset) / unit if name in _VALUES else value / abs(unit)
+                self._model.scip.setRealParam(name, value)
 
-    def run(self, start: Floats | None, nodes: int | None, seconds: float) -> Outcome:
+    def __call__(self, run: Run) -> Outcome:
         model, scip = self._model, self._model.scip
-        scip.freeTransform()
-        if not self._limited:
-            scip.setLongintParam(_NODE_LIMIT, nodes or -1)
+        model.load(run.data)
+        if self._tactic is None or self._tactic[0] is not run.settings:
+            self._tactic = None  # In case of Ctrl-C.
+            self._adopt(run.settings)
+            self._tactic = (run.settings,)
+        if self._limited:
+            self._restate_limits(run.unit, run.offset)
+        else:
+            scip.setLongintParam(_NODE_LIMIT, run.nodes or -1)
         if _PSEUDO_OBJECTIVE not in self._options:
-            scip.setIntParam(_PSEUDO_OBJECTIVE, -1 if self._has_huge_cost else 1)
-        if start is not None:
-            model.start_from(start)
-        ended = model.run(seconds)
+            scip.setIntParam(_PSEUDO_OBJECTIVE, -1 if abs(run.data.cost).max() > HUGE_COST else 1)
+        if run.start is not None:
+            model.start_from(run.start)
+        ended = model.run(run.seconds)
         status = _STATUS.get(ended, Status.LIMIT if ended.endswith("limit") else Status.FAILED)
         if status is Status.FAILED:
             return Outcome(status)
-        # After an unbounded root LP, SCIP may branch on and end by calling its incumbent optimal.
-        if status is Status.OPTIMAL and scip.hasPrimalRay() and scip.getDualboundRoot() <= -HUGE:
-            status = Status.UNBOUNDED
         x = None
         if scip.getNSols():
             value = partial(scip.getSolVal, scip.getBestSol())
@@ -113,6 +135,4 @@ class ScipSearch(Search):
         iterations = (
             scip.getNLPIterations() + scip.getNStrongbranchLPIterations() if searched else 0
         )
-        bound = scip.getDualbound()
-        gap = scip.getPrimalbound() - bound
-        return Outcome(status, x, bound, gap, scip.getNTotalNodes(), iterations)
+        return Outcome(status, x, scip.getDualbound(), scip.getNTotalNodes(), iterations)

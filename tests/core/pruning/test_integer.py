@@ -8,6 +8,7 @@ from secateur.dispatch.backend import choose
 from secateur.pruning import integer
 from secateur.toolkit.mip import tactics
 from secateur.toolkit.mip.fixing import DualBound
+from secateur.toolkit.mip.region import Region
 from support import assert_right, cold_solve, insistent, random_lp
 
 both = pytest.mark.parametrize("backend", ["highs", "scip"])
@@ -50,7 +51,7 @@ def test_any_duals_keep_every_point_that_meets_the_cutoff():
         duals = sc.Solver(problem.relax()).solve(data._asdict()).duals
         for noise in (0, 0.3):
             noisy = duals + noise * random.normal(size=3)
-            dual = DualBound.of(problem, (problem.A.T, abs(problem.A.T)), data, noisy)
+            dual = DualBound.of(Region(problem, data), (problem.A.T, abs(problem.A.T)), noisy)
             cutoff = np.sort(costs)[:3].max()
             box, good = (
                 dual.within(dual.reach(cutoff, problem.integer), data),
@@ -132,7 +133,9 @@ def test_a_lean_search_that_is_given_up_is_finished(backend, timed, monkeypatch)
 
 def test_a_bound_beside_a_penalty_closes_no_real_gap():
     problem = sc.LinearProblem([-1e15, 1, 2], [[0, 1, 1]], 1, 1, 0, 1, True)
-    dual = DualBound.of(problem, (problem.A.T, abs(problem.A.T)), problem.defaults, np.ones(1))
+    dual = DualBound.of(
+        Region(problem, problem.defaults), (problem.A.T, abs(problem.A.T)), np.ones(1)
+    )
     assert dual.value == 1 - 1e15 and not dual.meets(2 - 1e15)
 
 

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ...arrays import HUGE, Floats, Mask
-from ...problems.linear import LinearData, LinearProblem
+from ...problems.linear import LinearData
+from .region import Region
 
 #: A rate below this share of the terms that it sums is rounding error.
 NOISE = 1e-11
@@ -32,19 +33,21 @@ class DualBound(NamedTuple):
     resolution: float
 
     @classmethod
-    def of(cls, problem: LinearProblem, transposed: Any, data: LinearData, duals: Floats) -> Self:
+    def of(cls, region: Region, transposed: Any, duals: Floats) -> Self:
         """Derive the bound from duals in the problem's own sense. `transposed` is (A.T, |A.T|)."""
         from ..kernels import cost_unit
 
+        problem, data, columns = region.problem, region.data, region.units.columns
         cost, duals = problem.sign * data.cost, problem.sign * duals
-        resolution = RESOLUTION * cost_unit(cost)
+        resolution = RESOLUTION * cost_unit(cost * columns)
         side = np.where(duals > 0, data.row_lower, data.row_upper)
         duals = np.where(np.abs(side) < HUGE, duals, 0.0)
         rate = cost - transposed[0] @ duals
         priced = transposed[1] @ np.abs(duals)
-        rate[np.abs(rate) <= np.minimum(NOISE * (np.abs(cost) + priced), resolution)] = 0.0
+        noise = np.minimum(NOISE * (np.abs(cost) + priced), resolution / columns)
+        rate[np.abs(rate) <= noise] = 0.0
         anchor = np.where(rate > 0, data.lower, np.where(rate < 0, data.upper, 0.0))
-        if (np.abs(anchor) >= HUGE).any() or EPSILON * priced.max() > resolution:
+        if (np.abs(anchor) >= HUGE).any() or EPSILON * (priced * columns).max() > resolution:
             return cls(-np.inf, 0.0, np.zeros(len(rate)), np.zeros(len(rate)), resolution)
         terms = np.concatenate((duals * np.where(duals != 0, side, 0.0), rate * anchor))
         margin = MARGIN * float(np.abs(terms).sum())

@@ -1,268 +1,183 @@
-"""What every MIP backend does around its solver's branch and bound, written once.
+"""Full solves of a MIP, around a solver's branch and bound."""
 
-Costs are scaled, earlier solutions become starting points, answers are checked against the data,
-and a status says `optimal` only of a closed gap. Importing this loads Numba.
-"""
-
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from math import floor, inf, log2
+from collections.abc import Callable, Sequence
+from math import inf
 from time import perf_counter
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import incumbents
-from ...arrays import HUGE, Floats
+from ...arrays import Floats
 from ...contracts.memory import Memory
 from ...contracts.solution import Solution, Status
 from ...problems.linear import LinearData, LinearProblem
 from ...problems.parameters import Values
-from ..kernels import cost_unit
-from .penalties import capped
-from .tactics import Race, Tactic
+from .engine import SOLVED, Engine, Models
+from .pool import Pool, best_of
+from .rays import Rays, finite_limits
+from .region import BIG, Region
+from .runs import CAREFUL, STRICT, USUAL, OpenModel, Outcome
+from .scaled import ORDINARY, Scaled, convenient
+from .steps import ONE_PIECE, Stepped
+from .switches import Switches
+from .tactics import Racer, Tactic
 
-#: A gap is closed below this many cost units, plus this share of the objective.
-CLOSED_GAP, CLOSED_SHARE = 1e-6, 1e-9
-#: An answer may miss a side by this much, plus this share of the magnitudes in the row.
-MISS, MISS_SHARE = 2e-6, 1e-9
-#: The solver's feasibility tolerance once an answer has missed by more.
-STRICT_TOLERANCE = 1e-9
-#: The work of a node beyond its simplex iterations, in iterations.
-NODE_WORK = 10
-#: Costs of these units reach the solver as they are: it prunes harder if whole costs stay whole.
-#: Larger ones are scaled down no further, or their differences would sink into its tolerances.
-LEAST_UNIT, MOST_UNIT = 1e-2, 2.0**20
-#: The largest offset, in cost units, that the solver is told of.
-MAX_OFFSET = 1e9
+#: Big Ms are first lowered to this many of their rows' units, which solvers handle well.
+TRIAL_M = BIG
 
 
-class Outcome(NamedTuple):
-    """How one run ended, in the units that the solver was given.
+class Search:
+    """Turns a solver's branch and bound into a backend whose answers can be trusted.
 
-    `UNBOUNDED` stands for "unbounded or infeasible", and `OPTIMAL` for any gap that was met.
-    """
-
-    status: Status
-    x: Floats | None = None
-    bound: float = -inf
-    gap: float = inf
-    nodes: int = 0
-    iterations: int = 0
-
-
-def scaled(problem: LinearProblem, data: LinearData) -> tuple[LinearData, float]:
-    """Return the instance as a minimisation for the `lifted` problem, and the unit of its costs."""
-    unit = _unit(problem, data.cost)
-    return _scaled_limits(problem, data)._replace(cost=data.cost / unit), unit
-
-
-def _unit(problem: LinearProblem, cost: Floats) -> float:
-    unit = cost_unit(cost)
-    if unit >= LEAST_UNIT:
-        unit = 2.0 ** max(floor(log2(unit / MOST_UNIT)), 0)
-    return unit * problem.sign
-
-
-def _scaled_limits(problem: LinearProblem, data: LinearData) -> LinearData:
-    data = incumbents.whole_bounds(problem, data)
-    sides = np.array((data.row_lower, data.row_upper))
-    low, high = np.where(np.abs(sides) < HUGE, sides / incumbents.row_units(problem), sides)
-    return LinearData(data.cost, np.zeros(()), low, high, data.lower, data.upper)
-
-
-def lifted(problem: LinearProblem) -> LinearProblem:
-    """Return the problem to build a model of: tolerances suit neither tiny nor huge rows."""
-    units = incumbents.row_units(problem)
-    if (units == 1).all():
-        return problem
-    A = problem.A.copy()
-    A.data = A.data / units.repeat(np.diff(A.indptr))
-    return LinearProblem(np.zeros(problem.size), A, row_upper=0, integer=problem.integer)
-
-
-def crossed(data: LinearData) -> bool:
-    """Whether some lower bound or side lies above its upper one."""
-    return bool(
-        (data.lower > data.upper + incumbents.TOLERANCE).any()
-        or (data.row_lower > data.row_upper + incumbents.TOLERANCE).any()
-    )
-
-
-def _without_variables(problem: LinearProblem, data: LinearData) -> Solution:
-    x, offset = np.zeros(0), float(data.offset)
-    if not incumbents.feasible(problem, data, x[None])[0]:
-        return Solution(Status.INFEASIBLE)
-    return Solution(Status.OPTIMAL, offset, x, bound=offset)
-
-
-class Search(ABC):
-    """Full solves of one MIP on a kept model. A subclass drives the solver.
-
-    With a good starting point a search is mostly proof, and much of what a solver does by default
-    is wasted. So the tactics compete on the instances that have one.
+    It scales rows, continuous variables and costs, starts each search from the best earlier
+    solution, restates big Ms, and settles unboundedness by an LP. An answer is rounded and checked
+    against the data. If it leaned on a tolerance, the search is repeated with more `Care`.
 
     Args:
-        problem: What to solve. Build the model from the attribute `lifted`.
-        tactics: First the one that is safe on any instance, then ever leaner ones.
-        timed: Whether they compete by the clock, or else by counted work.
+        problem: What to solve.
+        open_model: `open_model(problem, care)` returns a model: a function from a `Run` to its
+            `Outcome`, which may keep the solver warm. Only `problem.A` and `problem.integer`
+            count, and they are not always the user's: there may be further rows and variables,
+            or no integers. One model is opened at once, so it is the place to refuse options.
+        tactics: First the one that is safe on any instance, then ever leaner ones. A search with
+            a good start is mostly proof, so they compete on the instances that have one.
+        timed: Whether they compete by the clock, or else by counted work. Pass `Settings.timed`.
     """
 
-    def __init__(self, problem: LinearProblem, tactics: Sequence[Tactic], timed: bool) -> None:
-        self.problem, self.lifted = problem, lifted(problem)
-        self._tactics, self._adopted = tactics, -1
-        self._race, self._timed = Race(len(tactics)), timed
-        self._spent = 0.0
-        self._strict = False
-        self._pool = Memory()
-        self._magnitudes = abs(self.lifted.A)
-        self._own_limits = self._limits(problem.defaults)
+    def __init__(
+        self,
+        problem: LinearProblem,
+        open_model: OpenModel,
+        tactics: Sequence[Tactic] = (Tactic(),),
+        timed: bool = False,
+    ) -> None:
+        from ..kernels import cost_unit
+
+        self.problem, self._models, self._racer = problem, Models(open_model), Racer(tactics, timed)
+        self._pool = Pool.of_stream(problem, Memory())
+        self._own_region = Region(problem, problem.defaults)
+        self._own_rays = self._rays = Rays(problem, finite_limits(problem.defaults), self._models)
+        self._care, self._form = USUAL, Scaled(problem)
+        self._engine = Engine(self._own_region, self._form, USUAL, self._models, self._racer)
         cost_unit(problem.defaults.cost)  # Compile it now, not within a time limit.
 
-    @abstractmethod
-    def load(self, data: LinearData) -> None:
-        """Pass these numbers to the model, which minimises. An array seen before is unchanged."""
-
-    @abstractmethod
-    def adopt(self, settings: Any) -> None:
-        """Switch to a tactic's settings."""
-
-    @abstractmethod
-    def tighten(self) -> bool:
-        """Lower the feasibility tolerance for good. Return False if the user has chosen it."""
-
-    @abstractmethod
-    def run(self, start: Floats | None, nodes: int | None, seconds: float) -> Outcome:
-        """Search from a feasible point, if given, within these limits."""
-
     def solve(self, values: Values, memory: Memory | None, time_limit: float) -> Solution:
-        """The solve hook."""
-        problem, deadline, spent = self.problem, perf_counter() + time_limit, self._spent
+        """Solve one instance. The arguments and the answer are those of `secateur_solve`."""
+        problem, end, spent = self.problem, perf_counter() + time_limit, self._racer.spent
         data = problem.data(values)
-        limits = self._own_limits if data.same_limits(problem.defaults) else self._limits(data)
-        if limits is None:
+        region, rays = self._study(data)
+        cost, offset = problem.sign * data.cost, float(data.offset)
+        if region.crossed:
             return Solution(Status.INFEASIBLE)
         if not problem.size:  # As for a route that no edge can serve.
-            return _without_variables(problem, data)
-        unit = _unit(problem, data.cost)
-        given = limits._replace(cost=data.cost / unit)
-        start = incumbents.best(problem, data, *filter(None, (memory, self._pool)))
-        offset = float(data.offset)
-        status, x, bound, gap, *_ = self._optimise(given, unit, offset / unit, start, deadline)
-        if status is Status.UNBOUNDED:
-            self.load(given._replace(cost=np.zeros(problem.size)))
-            status = self._attempt(0, None, None, deadline).status
-            status, x, bound = Status.UNBOUNDED if status is Status.OPTIMAL else status, None, -inf
-        work, bound = round(self._spent - spent), bound * unit + offset
-        if status not in (Status.OPTIMAL, Status.LIMIT):
+            if region.broken_rows(x := np.zeros(0)).any():
+                return Solution(Status.INFEASIBLE)
+            return Solution(Status.OPTIMAL, offset, x, bound=offset)
+        pools = [self._pool] if memory is None else [Pool(memory), self._pool]
+        start = best_of(region, cost, *pools)
+        has_ray = rays.improving(cost, end - perf_counter())
+        if has_ray:
+            found = Outcome(Status.OPTIMAL)
+            if start is None:
+                found = self._search(region, None, 0.0, None, end)
+            status = Status.UNBOUNDED if found.status in SOLVED else found.status
+            outcome = Outcome(status, bound=-inf * problem.sign)
+        else:
+            outcome = self._search(region, data.cost, offset, start, end)
+            if has_ray is None and outcome.status in SOLVED:
+                outcome = Outcome(Status.FAILED)
+        status, x, bound = outcome.status, outcome.x, outcome.bound + offset
+        work = round(self._racer.spent - spent)
+        if status not in (*SOLVED, Status.LIMIT):
             return Solution(status, work=work)
-        if start is not None and (x is None or given.cost @ (start - x) < 0):
+        if start is not None and (x is None or cost @ (start - x) < 0):
             x = start
         if x is None:
             return Solution(status, work=work, bound=bound)
-        if status is Status.OPTIMAL and gap > 0:
-            status = Status.APPROXIMATE
-        incumbents.remember(self._pool, x, incumbents.pool_size(problem))
-        if memory is not None:
-            incumbents.remember(memory, x)
+        for pool in pools:
+            pool.add(x)
         return Solution(status, float(data.cost @ x) + offset, x, work, bound=bound)
 
-    def _limits(self, data: LinearData) -> LinearData | None:
-        """Return the instance with its bounds and sides as the model takes them, unless crossed."""
-        limits = _scaled_limits(self.problem, data)
-        return None if crossed(limits) else limits
+    def _study(self, data: LinearData) -> tuple[Region, Rays]:
+        if data.same_limits(self.problem.defaults):
+            return self._own_region, self._own_rays
+        if not np.array_equal(finite := finite_limits(data), self._rays.finite):
+            self._rays = Rays(self.problem, finite, self._models)
+        return Region(self.problem, data), self._rays
 
-    def _optimise(
-        self, data: LinearData, unit: float, offset: float, start: Floats | None, deadline: float
+    def _search(
+        self, region: Region, cost: Floats | None, offset: float, start: Floats | None, end: float
     ) -> Outcome:
-        """Search, with the penalties capped once a point is known that pays none.
+        """Search, and again strictly if the verdict does not stand. No ray improves `cost`."""
 
-        The bound leaves out `offset`, and a gap that is as good as none is zero.
-        """
+        def verdict(engine: Engine, start: Floats | None) -> Outcome:
+            outcome = engine.solve(cost, offset, start, end)
+            if outcome.status is not Status.UNBOUNDED:
+                return outcome
+            # It may mean "or infeasible", which is all that can be true.
+            status = (
+                Status.INFEASIBLE if cost is None else engine.solve(None, 0.0, None, end).status
+            )
+            if status is Status.LIMIT:
+                return Outcome(status, bound=-inf * self.problem.sign)
+            stands = start is None and status in (Status.INFEASIBLE, Status.UNBOUNDED)
+            return Outcome(Status.INFEASIBLE if stands else Status.FAILED)
 
-        def search(cost: Floats, constant: float = 0.0, divisor: float = 1.0) -> Outcome:
-            shift, cost = (offset + constant) / divisor, cost / divisor
-            # A relative gap counts the offset. One that dwarfs the costs would only drown them.
-            shift = shift if abs(shift) < MAX_OFFSET else 0.0
-            self.load(data._replace(cost=cost, offset=np.array(shift)))
-            outcome = self._checked_search(data, start, deadline)
-            bound = (outcome.bound - shift) * divisor if abs(outcome.bound) < HUGE else -inf
-            size = 0.0 if outcome.x is None else abs(cost @ outcome.x)
-            closed = outcome.gap <= CLOSED_GAP + CLOSED_SHARE * size
-            return outcome._replace(bound=bound + constant, gap=0.0 if closed else outcome.gap)
-
-        penalties = capped(data.cost, cost_unit(data.cost), data.lower, data.upper)
-        if penalties is None:
-            return search(data.cost)
-        # What look like penalties may be ordinary costs, scaled up for the sake of a tiny one.
-        divisor = max(min(np.abs(data.cost).max() / MOST_UNIT, 1 / abs(unit)), 1.0)
-        whole = None
-        if penalties.paid(start):
-            whole = search(data.cost, divisor=divisor)
-            if whole.status is not Status.OPTIMAL or penalties.paid(whole.x):
-                return whole
-            start = whole.x
-        outcome = search(penalties.cost, penalties.constant)
-        if outcome.status is Status.LIMIT:
-            return outcome if outcome.x is not None else outcome._replace(x=start)
-        if outcome.status is Status.OPTIMAL and not penalties.paid(outcome.x):
-            return outcome
-        return whole or search(data.cost, divisor=divisor)
-
-    def _checked_search(self, data: LinearData, start: Floats | None, deadline: float) -> Outcome:
-        """Search, and again more strictly if the answer leans on the solver's tolerances."""
-        outcome = self._search(start, deadline)
-        if outcome.status is Status.INFEASIBLE and start is not None:
-            return Outcome(Status.FAILED)
-        if outcome.x is None or outcome.status is Status.UNBOUNDED:
-            return outcome
-        known = start is not None and np.array_equal(outcome.x, start)
-        if known or self._meets_rows(data, outcome.x):
-            return outcome
-        if self._strict:
-            limited = outcome.status is Status.LIMIT
-            return outcome._replace(x=None) if limited else Outcome(Status.FAILED)
-        self._strict = self.tighten()
-        return self._checked_search(data, start, deadline) if self._strict else outcome
-
-    def _meets_rows(self, data: LinearData, x: Floats) -> bool:
-        activity = self.lifted.A @ x
-        miss = np.maximum(data.row_lower - activity, activity - data.row_upper) - MISS
-        return bool((miss <= 0).all() or (miss <= MISS_SHARE * (self._magnitudes @ abs(x))).all())
-
-    def _search(self, start: Floats | None, deadline: float) -> Outcome:
-        race, began, spent = self._race, perf_counter(), self._spent
-        choice, lean = 0 if start is None else race.choose(), Outcome(Status.LIMIT)
-        if choice:
-            nodes = None if self._timed else int(race.allowance / (NODE_WORK + 2)) + 1
-            # Under a time limit, half of it is left for the tactic that has heuristics.
-            seconds = min((deadline - began) / 2, race.allowance if self._timed else inf)
-            lean = self._attempt(choice, start, nodes, began + seconds)
-        outcome = lean
-        if lean.status in (Status.LIMIT, Status.FAILED):
-            start = start if lean.x is None else lean.x
-            outcome = self._attempt(0, start, None, deadline)
-            if outcome.status is Status.LIMIT and lean.status is Status.LIMIT:
-                x = start if outcome.x is None else outcome.x
-                outcome = outcome._replace(x=x, bound=max(outcome.bound, lean.bound))
-        cost = perf_counter() - began if self._timed else self._spent - spent
-        race.record(choice, cost, given_up=choice > 0 and outcome is not lean)
+        if region.rows.largest > BIG:
+            return self._search_switched(Switches(region), verdict, cost, start)
+        outcome = verdict(self._engine_for(region), start)
+        if outcome.status is Status.FAILED and self._care is USUAL:
+            self._care = STRICT  # Later instances are likely to need it too.
+            outcome = verdict(self._engine_for(region), start)
         return outcome
 
-    def _attempt(
-        self, choice: int, start: Floats | None, nodes: int | None, deadline: float
+    def _engine_for(self, region: Region) -> Engine:
+        engine, care = self._engine, self._care
+        if engine.region is not region or engine.care is not care:
+            if not self._form.units.near(region.units, ORDINARY if care is USUAL else 4.0):
+                units = convenient(region.units) if care is USUAL else region.units
+                self._form = Scaled(self.problem, units)
+            self._engine = Engine(region, self._form, care, self._models, self._racer)
+        return self._engine
+
+    def _search_switched(
+        self,
+        switches: Switches,
+        verdict: Callable[[Engine, Floats | None], Outcome],
+        cost: Floats | None,
+        start: Floats | None,
     ) -> Outcome:
-        seconds, tactic = deadline - perf_counter(), self._tactics[choice]
-        if seconds <= 0:
-            return Outcome(Status.LIMIT)
-        if choice != self._adopted:
-            self._adopted = -1  # In case of Ctrl-C.
-            self.adopt(tactic.settings)
-            self._adopted = choice
-        outcome = self.run(start, nodes, seconds)
-        self._spent += tactic.per_run + tactic.per_iteration * outcome.iterations
-        self._spent += NODE_WORK * outcome.nodes
-        if outcome.x is None:
+        """Search with modest Ms; then, unless the best point shows that they suffice, with enough."""
+        sign = self.problem.sign
+        cost = None if cost is None else sign * cost
+
+        def search(M: Floats, start: Floats | None) -> Outcome:
+            form, largest = Stepped(switches, M), M.max(initial=0.0)
+            for care in (STRICT, CAREFUL) if TRIAL_M < largest <= ONE_PIECE else (CAREFUL, STRICT):
+                care = care._replace(presolve=bool(largest <= ONE_PIECE))
+                outcome = verdict(
+                    Engine(switches.region, form, care, self._models, self._racer), start
+                )
+                if outcome.status is not Status.FAILED:
+                    break
             return outcome
-        x = np.where(self.problem.integer, outcome.x.round(), outcome.x) + 0.0
-        return outcome._replace(x=x)
+
+        enough = switches.sufficient(cost, start)
+        modest = np.minimum(enough, switches.capped(TRIAL_M))
+        if (modest < enough).any():
+            trial = search(
+                modest, start if start is not None and switches.admit(start, modest) else None
+            )
+            if trial.x is not None:
+                if cost is None:
+                    return trial
+                if start is None or cost @ (trial.x - start) < 0:
+                    start, enough = trial.x, switches.sufficient(cost, trial.x)
+                    if (enough <= modest).all():
+                        return trial
+        outcome = search(enough, start)
+        if outcome.status is Status.FAILED and (enough < switches.M).any():
+            outcome = search(switches.M, start)
+        if cost is None or start is None or outcome.status not in (*SOLVED, Status.LIMIT):
+            return outcome
+        better = outcome.x is not None and cost @ (outcome.x - start) < 0
+        return outcome if better else outcome._replace(x=start)

@@ -1,0 +1,213 @@
+"""MIPs whose numbers strain a solver's tolerances, against brute force over the integers."""
+
+import itertools
+
+import numpy as np
+import pytest
+from scipy.optimize import linprog
+
+import secateur as sc
+from support import cold_solve, insistent, random_lp
+
+inf = np.inf
+pytestmark = pytest.mark.parametrize("backend", ["highs", "scip"])
+either_way = pytest.mark.parametrize("kind", [sc.Solver, insistent])
+
+
+def schedule(random, M, jobs=4, whole=False):
+    """Jobs on one machine, with release dates. The truth tries every order."""
+    pairs, length = list(itertools.combinations(range(jobs), 2)), random.integers(1, 10, jobs)
+    A, sides, none = np.zeros((2 * len(pairs), jobs + len(pairs))), [], np.zeros(len(pairs))
+    for k, (i, j) in enumerate(pairs):
+        A[2 * k, [i, j, jobs + k]], A[2 * k + 1, [j, i, jobs + k]] = (1, -1, M), (1, -1, -M)
+        sides += [M - length[i], -length[j]]
+    upper, integer = np.r_[[inf] * jobs, none + 1], np.r_[[whole] * jobs, none + 1]
+    problem = sc.LinearProblem(1.0, A, row_upper=sides, upper=upper, integer=integer)
+
+    def instance():
+        weight = random.uniform(1, 5, jobs) * (random.random(jobs) < 0.85)
+        release, best = random.uniform(0, 10, jobs).round(0 if whole else 1), inf
+        for order in itertools.permutations(range(jobs)):
+            now = total = 0.0
+            for job in order:
+                now = max(now, release[job])
+                total, now = total + weight[job] * now, now + length[job]
+            best = min(best, total)
+        return {"cost": np.r_[weight, none], "lower": np.r_[release, none]}, best
+
+    return problem, instance
+
+
+def lot_sizing(random, M, periods=6):
+    """Production, stock and setups. The truth tries every set of setups."""
+    one, nothing = np.eye(periods), np.zeros((periods, periods))
+    A = np.block([[one, np.eye(periods, k=-1) - one, nothing], [one, nothing, -M * one]])
+    integer = np.arange(3 * periods) >= 2 * periods
+    problem = sc.LinearProblem(1.0, A, upper=np.where(integer, 1, inf), integer=integer)
+
+    def instance():
+        demand = random.uniform(1, 60, periods) * (random.random(periods) < 0.8)
+        make, hold, setup = random.uniform([[1], [0.1], [20]], [[3], [2], [150]], (3, periods))
+        held = np.r_[0, hold.cumsum()[:-1]]
+        price = np.where(np.tri(periods).T, make[:, None] + held - held[:, None], inf)
+        best = min(
+            setup @ used + demand[demand > 0] @ price[used].min(axis=0, initial=inf)[demand > 0]
+            for used in map(np.array, itertools.product([False, True], repeat=periods))
+        )
+        sides = {"row_lower": np.r_[demand, [-inf] * periods], "row_upper": np.r_[demand, 0 * make]}
+        return {"cost": np.r_[make, hold, setup], **sides}, best
+
+    return problem, instance
+
+
+def network(random, M, nodes=4, arcs=5):
+    """Flows that may circle for nothing, on arcs with a fixed charge. It may be infeasible."""
+    ends = random.permutation(list(itertools.permutations(range(nodes), 2)))[:arcs]
+    flows = np.eye(nodes)[ends[:, 1]].T - np.eye(nodes)[ends[:, 0]].T
+    A = np.block([[flows, 0 * flows], [np.eye(arcs), -np.diag(M * random.uniform(1, 2, arcs))]])
+    integer = np.arange(2 * arcs) >= arcs
+    problem = sc.LinearProblem(1.0, A, upper=np.where(integer, 1, inf), integer=integer)
+
+    def instance():
+        need = flows @ (random.integers(-1, 9, arcs) * (random.random(arcs) < 0.6))
+        price, charge = random.integers(0, 3, arcs), random.uniform(5, 30, arcs)
+        best = inf
+        for used in sorted(itertools.product([0, 1], repeat=arcs), key=charge.dot):
+            if charge @ used < best:
+                found = linprog(price, None, None, flows, need, [(0, 1e3 * on) for on in used])
+                best = min(best, found.fun + charge @ used if found.success else inf)
+        sides = {"row_lower": np.r_[need, [-inf] * arcs], "row_upper": np.r_[need, 0 * price]}
+        return {"cost": np.r_[price, charge], **sides}, best
+
+    return problem, instance
+
+
+def whole_schedule(random, M):
+    return schedule(random, M, whole=True)
+
+
+FAMILIES = [schedule, whole_schedule, lot_sizing, network]
+
+
+def assert_optimum(problem, solution, given, best):
+    assert solution.status == ("optimal" if best < inf else "infeasible")
+    if best < inf:
+        assert solution.objective == pytest.approx(best, rel=1e-7, abs=1e-6)
+        data, x, whole = problem.data(problem.instance(given)), solution.x, problem.integer
+        assert (x[whole] == x[whole].round()).all()
+        switched, rest = problem.A @ (x * whole), problem.A @ (x * ~whole)
+        assert (data.row_lower - switched - rest).max() <= 1e-6
+        assert (rest - (data.row_upper - switched)).max() <= 1e-6
+
+
+@either_way
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_big_m_changes_no_optimum(backend, kind, family):
+    random = np.random.default_rng(0)
+    for M in (1e5, 1e7, 1e9, 1e12):
+        problem, instance = family(random, M)
+        solver = kind(problem, backend)
+        for _ in range(2):
+            given, best = instance()
+            assert_optimum(problem, solver.solve(given), given, best)
+
+
+def restated(random, problem):
+    """Return the problem in other units, with a penalty that nothing needs, and the units."""
+    (m, n), data = problem.A.shape, problem.defaults
+    rows = 10 ** random.uniform(-6, 6, m)
+    columns = np.where(problem.integer, 1, 10 ** random.uniform(-6, 6, n))
+    money = 10 ** random.uniform(-6, 6)
+    # It can only tighten the first row, or else has no entry.
+    entry = rows[0] * (int(data.row_lower[0] == -inf) - int(data.row_upper[0] == inf))
+    other = sc.LinearProblem(
+        money * np.r_[data.cost * columns, problem.sign * 10 ** random.uniform(6, 12)],
+        np.c_[rows[:, None] * problem.A.toarray() * columns, entry * np.eye(m)[0]],
+        rows * data.row_lower,
+        rows * data.row_upper,
+        np.r_[data.lower / columns, 0],
+        np.r_[data.upper / columns, inf],
+        np.r_[problem.integer, False],
+        problem.sense,
+        money * data.offset,
+    )
+    return other, np.r_[columns, 1] * money, money
+
+
+def assert_units_do_not_matter(random, backend, kind, share):
+    problem = random_lp(random, 5, 7, integer=random.random(7) < share)
+    other, prices, money = restated(random, problem)
+    solver, statuses = kind(other, backend), set()
+    for _ in range(3):
+        cost = problem.defaults.cost + 0.3 * random.normal(size=7)
+        status, objective = cold_solve(problem, cost=cost)
+        solution = solver.solve(cost=np.r_[cost * prices[:-1], other.defaults.cost[-1]])
+        assert solution.status == status
+        assert solution.objective / money == pytest.approx(objective, abs=1e-5, nan_ok=True)
+        statuses.add(status)
+    return statuses
+
+
+@either_way
+def test_units_and_an_unused_penalty_change_no_mips_answer(backend, kind):
+    random = np.random.default_rng(0)
+    seen = [assert_units_do_not_matter(random, backend, kind, 0.6) for _ in range(15)]
+    assert set.union(*seen) == {"optimal", "unbounded"}
+
+
+@either_way
+def test_units_and_an_unused_penalty_change_no_lps_answer(backend, kind):
+    if backend != "scip":
+        pytest.skip("only SCIP solves LPs by its search")
+    random = np.random.default_rng(0)
+    for _ in range(15):
+        assert_units_do_not_matter(random, backend, kind, 0)
+
+
+@either_way
+def test_a_mip_with_a_ray_is_unbounded(backend, kind):
+    random = np.random.default_rng(0)
+    for _ in range(10):
+        A, ray = random.integers(-3, 6, (3, 5)).astype(float), np.r_[random.integers(1, 4, 4), 1]
+        A[:, -1] -= A @ ray
+        cost, middle = random.normal(size=5), A @ random.integers(0, 3, 5)
+        cost[-1] -= cost @ ray + 0.1
+        problem = sc.LinearProblem(cost, A, middle - 1, middle + 1, integer=[1, 0, 0, 1, 1])
+        solver = kind(problem, backend)
+        assert solver.solve().status == "unbounded"
+        assert solver.solve(cost=np.ones(5)).status == "optimal"
+        assert solver.solve().status == "unbounded"
+
+
+@either_way
+@pytest.mark.parametrize("sense", ["min", "max"])
+@pytest.mark.parametrize("money", [1e-6, 1e9])
+def test_options_are_in_the_units_of_the_objective(backend, kind, sense, money):
+    random, sign = np.random.default_rng(0), 1 if sense == "min" else -1
+    weights, value = random.integers(10, 100, (3, 25)), random.uniform(10, 100, 25)
+    cost, offset = -sign * money * value, 5e3 * money
+    problem = sc.LinearProblem(cost, weights, -inf, 400, 0, 1, True, sense, offset)
+    best = offset + money * cold_solve(problem, cost=cost / money, offset=0)[1]
+
+    def solved(names, value):
+        return kind(problem, backend, options={names[backend == "scip"]: value}).solve()
+
+    targets, gaps = ("objective_target", "limits/primal"), ("mip_abs_gap", "limits/absgap")
+    assert sign * (solved(targets, best + sign * money).objective - best) <= money
+    assert solved(targets, best + sign * 300 * money).status == "limit"
+    assert solved(targets, best - sign * money).status == "optimal"
+    assert solved(gaps, 1e-3 * money).objective == pytest.approx(best, rel=1e-9)
+    loose = solved(gaps, 100 * money)
+    assert loose.status == "approximate" and abs(loose.objective - loose.bound) <= 100 * money
+    cutoffs = "objective_bound", "limits/dual"
+    assert solved(cutoffs, best + sign * money).objective == pytest.approx(best, rel=1e-9)
+    hopeless = solved(cutoffs, best - sign * 200 * money)
+    assert hopeless.status == "limit" and sign * (hopeless.bound - best) <= 0
+
+
+def test_a_strict_search_prints_nothing(backend, capfd):
+    random = np.random.default_rng(0)
+    for M in (1e5, 1e9):
+        problem, instance = lot_sizing(random, M)
+        sc.Solver(problem, backend).solve(instance()[0])
+    assert capfd.readouterr() == ("", "")
