@@ -116,6 +116,7 @@ def restated(random, problem):
     """Return the problem in other units, with a penalty that nothing needs, and the units."""
     (m, n), data = problem.A.shape, problem.defaults
     rows = 10 ** random.uniform(-6, 6, m)
+    rows = np.minimum(rows, 1e14 / (1 + abs(problem.A).sum(axis=1)))  # The most that A may hold.
     columns = np.where(problem.integer, 1, 10 ** random.uniform(-6, 6, n))
     money = 10 ** random.uniform(-6, 6)
     # It can only tighten the first row, or else has no entry.
@@ -132,6 +133,19 @@ def restated(random, problem):
         money * data.offset,
     )
     return other, np.r_[columns, 1] * money, money
+
+
+@either_way
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_big_m_stands_out_in_any_units(backend, kind, family):
+    random = np.random.default_rng(25)
+    for M in (1e6, 1e10):
+        problem, instance = family(random, M)
+        given, best = instance()
+        other, _, money = restated(random, problem.altered(problem.data(problem.instance(given))))
+        solution = kind(other, backend).solve()
+        assert solution.status == ("optimal" if best < inf else "infeasible")
+        assert best == inf or solution.objective / money == pytest.approx(best, abs=1e-4)
 
 
 def assert_units_do_not_matter(random, backend, kind, share):

@@ -200,11 +200,11 @@ class IntegerPruning:
         reach = attempt.dual.reach(attempt.cutoff, problem.integer)
         unproved = attempt.held[reach[attempt.held] > 0]
         missing = problem.size + broken if len(broken) else unproved
-        if solution.status is not Status.LIMIT:
-            if not len(missing):
-                return solution
-            if time_limit > REPAIR_SECONDS:
-                return missing
+        if not len(missing) and solution.status is not Status.LIMIT:
+            return solution
+        # A cutoff or a target among the options may have stopped it on account of what is missing.
+        if len(missing) and time_limit > REPAIR_SECONDS:
+            return missing
         bound = attempt.dual.value
         if not len(unproved) and "bound" in solution.details:
             bound = max(bound, problem.sign * (solution.bound - float(attempt.data.offset)))

@@ -16,6 +16,8 @@ WORK_PER_SECOND = 2e7
 DECIMALS = 6
 #: The share by which a capacity is widened, so that rounding error excludes nothing.
 ROUNDING = 1e-12
+#: A weight this many times the next smaller is a big M: that share of it would be a real weight.
+BIG_M = 1e5
 
 
 def offer(problem: sc.LinearProblem) -> sc.Offer | None:
@@ -25,6 +27,7 @@ def offer(problem: sc.LinearProblem) -> sc.Offer | None:
         and problem.integer.all()
         and (problem.A.data > 0).all()
         and _is_knapsack(problem.defaults)
+        and not any(map(_has_big_m, np.split(problem.A.data, problem.A.indptr[1:-1])))
     ):
         return None
     shape = f"{problem.size} items and {'one capacity' if rows == 1 else 'two capacities'}"
@@ -36,6 +39,13 @@ def offer(problem: sc.LinearProblem) -> sc.Offer | None:
         outlook=sc.Outlook.NO_GAIN,
         partial=True,
     )
+
+
+def _has_big_m(weights: Floats) -> bool:
+    if not len(weights) or weights.max() < BIG_M * weights.min() or _common_unit(weights):
+        return False
+    weights = np.sort(weights)
+    return bool((weights[1:] >= BIG_M * weights[:-1]).any())
 
 
 def _is_knapsack(data: LinearData) -> bool:

@@ -114,7 +114,7 @@ class Matching:
         self._no_edge = np.inf if table.required else 0.0
 
     def solve(self, data: LinearData, x: Floats, time_limit: float) -> int | None:
-        limits = zip(data[2:], self._defaults[2:], strict=True)
+        limits = zip(data.limits, self._defaults.limits, strict=True)
         if not all(given is default or (given == default).all() for given, default in limits):
             return None
         cells = len(self._edge_at)

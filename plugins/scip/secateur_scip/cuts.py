@@ -87,7 +87,7 @@ class Cutter:
     def __init__(self, problem: sc.LinearProblem) -> None:
         self._problem, self._scaled = problem, Scaled(problem)
         self._model, self._collector = Model(self._scaled.problem), Collector()
-        self._names, self._row_names = tuple(problem.names), tuple(problem.row_names)
+        self._row_names = tuple(problem.row_names)
         self._prefix = "cut"
         while any(str(name).startswith(self._prefix) for name in self._row_names):
             self._prefix += "_"
@@ -141,6 +141,4 @@ class Cutter:
                 row_upper=np.concatenate((data.row_upper, upper / norms)),
             )
         row_names = (*self._row_names, *(f"{self._prefix}{i}" for i in range(len(cuts))))
-        return sc.LinearProblem(
-            A=A, sense=self._problem.sense, names=self._names, row_names=row_names, **data._asdict()
-        )
+        return self._problem.altered(data, A=A, integer=False, row_names=row_names)

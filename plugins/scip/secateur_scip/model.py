@@ -57,7 +57,7 @@ class Model:
             np.clip(data.upper, lower, HUGE),
             np.clip(data.row_upper, row_lower, HUGE),
         )
-        data = LinearData(data.cost, data.offset, row_lower, row_upper, lower, upper)
+        data = data._replace(row_lower=row_lower, row_upper=row_upper, lower=lower, upper=upper)
         self._held = None
         # SCIP makes an integer variable binary for good if it is born within [0, 1].
         binary = self._problem.integer & (lower >= 0) & (upper <= 1)

@@ -14,7 +14,7 @@ from secateur import Status
 from secateur.arrays import Floats, Indices, Mask
 from secateur.problems.tour import Tour
 from secateur.toolkit.kernels import cost_unit
-from secateur.toolkit.mip.penalties import CAP, capped
+from secateur.toolkit.mip import capped
 from secateur_highs import Model
 
 from .subtours import broken_subtours, subtour_rows
@@ -75,7 +75,7 @@ class Relaxation:
             shifted = cost - least
         scaled = shifted / cost_unit(shifted)
         penalties = capped(scaled, 1.0, 0.0, 1.0)
-        if penalties and np.count_nonzero(scaled <= CAP) >= self._problem.cities:
+        if penalties and np.count_nonzero(scaled <= penalties.cost) >= self._problem.cities:
             solution = self._solve(cost, penalties.cost, deadline)
             if not (solution.has_x and penalties.paid(solution.x)):
                 return solution

@@ -120,7 +120,7 @@ def test_scip_fills_no_table_of_a_large_capacity():
     weights = np.random.default_rng(0).integers(1, 10**5, (1, 100))
     solver = sc.Solver(knapsack(weights, weights.sum() // 2), "scip", options={"limits/nodes": 1})
     assert solver.solve(cost=weights[0] + 1e4).has_x
-    scip = solver._engine.binding.backend.state.search._model.scip
+    scip = solver._engine.binding.backend.state.search._engine._model._model.scip
     assert not scip.getParam("constraints/knapsack/dualpresolving")
 
 
@@ -135,3 +135,10 @@ def test_the_icon_days_match_a_table_of_capacities():
     for capacity in (60, 120, 180):
         batch = solver.solve_batch(cost=values, row_upper=capacity)
         np.testing.assert_allclose(batch.objective, table[:, capacity], rtol=1e-12)
+
+
+@pytest.mark.parametrize("M", [1e5, 1e9, 1e12, 1e14])
+@pytest.mark.parametrize("weight", [1, 1 / 3])
+def test_an_item_that_fills_the_knapsack_leaves_no_room(M, weight):
+    problem = sc.LinearProblem([5, 2, 2], [[M, weight, weight]], -np.inf, M, 0, 1, True, "max")
+    assert sc.Solver(problem).solve().x.tolist() == [1, 0, 0]

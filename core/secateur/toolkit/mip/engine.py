@@ -2,16 +2,16 @@
 
 from math import inf
 from time import perf_counter
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from ...arrays import HUGE, Floats
 from ...contracts.solution import Status
-from ...problems.linear import LinearData, LinearProblem
+from .models import Models
 from .penalties import capped
 from .region import Region
-from .runs import Care, Model, OpenModel, Outcome, Run
+from .runs import Care, Outcome, Run
 from .scaled import MOST_UNIT, Scaled, bare, limits_in, scaled_matrix
 from .tactics import Racer
 from .units import Units
@@ -20,8 +20,6 @@ from .units import Units
 CLOSED_GAP, CLOSED_SHARE = 1e-6, 1e-9
 #: The largest offset, in cost units, that the solver is told of.
 MAX_OFFSET = 1e9
-#: The models that stay open.
-KEPT_MODELS = 4
 #: The seconds allowed, even after the time limit, for making a point that was found feasible.
 GRACE = 0.1
 
@@ -29,25 +27,12 @@ SOLVED = (Status.OPTIMAL, Status.APPROXIMATE)
 _FAILED = Outcome(Status.FAILED)
 
 
-class Models:
-    """Opens models, and keeps those used last for whoever asks for the same matrix again."""
+class Goal(NamedTuple):
+    """The user's objective, without costs if any point will do, and when by the clock to stop."""
 
-    def __init__(self, open_model: OpenModel) -> None:
-        self._open_model = open_model
-        self._kept: list[tuple[LinearProblem, Care, Model]] = []
-
-    def __call__(self, problem: LinearProblem, care: Care) -> Model:
-        same = (kept for kept in self._kept if kept[1] == care and _alike(kept[0], problem))
-        found = next(same, None) or (problem, care, self._open_model(problem, care))
-        self._kept = [found, *(kept for kept in self._kept if kept is not found)][:KEPT_MODELS]
-        return found[2]
-
-
-def _alike(a: LinearProblem, b: LinearProblem) -> bool:
-    def arrays(problem: LinearProblem) -> tuple[Any, ...]:
-        return problem.integer, problem.A.indptr, problem.A.indices, problem.A.data
-
-    return a is b or all(map(np.array_equal, arrays(a), arrays(b)))
+    cost: Floats | None
+    offset: float
+    end: float
 
 
 class Engine:
@@ -64,18 +49,29 @@ class Engine:
         self._models, self._racer = models, racer
         self._model, self._limits = models(form.problem, care), form.limits(region.data)
 
-    def solve(
-        self, cost: Floats | None, offset: float, start: Floats | None, end: float
-    ) -> Outcome:
-        """Optimise by `end`, or just find a point if `cost` is None.
+    def solve(self, goal: Goal, start: Floats | None) -> Outcome:
+        """Search from a feasible point, if one is known. No ray may improve the goal's costs."""
+        outcome = self._optimise(goal, start)
+        if outcome.status is not Status.UNBOUNDED:
+            return outcome
+        status = outcome.status  # It also stands for "or infeasible", which alone can be true.
+        if goal.cost is not None:
+            status = self._optimise(goal._replace(cost=None), None).status
+        if status is Status.LIMIT:
+            return Outcome(status, bound=-inf * self.region.problem.sign)
+        stands = start is None and status in (Status.INFEASIBLE, Status.UNBOUNDED)
+        return Outcome(Status.INFEASIBLE) if stands else _FAILED
 
-        Penalties are capped once a point is known that pays none.
-        """
+    def _optimise(self, goal: Goal, start: Floats | None) -> Outcome:
+        """Search, with the penalties capped once a point is known that pays none."""
         from ..kernels import cost_unit
 
-        form, limits = self.form, self._limits
+        form, limits, (cost, offset, end) = self.form, self._limits, goal
         if cost is None:
-            return self._checked(Run(limits._replace(cost=np.zeros(form.problem.size)), 0), end)
+            data = limits._replace(cost=np.zeros(form.problem.size))
+            return self._checked(Run(data, 0.0), end)._replace(
+                bound=-inf * self.region.problem.sign
+            )
         cost, unit = form.cost(cost)
 
         def search(cost: Floats, constant: float = 0.0, divisor: float = 1.0) -> Outcome:
@@ -160,8 +156,9 @@ class Engine:
         )
         low, high = (side[rows, 0] for side in region.rows.remainders(data, x[:, None]))
         cost = (cost / self.form.columns)[free] * units.columns
-        given = LinearData(cost, data.offset, low, high, data.lower[free], data.upper[free])
-        given = limits_in(units, given)
+        given = limits_in(
+            units, data.on_columns(free)._replace(cost=cost, row_lower=low, row_upper=high)
+        )
         outcome = model(Run(given, max(end - perf_counter(), GRACE)))
         if outcome.status is not Status.OPTIMAL or outcome.x is None:
             return None

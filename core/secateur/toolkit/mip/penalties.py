@@ -33,7 +33,20 @@ class Penalties(NamedTuple):
 def capped(
     cost: Floats, unit: float, lower: Floats | float, upper: Floats | float
 ) -> Penalties | None:
-    """Return the penalties among costs that are minimised, if there are any."""
+    """Lower the costs that are so large that a solver's sums would lose the others.
+
+    `Search` does this by itself. Solve with the result's `cost`, and add its `constant`. Unless
+    `paid(x)` is then true, x is optimal for the true costs too.
+
+    Args:
+        cost: The costs, which are minimised.
+        unit: The size of an ordinary one. A penalty is above a million times that.
+        lower: The variables' lower bounds. A cost is lowered only if it pushes towards a bound.
+        upper: Their upper bounds.
+
+    Returns:
+        None if no cost is a penalty.
+    """
     cap, sizes = CAP * unit, np.abs(cost)
     if sizes.max() <= cap:
         return None

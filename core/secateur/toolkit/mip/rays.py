@@ -25,7 +25,7 @@ ROUNDS = 10
 
 def finite_limits(data: LinearData) -> Mask:
     """Tell which sides and bounds exist. The rays depend on nothing else of them."""
-    return np.abs(np.concatenate((data.row_lower, data.row_upper, data.lower, data.upper))) < HUGE
+    return np.abs(np.concatenate(data.limits)) < HUGE
 
 
 class Rays:

@@ -18,6 +18,9 @@ WHOLE_TOLERANCE, WHOLE_MISS = 1e-9, 1e-6
 ROUNDING = 1e-13
 #: An integer variable's entry is a big M above this many of its row's units.
 BIG = 2.0**13
+#: A side such as M - 3 was rounded by up to this share. Among integers alone that could cost a
+#: whole step, so such a side is widened by as much, though by no more than this many units.
+SIDE_ROUNDING, MOST_WIDENED = 2.0**-51, 1e-3
 
 
 class Rows:
@@ -32,6 +35,19 @@ class Rows:
         self.largest = float((blocks.largest / units.rows).max(initial=0.0))
         if self.largest > BIG:
             self._big, self._rest = split(problem, units)
+            self._widest = (
+                MOST_WIDENED * units.rows * (~blocks.mixed & (self.steps > BIG * units.rows))
+            )
+
+    def widened(self, data: LinearData) -> LinearData:
+        """Return the instance with the rounding of its big sides undone."""
+        if self._big is None or not self._widest.any():
+            return data
+        lower, upper = (
+            np.minimum(SIDE_ROUNDING * np.abs(side), self._widest)
+            for side in (data.row_lower, data.row_upper)
+        )
+        return data._replace(row_lower=data.row_lower - lower, row_upper=data.row_upper + upper)
 
     @cached_property
     def _magnitudes(self) -> Any:
@@ -92,12 +108,12 @@ class Region:
 
     def __init__(self, problem: LinearProblem, data: LinearData) -> None:
         self.problem, integer = problem, problem.integer
-        self.data = data._replace(
+        self.rows = _rows(problem, data)
+        self.units = self.rows.units
+        self.data = self.rows.widened(data)._replace(
             lower=np.where(integer, np.ceil(data.lower - TOLERANCE), data.lower),
             upper=np.where(integer, np.floor(data.upper + TOLERANCE), data.upper),
         )
-        self.rows = _rows(problem, data)
-        self.units = self.rows.units
 
     @cached_property
     def crossed(self) -> bool:

@@ -1,6 +1,7 @@
 """Full solves of a MIP, around a solver's branch and bound."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from math import inf
 from time import perf_counter
 
@@ -11,18 +12,18 @@ from ...contracts.memory import Memory
 from ...contracts.solution import Solution, Status
 from ...problems.linear import LinearData, LinearProblem
 from ...problems.parameters import Values
-from .engine import SOLVED, Engine, Models
+from .big_m import search_with_big_ms
+from .engine import SOLVED, Engine, Goal
+from .models import Models
 from .pool import Pool, best_of
 from .rays import Rays, finite_limits
 from .region import BIG, Region
-from .runs import CAREFUL, STRICT, USUAL, OpenModel, Outcome
+from .runs import STRICT, USUAL, OpenModel, Outcome
 from .scaled import ORDINARY, Scaled, convenient
-from .steps import ONE_PIECE, Stepped
-from .switches import Switches
 from .tactics import Racer, Tactic
 
-#: Big Ms are first lowered to this many of their rows' units, which solvers handle well.
-TRIAL_M = BIG
+#: A strict search's model serves while the best units stay within this factor of its own.
+STRICT_DRIFT = 4.0
 
 
 class Search:
@@ -56,8 +57,8 @@ class Search:
         self._pool = Pool.of_stream(problem, Memory())
         self._own_region = Region(problem, problem.defaults)
         self._own_rays = self._rays = Rays(problem, finite_limits(problem.defaults), self._models)
-        self._care, self._form = USUAL, Scaled(problem)
-        self._engine = Engine(self._own_region, self._form, USUAL, self._models, self._racer)
+        self._new_engine = partial(Engine, models=self._models, racer=self._racer)
+        self._care, self._engine = USUAL, self._new_engine(self._own_region, Scaled(problem), USUAL)
         cost_unit(problem.defaults.cost)  # Compile it now, not within a time limit.
 
     def solve(self, values: Values, memory: Memory | None, time_limit: float) -> Solution:
@@ -78,11 +79,11 @@ class Search:
         if has_ray:
             found = Outcome(Status.OPTIMAL)
             if start is None:
-                found = self._search(region, None, 0.0, None, end)
+                found = self._search(region, Goal(None, 0.0, end), None)
             status = Status.UNBOUNDED if found.status in SOLVED else found.status
             outcome = Outcome(status, bound=-inf * problem.sign)
         else:
-            outcome = self._search(region, data.cost, offset, start, end)
+            outcome = self._search(region, Goal(data.cost, offset, end), start)
             if has_ray is None and outcome.status in SOLVED:
                 outcome = Outcome(Status.FAILED)
         status, x, bound = outcome.status, outcome.x, outcome.bound + offset
@@ -104,80 +105,21 @@ class Search:
             self._rays = Rays(self.problem, finite, self._models)
         return Region(self.problem, data), self._rays
 
-    def _search(
-        self, region: Region, cost: Floats | None, offset: float, start: Floats | None, end: float
-    ) -> Outcome:
-        """Search, and again strictly if the verdict does not stand. No ray improves `cost`."""
-
-        def verdict(engine: Engine, start: Floats | None) -> Outcome:
-            outcome = engine.solve(cost, offset, start, end)
-            if outcome.status is not Status.UNBOUNDED:
-                return outcome
-            # It may mean "or infeasible", which is all that can be true.
-            status = (
-                Status.INFEASIBLE if cost is None else engine.solve(None, 0.0, None, end).status
-            )
-            if status is Status.LIMIT:
-                return Outcome(status, bound=-inf * self.problem.sign)
-            stands = start is None and status in (Status.INFEASIBLE, Status.UNBOUNDED)
-            return Outcome(Status.INFEASIBLE if stands else Status.FAILED)
-
+    def _search(self, region: Region, goal: Goal, start: Floats | None) -> Outcome:
+        """Search, and again strictly if the verdict does not stand."""
         if region.rows.largest > BIG:
-            return self._search_switched(Switches(region), verdict, cost, start)
-        outcome = verdict(self._engine_for(region), start)
+            return search_with_big_ms(region, goal, start, self._new_engine)
+        outcome = self._engine_for(region).solve(goal, start)
         if outcome.status is Status.FAILED and self._care is USUAL:
             self._care = STRICT  # Later instances are likely to need it too.
-            outcome = verdict(self._engine_for(region), start)
+            outcome = self._engine_for(region).solve(goal, start)
         return outcome
 
     def _engine_for(self, region: Region) -> Engine:
-        engine, care = self._engine, self._care
+        engine, care, units = self._engine, self._care, region.units
         if engine.region is not region or engine.care is not care:
-            if not self._form.units.near(region.units, ORDINARY if care is USUAL else 4.0):
-                units = convenient(region.units) if care is USUAL else region.units
-                self._form = Scaled(self.problem, units)
-            self._engine = Engine(region, self._form, care, self._models, self._racer)
+            form = engine.form
+            if not form.units.near(units, ORDINARY if care is USUAL else STRICT_DRIFT):
+                form = Scaled(self.problem, convenient(units) if care is USUAL else units)
+            self._engine = self._new_engine(region, form, care)
         return self._engine
-
-    def _search_switched(
-        self,
-        switches: Switches,
-        verdict: Callable[[Engine, Floats | None], Outcome],
-        cost: Floats | None,
-        start: Floats | None,
-    ) -> Outcome:
-        """Search with modest Ms; then, unless the best point shows that they suffice, with enough."""
-        sign = self.problem.sign
-        cost = None if cost is None else sign * cost
-
-        def search(M: Floats, start: Floats | None) -> Outcome:
-            form, largest = Stepped(switches, M), M.max(initial=0.0)
-            for care in (STRICT, CAREFUL) if TRIAL_M < largest <= ONE_PIECE else (CAREFUL, STRICT):
-                care = care._replace(presolve=bool(largest <= ONE_PIECE))
-                outcome = verdict(
-                    Engine(switches.region, form, care, self._models, self._racer), start
-                )
-                if outcome.status is not Status.FAILED:
-                    break
-            return outcome
-
-        enough = switches.sufficient(cost, start)
-        modest = np.minimum(enough, switches.capped(TRIAL_M))
-        if (modest < enough).any():
-            trial = search(
-                modest, start if start is not None and switches.admit(start, modest) else None
-            )
-            if trial.x is not None:
-                if cost is None:
-                    return trial
-                if start is None or cost @ (trial.x - start) < 0:
-                    start, enough = trial.x, switches.sufficient(cost, trial.x)
-                    if (enough <= modest).all():
-                        return trial
-        outcome = search(enough, start)
-        if outcome.status is Status.FAILED and (enough < switches.M).any():
-            outcome = search(switches.M, start)
-        if cost is None or start is None or outcome.status not in (*SOLVED, Status.LIMIT):
-            return outcome
-        better = outcome.x is not None and cost @ (outcome.x - start) < 0
-        return outcome if better else outcome._replace(x=start)
