@@ -18,6 +18,8 @@ WHOLE_TOLERANCE, WHOLE_MISS = 1e-9, 1e-6
 ROUNDING = 1e-13
 #: An integer variable's entry is a big M above this many of its row's units.
 BIG = 2.0**13
+#: A row of integers reaches a solver as given if its unit lies between these. Whole entries help.
+LEAST_WHOLE, MOST_WHOLE = 2.0**-3, 2.0**20
 #: A side such as M - 3 was rounded by up to this share. Among integers alone that could cost a
 #: whole step, so such a side is widened by as much, though by no more than this many units.
 SIDE_ROUNDING, MOST_WIDENED = 2.0**-51, 1e-3
@@ -33,11 +35,14 @@ class Rows:
         self.steps = blocks.largest
         #: The largest entry of an integer variable, in its row's units.
         self.largest = float((blocks.largest / units.rows).max(initial=0.0))
+        has_big = self.steps > BIG * units.rows
+        given = np.where(units.rows < LEAST_WHOLE, units.rows, (units.rows / MOST_WHOLE).clip(1))
+        #: The units in which to solve.
+        self.for_model = units._replace(rows=np.where(blocks.mixed | has_big, units.rows, given))
+        self.mixed = blocks.mixed
         if self.largest > BIG:
             self._big, self._rest = split(problem, units)
-            self._widest = (
-                MOST_WIDENED * units.rows * (~blocks.mixed & (self.steps > BIG * units.rows))
-            )
+            self._widest = MOST_WIDENED * units.rows * (has_big & ~blocks.mixed)
 
     def widened(self, data: LinearData) -> LinearData:
         """Return the instance with the rounding of its big sides undone."""

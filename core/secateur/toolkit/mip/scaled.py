@@ -11,8 +11,8 @@ from ..scaling import power_of_two
 from .region import Region
 from .units import Units, entry_rows
 
-#: A problem is left in its own units while they are within this factor of the best ones.
-ORDINARY = 2.0**7
+#: A problem is left in its own units while its ordinary numbers lie between these.
+SMALLEST, LARGEST = 2.0**-6, 2.0**13
 #: Costs of these units reach the solver as they are: it prunes harder if whole costs stay whole.
 #: Larger ones are scaled down no further, or their differences would sink into its tolerances.
 LEAST_UNIT, MOST_UNIT = 1e-2, 2.0**20
@@ -77,15 +77,22 @@ def limits_in(units: Units, data: LinearData) -> LinearData:
     )
 
 
-def convenient(units: Units) -> Units:
-    """Return the units as given if they will do, since solvers are tuned to them."""
-    given = Units(np.ones(len(units.rows)), np.ones(len(units.columns)))
-    return given if units.near(given, ORDINARY) else units
+def will_do(units: Units, region: Region) -> bool:
+    """Whether the usual tolerances suit an instance in these units."""
+    ratios = np.concatenate(region.rows.for_model) / np.concatenate(units)
+    return bool(((ratios >= SMALLEST) & (ratios <= LARGEST)).all())
+
+
+def convenient(region: Region) -> Units:
+    """Return the units as given if they will do, since solvers are tuned to such numbers."""
+    best = region.rows.for_model
+    given = Units(np.where(region.rows.mixed, 1.0, best.rows), np.ones(len(best.columns)))
+    return given if will_do(given, region) else best
 
 
 def _own_units(problem: LinearProblem) -> Units:
     region = Region(problem, problem.defaults)
-    rows, columns = convenient(region.units)
+    rows, columns = convenient(region)
     # No entry may outgrow what a problem can hold.
     return Units(np.maximum(rows, 2.0**-48 * power_of_two(region.rows.steps + rows)), columns)
 

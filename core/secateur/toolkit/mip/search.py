@@ -19,7 +19,7 @@ from .pool import Pool, best_of
 from .rays import Rays, finite_limits
 from .region import BIG, Region
 from .runs import STRICT, USUAL, OpenModel, Outcome
-from .scaled import ORDINARY, Scaled, convenient
+from .scaled import Scaled, convenient, will_do
 from .tactics import Racer, Tactic
 
 #: A strict search's model serves while the best units stay within this factor of its own.
@@ -116,10 +116,12 @@ class Search:
         return outcome
 
     def _engine_for(self, region: Region) -> Engine:
-        engine, care, units = self._engine, self._care, region.units
+        engine, care, units = self._engine, self._care, region.rows.for_model
         if engine.region is not region or engine.care is not care:
             form = engine.form
-            if not form.units.near(units, ORDINARY if care is USUAL else STRICT_DRIFT):
-                form = Scaled(self.problem, convenient(units) if care is USUAL else units)
+            if care is STRICT and not form.units.near(units, STRICT_DRIFT):
+                form = Scaled(self.problem, units)
+            elif region.rows is not engine.region.rows and not will_do(form.units, region):
+                form = Scaled(self.problem, convenient(region))
             self._engine = self._new_engine(region, form, care)
         return self._engine

@@ -33,9 +33,9 @@ class Switches:
     def __init__(self, region: Region) -> None:
         from scipy import sparse
 
-        self.region, units = region, region.units
+        self.region, units = region, region.rows.for_model
         self.data = data = limits_in(units, region.data)
-        big, rest = (scaled_matrix(part, units) for part in split(region.problem, units))
+        big, rest = (scaled_matrix(A, units) for A in split(region.problem, region.units))
         has_big = np.diff(big.indptr) > 0
         self.plain = np.flatnonzero(~has_big)
         self.plain_rows, self._A = rest[self.plain], big + rest
