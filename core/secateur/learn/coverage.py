@@ -10,7 +10,7 @@ from ..arrays import Floats
 from ..contracts.memory import Memory
 from ..problems.parameters import Values
 from ..problems.selection import Coverage
-from .engine.tensors import float_tensor, like, to_array
+from .engine.tensors import decisions_by_label, float_tensor, like, to_array
 from .methods.rounding import pipage
 from .methods.smoothed import SmoothedLayer, Smoother
 
@@ -61,7 +61,7 @@ class CoverageLayer(SmoothedLayer):
 
         Item i is chosen with the chance `x[i]`, and the expected coverage is at least that of `x`.
         """
-        x = float_tensor("x", x)
+        x = float_tensor("x", decisions_by_label(self.oracle.problem, x))
         if x.ndim not in (1, 2) or x.shape[-1] != self._items:
             raise ValueError(f"x must have {self._items} entries a row, not shape {tuple(x.shape)}")
         random, rows = np.random.default_rng(seed), np.atleast_2d(to_array("x", x))

@@ -3,7 +3,6 @@
 from numbers import Real
 from typing import Any
 
-import numpy as np
 import torch
 
 from ..problems.base import Problem
@@ -34,7 +33,7 @@ class Method(torch.nn.Module):
     ) -> None:
         super().__init__()
         self.oracle = Oracle(problem, target, backend, **oracle_arguments)
-        self.unit = Unit()
+        self.oracle_arguments, self.unit = oracle_arguments, Unit()
         if self.linear:
             problem.check_target(target)
             if not problem.linear_in(target):
@@ -50,12 +49,11 @@ class Method(torch.nn.Module):
         """
         if setting is not None:
             return setting
-        values, problem = minibatch.predicted, minibatch.problem
+        values = minibatch.predicted
         try:
-            problem.check_target(self.oracle.target)
+            minibatch.problem.check_target(self.oracle.target)
         except ValueError:
-            origin = np.zeros((len(minibatch), problem.size))
-            values = problem.objective_gradient(origin, minibatch.exactly_at(values))
+            values = minibatch.costs(values)
         return default * self.unit.of(values)
 
 

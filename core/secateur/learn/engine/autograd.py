@@ -54,6 +54,23 @@ def last_derivative(owner: str, gradient: torch.Tensor, *sources: torch.Tensor) 
     return dead_end(complaint, gradient, *sources)
 
 
+def first_order(owner: str, tensor: torch.Tensor) -> torch.Tensor:
+    """Return the tensor, through which only first derivatives in reverse mode may then pass."""
+    return _FirstOrder.apply(owner, tensor) if is_tracked(tensor) else tensor
+
+
+class _FirstOrder(ReverseOnly):
+    @staticmethod
+    def forward(context: Any, owner: str, tensor: torch.Tensor) -> torch.Tensor:
+        context.owner = owner
+        context.save_for_backward(tensor)
+        return tensor.clone()
+
+    @staticmethod
+    def backward(context: Any, gradient: torch.Tensor) -> tuple[None, torch.Tensor]:
+        return None, last_derivative(context.owner, gradient, gradient, *context.saved_tensors)
+
+
 class _DeadEnd(ReverseOnly):
     @staticmethod
     def forward(context: Any, complaint: str, result: torch.Tensor, *sources: Any) -> torch.Tensor:

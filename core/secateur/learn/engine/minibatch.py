@@ -204,6 +204,11 @@ class Minibatch:
         slopes = self.problem.slopes(self.oracle.target, x, instances or self._instances)
         return slopes if self.problem.sense == "min" else -slopes
 
+    def costs(self, values: Floats) -> Floats:
+        """Return each variable's cost, fixed ones included, under these values of the target."""
+        origin = np.zeros((len(self), self.problem.size))
+        return self.problem.objective_gradient(origin, self.exactly_at(values))
+
     def as_target(self, direction: Floats) -> Floats:
         """Return the change of the target that makes moving x in this direction dearer."""
         slopes = self.problem.slopes_along(self.oracle.target, direction, self._instances)

@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from ...arrays import Floats, Indices
+from ..engine.autograd import uncompiled
 from ..engine.tensors import like, to_array
 from ..methods.rounding import pipage
 from .distances import Distances, improve
@@ -43,6 +44,7 @@ class FacilityLocation(Objective):
         links.data[:] = 1
         return links
 
+    @uncompiled
     def loss(self, clusters: Clusters) -> torch.Tensor:
         distances, _, table = self._measure(clusters)
         candidates, chances = _chances(clusters)

@@ -6,6 +6,7 @@ import torch
 from torch.nn.functional import normalize
 
 from ...arrays import whole_number
+from ..engine.autograd import dead_end, first_order, is_tracked, uncompiled
 from ..engine.tensors import float_tensor
 
 
@@ -37,6 +38,7 @@ class SoftKMeans(torch.nn.Module):
         self.sharpness = sharpness
         self.iterations = whole_number("iterations", iterations, 0)
 
+    @uncompiled
     def forward(
         self,
         points: torch.Tensor,
@@ -58,12 +60,15 @@ class SoftKMeans(torch.nn.Module):
             )
         if voters is not None and not len(voters):
             raise ValueError("voters must list at least one row")
-        points = normalize(points, dim=1)
+        # One update comes close to the first derivative of them all, but to no higher one.
+        points = normalize(first_order("SoftKMeans", points), dim=1)
         voting = points if voters is None else points.index_select(0, voters)
         with torch.no_grad():
             centres = self._far_apart(voting) if start is None else normalize(start, dim=1)
             for _ in range(self.iterations):
                 centres = self._update(voting, centres)
+        if start is not None and is_tracked(start):
+            centres = dead_end("SoftKMeans has no gradient by start: detach it", centres, start)
         centres = self._update(voting, centres)
         similarity = centres @ points.T  # A softmax along a short last axis is slow.
         return Clusters((self.sharpness * similarity).softmax(0).T, similarity.T, centres)

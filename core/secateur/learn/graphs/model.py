@@ -11,6 +11,7 @@ import torch
 
 from ...arrays import whole_number
 from ...messages import choices
+from ..engine.autograd import uncompiled
 from ..engine.tensors import like
 from ..method import positive
 from ..training.loop import History
@@ -148,11 +149,12 @@ class ClusterNet(torch.nn.Module):
         """Read a graph once, for a training loop of your own."""
         return self._prepare([graph], [features], [target], np.random.default_rng(self.seed))[0]
 
+    @uncompiled
     def forward(self, example: Example) -> Clusters:
         """Cluster a prepared graph. `example.objective.loss` scores the result."""
         points = example.centred(self.gcn(example.spread, example.features))
         clusters = self._cluster(points, example.centres, example.voters)
-        example.centres = clusters.centres.detach()
+        example.centres = clusters.centres.detach().clone()
         return clusters
 
     def _cluster(

@@ -9,6 +9,7 @@ import torch
 from scipy import sparse
 
 from ...arrays import Indices
+from ..engine.autograd import uncompiled
 from ..engine.tensors import like
 from .graph import Graph, read_graph
 from .kmeans import Clusters
@@ -39,6 +40,7 @@ class Objective(ABC):
         """Round soft clusters to the answer: here, {node: its likeliest cluster}."""
         return as_partition(self.graph, clusters.assignments.argmax(dim=1).numpy(force=True))
 
+    @uncompiled
     def neighbour_sum(self, values: torch.Tensor) -> torch.Tensor:
         """Multiply by the weighted adjacency matrix."""
         kind = values.dtype, values.device
@@ -96,6 +98,7 @@ class Modularity(_EdgeShare):
         super().__init__(graph, weight)
         self.degrees = np.array([self.graph.strengths.sum(axis=a) for a in (1, 0)]) / self.total
 
+    @uncompiled
     def loss(self, clusters: Clusters) -> torch.Tensor:
         leaving, entering = like(self.degrees, clusters.assignments) @ clusters.assignments
         return leaving @ entering - self.inside(clusters.assignments)

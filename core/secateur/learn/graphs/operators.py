@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from ..engine.autograd import ReverseOnly, uncompiled
+
 
 class SparseOperator:
     """`operator @ tensor`, differentiable in the tensor.
@@ -14,16 +16,18 @@ class SparseOperator:
     Torch would transpose the matrix in every backward pass. This keeps the transpose.
     """
 
+    @uncompiled
     def __init__(self, matrix: Any, like: torch.Tensor, symmetric: bool = False) -> None:
         self.shape = matrix.shape
         self.matrix = _compressed(matrix, like)
         self.transpose = self.matrix if symmetric else _compressed(matrix.T, like)
 
+    @uncompiled
     def __matmul__(self, dense: torch.Tensor) -> torch.Tensor:
         return _Product.apply(dense, self.matrix, self.transpose)
 
 
-class _Product(torch.autograd.Function):
+class _Product(ReverseOnly):
     @staticmethod
     def forward(
         context: Any, dense: torch.Tensor, matrix: torch.Tensor, transpose: torch.Tensor
@@ -32,6 +36,7 @@ class _Product(torch.autograd.Function):
         return matrix @ dense.contiguous()
 
     @staticmethod
+    @uncompiled
     def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None]:
         return context.transpose @ gradient.contiguous(), None, None
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.sparse.linalg import LinearOperator, lsqr
 
 from ...arrays import Floats
 from ...problems.base import Problem
@@ -15,6 +14,7 @@ from ..layer import Backward, Layer
 from ..loss import per_row, row_dots
 from ..method import positive, positive_or_none
 from .noise import Noise
+from .pushing import Push
 
 #: The default step moves the predictions by this share of their length.
 SHARE = 0.5
@@ -32,18 +32,23 @@ class NegativeIdentityLayer(Layer):
         self.normalize = normalize
 
     def decide(self, minibatch: Minibatch) -> tuple[Floats, Backward]:
-        predicted = minibatch.predicted.copy() if self.normalize else minibatch.predicted
-
         def backward(cotangent: Floats, names: Sequence[str]) -> list[Floats]:
-            gradient = -minibatch.as_target(cotangent)
-            if self.normalize:
-                length = per_row(np.sqrt(row_dots(predicted, predicted)), predicted)
-                length[length == 0] = 1.0
-                along = per_row(row_dots(gradient, predicted), predicted)
-                gradient = (gradient - along * predicted / length**2) / length
-            return [gradient]
+            if not self.normalize:
+                return [-minibatch.as_target(cotangent)]
+            if isinstance(minibatch.problem, LinearProblem):  # The length is that of all costs.
+                costs = minibatch.costs(minibatch.predicted)
+                return [-minibatch.as_target(_through_length(cotangent, costs))]
+            return [-_through_length(minibatch.as_target(cotangent), minibatch.clipped)]
 
-        return minibatch.decide(predicted, "the predictions").x, backward
+        return minibatch.decide(minibatch.predicted, "the predictions").x, backward
+
+
+def _through_length(gradient: Floats, values: Floats) -> Floats:
+    """Turn a gradient by rows that were scaled to length 1 into one by the rows."""
+    length = per_row(np.sqrt(row_dots(values, values)), values)
+    length[length == 0] = 1.0
+    along = per_row(row_dots(gradient, values), values)
+    return (gradient - along * values / length**2) / length
 
 
 class BlackboxLayer(Layer):
@@ -55,6 +60,8 @@ class BlackboxLayer(Layer):
         central: Whether to move both ways.
     """
 
+    clips_first = False  # It clips each sample.
+
     def __init__(
         self, problem: Problem, step: float | None = None, central: bool = False, **arguments: Any
     ) -> None:
@@ -62,54 +69,31 @@ class BlackboxLayer(Layer):
         self.step, self.central = positive_or_none("step", step), central
 
     def _samples(self, minibatch: Minibatch) -> Floats:
-        return minibatch.predicted[:, None].copy()
+        return minibatch.predicted[:, None]
 
-    def _step(self, predicted: Floats, direction: Floats) -> float:
-        return self.step or SHARE * self._full_step(predicted, direction)
-
-    def _full_step(self, predicted: Floats, direction: Floats) -> float:
-        """Return the step that moves the predictions by their own length."""
-        size = float(np.linalg.norm(predicted)) or 1.0
-        return size / (float(np.linalg.norm(direction)) or 1.0)
+    def _step(self, push: Push) -> float:
+        return self.step or SHARE * push.full_step
 
     def _observe(self, gradient: Floats) -> None:
         """Let a subclass adapt its step."""
 
     def decide(self, minibatch: Minibatch) -> tuple[Floats, Backward]:
-        samples = self._samples(minibatch)
+        drawn = self._samples(minibatch)
+        samples = minibatch.problem.clip(self.oracle.target, drawn)
         x, _, slope = minibatch.decide_each(samples, "the predictions")
 
         def backward(cotangent: Floats, names: Sequence[str]) -> list[Floats]:
-            direction = _direction(minibatch, cotangent)
-            step = self._step(minibatch.predicted, direction)
-            shift, what = step * direction[:, None], "the predictions moved along the gradient"
-            ahead = minibatch.decide_each(samples + shift, what).slope
-            behind = minibatch.decide_each(samples - shift, what).slope if self.central else slope
-            gradient = (ahead - behind).mean(axis=1) / (step * (2 if self.central else 1))
+            push = Push(self, minibatch, cotangent)
+            step = self._step(push)
+            change = push.slopes(samples, step)
+            change = change - (push.slopes(samples, -step) if self.central else slope)
+            if samples is not drawn:
+                change *= samples == drawn
+            gradient = change.mean(axis=1) / (step * (2 if self.central else 1))
             self._observe(gradient)
             return [gradient]
 
         return x.mean(axis=1), backward
-
-
-def _direction(minibatch: Minibatch, cotangent: Floats) -> Floats:
-    """Return the change of the target that comes closest to adding `cotangent` to the cost."""
-    problem, pulled = minibatch.problem, minibatch.as_target(cotangent)
-    if not isinstance(problem, LinearProblem) or np.array_equal(pulled, problem.sign * cotangent):
-        return pulled
-
-    def cost(target: Floats) -> Floats:
-        instances = minibatch.at(target.reshape(pulled.shape).copy())
-        return problem.sign * problem.objective_gradient(cotangent, instances).ravel()
-
-    fixed = cost(np.zeros_like(pulled))
-    to_cost = LinearOperator(
-        (cotangent.size, pulled.size),
-        lambda target: cost(target) - fixed,
-        lambda change: minibatch.as_target(change.reshape(cotangent.shape)).ravel(),
-        dtype=float,
-    )
-    return lsqr(to_cost, cotangent.ravel(), iter_lim=100)[0].reshape(pulled.shape)
 
 
 class ImplicitMLELayer(BlackboxLayer):
@@ -159,8 +143,8 @@ class AdaptiveImplicitMLELayer(ImplicitMLELayer):
         # alpha, and the running share of nonzero entries.
         self.register_buffer("state", torch.tensor([1.0, density], dtype=torch.float64))
 
-    def _step(self, predicted: Floats, direction: Floats) -> float:
-        return float(self.state[0]) * self._full_step(predicted, direction)
+    def _step(self, push: Push) -> float:
+        return float(self.state[0]) * push.full_step
 
     def _observe(self, gradient: Floats) -> None:
         alpha, share = self.state.tolist()

@@ -15,6 +15,7 @@ from ..engine.minibatch import Minibatch
 from ..engine.tensors import by_label, float_tensor
 from ..loss import Loss
 from ..method import positive
+from .pushing import restated
 
 
 class TwoStage(Loss):
@@ -113,9 +114,12 @@ class PerturbationGradient(Loss):
     """The PG loss of Huang and Gupta: a finite difference of the optimal value along the truth.
 
     Args:
-        step: The width h in `(z(predicted) - z(predicted - h * true)) / h`.
+        step: The width h in `(z(predicted) - z(predicted - h * true)) / h`, where both
+            stand for whole objectives, with their fixed costs.
         central: Whether to step both ways.
     """
+
+    piecewise_linear = True
 
     def __init__(
         self, problem: Problem, step: float = 0.1, central: bool = False, **arguments: Any
@@ -124,8 +128,31 @@ class PerturbationGradient(Loss):
         self.step, self.central = positive("step", step), central
 
     def evaluate(self, minibatch: Minibatch) -> tuple[Floats, Floats]:
-        here, shift = minibatch.predicted, self.step * minibatch.true
-        ends = np.stack((here + shift if self.central else here, here - shift), axis=1)
-        _, objective, slope = minibatch.decide_each(ends, "the shifted predictions")
-        width = self.step * (2 if self.central else 1)
-        return (objective[:, 0] - objective[:, 1]) / width, (slope[:, 0] - slope[:, 1]) / width
+        steps = np.array([self.step if self.central else 0.0, -self.step])
+        x, truth = (
+            self._decide(minibatch, steps).swapaxes(0, 1),
+            minibatch.exactly_at(minibatch.true),
+        )
+        ahead, behind = (
+            minibatch.objectives(end) + (step * minibatch.objectives(end, truth) if step else 0.0)
+            for end, step in zip(x, steps, strict=True)
+        )
+        width = steps[0] - steps[1]
+        return (ahead - behind) / width, (minibatch.slopes(x[0]) - minibatch.slopes(x[1])) / width
+
+    def _decide(self, minibatch: Minibatch, steps: Floats) -> Floats:
+        """Return the best decisions for the predicted objective plus each step of the true one."""
+        predicted, true = minibatch.predicted, minibatch.true
+        weights = 1 + steps  # The sum counts the fixed costs this many times.
+        if self.step >= 1:
+            weights[1] = 1.0
+            if minibatch.costs(np.zeros_like(true)).any():
+                if (whole := restated(self, minibatch)) is None:
+                    raise ValueError(
+                        f"step must be below 1, not {self.step}: this solver cannot be given "
+                        "the fixed costs with a weight of zero or less"
+                    )
+                predicted, true, weights = whole.predicted, minibatch.costs(true), np.ones(2)
+                minibatch = whole
+        ends = [(predicted + s * true) / weight for s, weight in zip(steps, weights, strict=True)]
+        return minibatch.decide_each(np.stack(ends, axis=1), "the shifted predictions").x

@@ -24,6 +24,7 @@ def save(path: str | os.PathLike[str], run: "Run") -> None:
     groups = {
         "model": run.model.state_dict(),
         "best": run.best_weights or {},
+        "start": run.given_weights or {},
         "loss": run.loss.state_dict() if isinstance(run.loss, torch.nn.Module) else {},
         **{f"optimizer{index}": state for index, state in optimizer["state"].items()},
     }
@@ -82,14 +83,14 @@ def restore(path: str | os.PathLike[str], run: "Run") -> None:
         run.history.training = {int(epoch): score for epoch, score in judged}
     except (KeyError, RuntimeError, ValueError) as error:
         raise ValueError(f"{path} does not fit this run: {error}") from None
-    run.best_weights = groups["best"] or None
+    run.best_weights, run.given_weights = groups["best"] or None, groups.get("start")
 
 
 def identity(run: "Run") -> dict[str, Any]:
     """Describe what two runs must share for one to continue the other."""
     digest = hashlib.sha256()
     for data in filter(None, (run.data, run.held_out)):
-        known = [data.known[name] for name in sorted(data.known)]
+        known = [(data.shared | data.varying)[name] for name in sorted(data.known)]
         for part in (data.features, data.targets, data.decisions):
             digest.update(b"-" if part is None else to_array("data", part).tobytes())
         digest.update(b"".join(map(as_bytes, known)))

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from ...arrays import Floats
 from ..engine.tensors import to_array
 from ..method import Method
-from .data import Data
+from .data import Data, in_columns_of
 from .evaluation import Judge
 from .loop import fit
 
@@ -101,6 +101,7 @@ def compare(
         raise ValueError("compare needs a seed or more, and losses or layers of secateur.learn")
     oracle = next(iter(methods.values())).oracle
     features, targets, known = (*train, None)[:3]
+    test = in_columns_of(features, test[0]), *test[1:]
     runs: dict[str, list[tuple[float, float, float, torch.nn.Module]]] = {
         name: [] for name in methods
     }
@@ -110,7 +111,7 @@ def compare(
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             model = make_model()
-        data = Data.checked(oracle.problem, next(model.parameters()), *test)
+        data = Data.checked(oracle, next(model.parameters()), *test)
         judge = judge or Judge(oracle, data.targets, data.known)
         method, started = copy.deepcopy(methods[name]), perf_counter()
         fit(

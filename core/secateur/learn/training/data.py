@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from ...problems.base import Problem
-from ..engine.tensors import float_tensor, to_array
+from ..engine.oracle import Oracle
+from ..engine.tensors import by_label, decisions_by_label, float_tensor, to_array
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Data:
     @classmethod
     def checked(
         cls,
-        problem: Problem | None,
+        oracle: Oracle | None,
         like: torch.Tensor,
         features: Any,
         targets: Any,
@@ -33,6 +33,10 @@ class Data:
         """Convert the caller's data for a model whose weights are `like`, or raise ValueError."""
         if targets is None and decisions is None:
             raise ValueError("training needs targets, or past decisions")
+        problem = oracle and oracle.problem
+        if oracle is not None:
+            targets = by_label(oracle.parameter, targets)
+            decisions = decisions_by_label(oracle.problem, decisions)
         if not isinstance(features, torch.Tensor) or features.is_floating_point():
             features = float_tensor("features", features).to(like.dtype)
         tensors = {"features": features.detach().to(like.device)}  # Integer ones may be indices.
@@ -43,6 +47,8 @@ class Data:
                 tensors[name] = tensor.to("cpu", torch.float64) if problem else tensor.to(like)
         count = len(features)
         for name, tensor in tensors.items():
+            if not tensor.ndim:
+                raise ValueError(f"{name} needs a row for each example")
             if len(tensor) != count or not count:
                 raise ValueError(f"{name} has {len(tensor)} rows, and features has {count}")
             if not tensor.isfinite().all():
@@ -72,7 +78,9 @@ class Data:
     @property
     def known(self) -> dict[str, Any]:
         """All the known parameters."""
-        return self.shared | self.varying
+        # Sparse matrices are stacked as objects, and are passed on as lists.
+        varying = {n: list(a) if a.dtype == object else a for n, a in self.varying.items()}
+        return self.shared | varying
 
     def take(self, rows: torch.Tensor) -> "Data":
         """Return some of the examples."""
@@ -83,3 +91,12 @@ class Data:
         varying = {name: array[rows.numpy()] for name, array in self.varying.items()}
         assert features is not None
         return Data(features, targets, decisions, varying, self.shared)
+
+
+def in_columns_of(training: Any, other: Any) -> Any:
+    """Give a DataFrame the order of columns that training had, if it has the same ones."""
+    if hasattr(training, "columns") and hasattr(other, "columns"):
+        wanted, found = list(training.columns), list(other.columns)
+        if wanted != found and len(found) == len(set(found)) and set(wanted) == set(found):
+            return other[wanted]
+    return other

@@ -3,9 +3,9 @@
 import copy
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,9 @@ from ..engine.unit import Unit
 from ..layer import DecisionLoss, Layer
 from ..loss import Loss
 from ..method import positive
-from ..methods.surrogates import TwoStage
+from ..methods.surrogates import PerturbationGradient, TwoStage
 from . import checkpoints
-from .data import Data
+from .data import Data, in_columns_of
 from .evaluation import Judge
 from .scaling import spread, suit_output_layer
 
@@ -38,12 +38,14 @@ class History(list[float]):
         training: For the epochs that were judged on training data instead, the mean true objective
             of their decisions, negated when maximising.
         best_epoch: The epoch with the best of those scores, from 0; None if there are none.
+        kept_start: Whether the model ends with the weights that it came with, as they score better.
     """
 
     def __init__(self, losses: Iterable[float] = ()) -> None:
         super().__init__(losses)
         self.validation: list[float] = []
         self.training: dict[int, float] = {}
+        self.kept_start = False
 
     @property
     def best_epoch(self) -> int | None:
@@ -85,14 +87,16 @@ def fit(
         validation: `(features, targets)`, optionally with `known` as a third; or the share of
             examples to hold out, from the end.
         patience: Stop after this many epochs without a better validation score.
-        keep_best: Whether to end with the best epoch's weights, rather than the last one's. Without
-            validation data, losses such as `SPOPlus` are judged by their training regret.
+        keep_best: Whether to end with the best weights, those given included, rather than the last.
+            Without validation data, they are judged on training data.
         warm_start: First train for this many epochs on the squared error.
         checkpoint: A file that is written after each epoch, and resumed from if it exists.
         progress: Whether to show a progress bar. None shows one on a terminal.
     """
     if isinstance(loss, type):
         raise ValueError(f"loss must be an object, not the class: call {loss.__name__}(...)")
+    if isinstance(original := getattr(loss, "_orig_mod", None), Loss | Layer):
+        loss = original  # torch.compile wrapped it, and has nothing to compile in it.
     loss = DecisionLoss(loss) if isinstance(loss, Layer) else loss
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     if not weights:
@@ -103,13 +107,14 @@ def fit(
         raise ValueError("a loss of torch needs targets")
     if patience is not None and validation is None:
         raise ValueError("patience needs validation data")
-    problem = loss.oracle.problem if isinstance(loss, Loss) else None
-    data = Data.checked(problem, weights[0], features, targets, known, decisions)
+    oracle = loss.oracle if isinstance(loss, Loss) else None
+    data = Data.checked(oracle, weights[0], features, targets, known, decisions)
     if isinstance(loss, Loss) and data.targets is not None:
         loss.oracle.parameter.check_batch(data.targets.numpy())  # While its rows are in order.
     held_out: Data | None
     if isinstance(validation, tuple | list):
-        held_out = Data.checked(problem, weights[0], *validation)
+        tables = map(in_columns_of, (features, targets), validation)
+        held_out = Data.checked(oracle, weights[0], *tables, *validation[2:])
         held_out.shared.update({n: v for n, v in data.shared.items() if n not in held_out.known})
         if missing := data.varying.keys() - held_out.known.keys():
             raise ValueError(f"the validation data lacks the known parameter {missing.pop()!r}")
@@ -121,6 +126,8 @@ def fit(
     cuda = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
     with torch.random.fork_rng(devices=cuda), torch.enable_grad(), _modes_kept(model, loss):
         resumes = checkpoint is not None and os.path.exists(os.path.expanduser(checkpoint))
+        is_new = any(map(torch.nn.parameter.is_lazy, (*model.parameters(), *model.buffers())))
+        given = None if is_new else copy.deepcopy(model.state_dict())
         if warm_start and not resumes:
             if data.targets is None:
                 raise ValueError("warm_start needs targets")
@@ -133,10 +140,11 @@ def fit(
                 batch_size,
                 lr,
                 seed,
+                keep_best=False,
                 progress=progress,
             )
         run = Run(model, loss, data, held_out, batch_size, lr, seed, resumes)
-        run.settings["warm_start"] = int(warm_start)
+        run.settings["warm_start"], run.given_weights = int(warm_start), given
         if checkpoint is not None and resumes:
             checkpoints.restore(checkpoint, run)
         judges = keep_best and held_out is None and getattr(loss, "surrogate", False)
@@ -156,8 +164,8 @@ def fit(
                 bar.update()
         if judges and history.training:  # Not in the checkpoint: a longer run would not judge here.
             run.judge_on_training_data()
-        if keep_best and run.best_weights is not None:
-            model.load_state_dict(run.best_weights)
+        if keep_best:
+            run.end_with_the_best()
     return history
 
 
@@ -179,6 +187,7 @@ class Run:
         self.settings = {"batch_size": batch_size, "lr": lr, "seed": seed}
         self.history = History()
         self.best_weights: dict[str, torch.Tensor] | None = None
+        self.given_weights: dict[str, torch.Tensor] | None = None
         self._batch_size, self._seed = batch_size, seed
         self._judge: Judge | None = None
         self._probe: Data | None = None
@@ -238,8 +247,8 @@ class Run:
             predicted, data.targets, decisions=data.decisions, keys=keys, known=data.known
         )
 
-    def _batches(self) -> list[torch.Tensor]:
-        batches = list(torch.randperm(len(self.data)).split(self._batch_size))
+    def _batches(self, data: Data) -> list[torch.Tensor]:
+        batches = list(torch.randperm(len(data)).split(self._batch_size))
         if len(batches[-1]) == 1 and any(isinstance(m, _BatchNorm) for m in self.model.modules()):
             batches[-2:] = [torch.cat(batches[-2:])]  # One example has no statistics.
         return batches
@@ -252,7 +261,7 @@ class Run:
             if isinstance(module, torch.nn.Module):
                 module.train()
         total = 0.0
-        for rows in self._batches():
+        for rows in self._batches(self.data):
             try:
                 value = self._value(self.data.take(rows), rows)
             except SolveError as error:
@@ -267,38 +276,65 @@ class Run:
             total += number * (1 if summed else len(rows))
         self.history.append(total / len(self.data))
         if self.held_out is not None:
-            self._validate(self.held_out)
+            try:
+                self.history.validation.append(self._validation_score(self.held_out))
+            except SolveError as error:
+                index, status, what = error.args
+                raise SolveError(index, status, f"{what}, in the validation data") from None
+            self._keep_if_best()
 
     @torch.no_grad()
-    def _validate(self, data: Data) -> None:
+    def _validation_score(self, data: Data) -> float:
+        if self._judge is None:
+            return self._mean_loss(data)
+        return float(self._judge.regret(self.model.eval()(data.features)).mean())
+
+    @torch.no_grad()
+    def _mean_loss(self, data: Data) -> float:
         self.model.eval()
+        if not isinstance(self.loss, Loss):
+            return float(self._value(data, None).mean())
+        state = copy.deepcopy(self.loss.state_dict())
         try:
-            if self._judge:
-                scores: Any = self._judge.regret(self.model(data.features))
-            elif isinstance(self.loss, Loss):
-                state = copy.deepcopy(self.loss.state_dict())
-                scores = self._value(data, None)
-                self.loss.load_state_dict(state)  # A pool must not keep held-out decisions.
-            else:
-                scores = self._value(data, None)
-        except SolveError as error:
-            index, status, what = error.args
-            raise SolveError(index, status, f"{what}, in the validation data") from None
-        self.history.validation.append(float(scores.mean()))
-        self._keep_if_best()
+            return float(self._value(data, None).mean())
+        finally:
+            self.loss.load_state_dict(state)  # A pool must not keep held-out decisions.
 
     @torch.no_grad()
+    def _training_score(self) -> float:
+        """Score some examples: by their decisions if the loss solves for those anyway."""
+        loss, probe = self.loss, self._probe
+        solves = isinstance(loss, DecisionLoss | PerturbationGradient)
+        if probe is not None and (solves or getattr(loss, "surrogate", False)):
+            predicted = self.model.eval()(probe.features)
+            return float(Judge(loss.oracle, probe.targets, probe.known).achieved(predicted).mean())
+        _seed(self._seed)  # The same examples and noise each time.
+        some = probe or self.data.take(torch.randperm(len(self.data))[:_PROBE])
+        return sum(self._mean_loss(some.take(rows)) * len(rows) for rows in self._batches(some))
+
     def judge_on_training_data(self) -> None:
         """Score the latest epoch by its decisions on some examples, if they have true values."""
-        if (probe := self._probe) is None:
+        if self._probe is not None:
+            self.history.training[len(self.history) - 1] = _or_worst(self._training_score)
+            self._keep_if_best()
+
+    def end_with_the_best(self) -> None:
+        """Load the best epoch's weights, or those that were given if they score better still."""
+        model, history, held_out = self.model, self.history, self.held_out
+        if self.best_weights is not None:
+            model.load_state_dict(self.best_weights)
+        if self.given_weights is None:
             return
-        predicted = self.model.eval()(probe.features)
+        score = partial(self._validation_score, held_out) if held_out else self._training_score
+        scores = history.validation or list(history.training.values())
+        best = np.fmin(scores, np.inf).min() if scores else _or_worst(score)
+        trained = self.best_weights or copy.deepcopy(model.state_dict())
+        model.load_state_dict(self.given_weights)
         try:
-            score = Judge(self.loss.oracle, probe.targets, probe.known).achieved(predicted).mean()
-        except SolveError:  # Later epochs may yet have decisions.
-            score = np.inf
-        self.history.training[len(self.history) - 1] = float(score)
-        self._keep_if_best()
+            history.kept_start = bool(_or_worst(score) < best)
+        finally:
+            if not history.kept_start:
+                model.load_state_dict(trained)
 
     def _keep_if_best(self) -> None:
         if self.history.best_epoch == len(self.history) - 1:
@@ -310,6 +346,14 @@ class Run:
         if patience is None or best is None:
             return False
         return len(self.history) - 1 - best >= max(patience, 1)
+
+
+def _or_worst(score: Callable[[], float]) -> float:
+    """Return a score, which is infinite for predictions that are invalid or have no decision."""
+    try:
+        return float(np.fmin(score(), np.inf))
+    except ValueError:
+        return math.inf
 
 
 def _seed(*numbers: int) -> None:

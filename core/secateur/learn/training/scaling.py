@@ -2,11 +2,13 @@
 
 import copy
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 
 from ..engine.unit import FAR_OFF
+from ..layer import Decisions
 
 #: A model may be a trained one if its outputs follow the targets' changes with this correlation.
 FOLLOWS = 0.05
@@ -33,9 +35,29 @@ def suit_output_layer(
     to their level. Training for decisions can leave outputs at any scale and level, so either move
     is taken back if `decides_better(outputs before, outputs after)`.
     """
-    layers = _output_layers(model, features)
-    if not layers or model(features).numel() != targets.numel():
-        return [], 1.0
+    # Compiled code hides its layers from hooks. Before 2.6, torch cannot be told to bypass it.
+    with getattr(torch.compiler, "set_stance", nullcontext)("force_eager"):
+        layers = _output_layers(model, features)
+        if not layers or model(features).numel() != targets.numel():
+            return [], 1.0
+        weights = _weights(layers)
+        given = [weight.clone() for weight in weights]
+        try:
+            return _suit(model, layers, features, targets, move, decides_better)
+        except Exception:  # The model ran as given, so it refuses only the weights that we tried.
+            for weight, value in zip(weights, given, strict=True):
+                weight.copy_(value)
+            return [], 1.0
+
+
+def _suit(
+    model: torch.nn.Module,
+    layers: list[torch.nn.Module],
+    features: torch.Tensor,
+    targets: torch.Tensor,
+    move: bool,
+    decides_better: Callable[[torch.Tensor, torch.Tensor], bool],
+) -> tuple[list[torch.nn.Parameter], float]:
     unit, varies = spread(targets), _varies(targets)
     gain, linear = _gain(model, layers, features)
     if len(layers) > 1 and not linear:  # A gate multiplies, so the last one alone sets the scale.
@@ -144,6 +166,7 @@ def _output_layers(model: torch.nn.Module, features: torch.Tensor) -> list[torch
     """Return the modules with parameters whose output reaches the model's through no other one.
 
     They are in the order in which they finish. The last of all to finish is always among them.
+    There are none if the output is a layer's decision, whose scale the constraints set.
     """
     finished: list[tuple[torch.nn.Module, Any]] = []
     hooks = [
@@ -165,6 +188,8 @@ def _output_layers(model: torch.nn.Module, features: torch.Tensor) -> list[torch
     while pending:
         if (node := pending.pop()) not in seen:
             seen.add(node)
+            if getattr(node, "_forward_cls", None) is Decisions:
+                return []
             if node not in made_by:
                 pending.extend(earlier for earlier, _ in node.next_functions)
     last = finished[-1][0]
