@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import secateur as sc
+from secateur.pruning.rows import excess
 from toy import Cheapest, PruningScanner, Scanner
 
 PROBLEM = Cheapest(100)
@@ -80,3 +81,14 @@ def test_a_fork_starts_from_what_was_learned_and_goes_its_own_way():
     stats = solve(fork, [2, 1, 3])
     assert (stats.solves, stats.full_solves, stats.repairs) == (3, 0, 1)
     assert (set(pruner.memory.kept), set(fork.memory.kept)) == ({1, 2}, {1, 2, 3})
+
+
+def test_rows_are_judged_alike_in_any_units():
+    random = np.random.default_rng(0)
+    for _ in range(30):
+        A, x = random.normal(size=(12, 5)), random.uniform(0.5, 2, 5)
+        broken = random.random(12) < 0.5
+        sides = A @ x - 1e-4 * broken * (abs(A) @ x)
+        by_row, by_column = (10 ** random.uniform(-6, 6, count) for count in A.shape)
+        problem = sc.LinearProblem(0, by_row[:, None] * A * by_column, row_upper=by_row * sides)
+        assert ((excess(problem, problem.defaults, x / by_column) > 1) == broken).all()
