@@ -45,7 +45,7 @@ class LinearData(NamedTuple):
         """Return the numbers for some of the rows."""
         return self._replace(row_lower=self.row_lower[rows], row_upper=self.row_upper[rows])
 
-    def on_columns(self, columns: Indices) -> "LinearData":
+    def on_columns(self, columns: Indices | Mask) -> "LinearData":
         """Return the numbers for some of the columns."""
         cost, lower, upper = self.cost[columns], self.lower[columns], self.upper[columns]
         return self._replace(cost=cost, lower=lower, upper=upper)
