@@ -219,9 +219,23 @@ def test_options_are_in_the_units_of_the_objective(backend, kind, sense, money):
     assert hopeless.status == "limit" and sign * (hopeless.bound - best) <= 0
 
 
-def test_a_strict_search_prints_nothing(backend, capfd):
-    random = np.random.default_rng(0)
-    for M in (1e5, 1e9):
-        problem, instance = lot_sizing(random, M)
-        sc.Solver(problem, backend).solve(instance()[0])
+@pytest.mark.parametrize("tolerance", [None, 1e-9])
+def test_a_strict_search_prints_nothing(backend, tolerance, capfd):
+    name = {"highs": "mip_feasibility_tolerance", "scip": "numerics/feastol"}[backend]
+    options = {name: tolerance} if tolerance else {}
+    for family, seed, M in (schedule, 12, 1e9), (schedule, 122, 1e7), (lot_sizing, 53, 1e10):
+        problem, instance = family(np.random.default_rng(seed), M)
+        given, best = instance()
+        solution = sc.Solver(problem, backend, options=options).solve(given)
+        assert_optimum(problem, solution, given, best)
     assert capfd.readouterr() == ("", "")
+
+
+@either_way
+@pytest.mark.parametrize("M", [1e6, 1e12])
+def test_an_optimum_may_use_all_of_a_big_m(backend, kind, M):
+    A = [[1, 0, -M, 0], [0, 1, 0, -M], [-1, -1, 0, 0]]
+    problem = sc.LinearProblem(1.0, A, -inf, [0, 0, -3], 0, [inf, inf, 1, 1], [0, 0, 1, 1])
+    solver = kind(problem, backend)
+    assert solver.solve(cost=[1, 2, 9, 5]).x.tolist() == [0, 3, 0, 1]
+    assert solver.solve(cost=[-1, 2, 9, 5]).x.tolist() == [M, 0, 1, 0]

@@ -1,9 +1,12 @@
 import itertools
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 import secateur as sc
+from secateur import incumbents
 from secateur.dispatch.backend import choose
 from secateur.pruning import integer
 from secateur.toolkit.mip import tactics
@@ -145,3 +148,15 @@ def test_the_race_settles_on_the_cheapest_tactic_and_notices_a_change():
         picks.append(race.choose())
         race.record(picks[-1], costs[picks[-1]])
     assert picks[:300].count(1) > 285 and picks[400:].count(2) > 190
+
+
+def test_a_backend_with_its_own_search_gets_the_best_feasible_incumbent():
+    problem, memory = sc.LinearProblem([1, 2], [[1, 1]], 1, integer=True), sc.Memory()
+    for x in ([0.0, 1.0], [0.0, 0.0], [0.5, 0.5]):
+        incumbents.remember(memory, np.array(x))
+    assert incumbents.best(problem, problem.defaults, memory).tolist() == [0, 1]
+
+
+def test_importing_the_toolkit_does_not_load_numba():
+    program = "import sys, secateur.toolkit.mip; sys.exit('numba' in sys.modules)"
+    subprocess.run([sys.executable, "-c", program], check=True)

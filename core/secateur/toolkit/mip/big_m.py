@@ -42,7 +42,7 @@ def search_with_big_ms(
         return outcome
 
     def improves(x: Floats | None) -> bool:
-        return x is not None and (start is None or cost is None or cost @ (x - start) < 0)
+        return x is not None and (start is None or cost is None or float(cost @ (x - start)) < 0)
 
     enough = switches.sufficient(cost, start)
     modest = np.minimum(enough, switches.capped(BIG))

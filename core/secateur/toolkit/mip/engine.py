@@ -54,7 +54,7 @@ class Engine:
         outcome = self._optimise(goal, start)
         if outcome.status is not Status.UNBOUNDED:
             return outcome
-        status = outcome.status  # It also stands for "or infeasible", which alone can be true.
+        status: Status = outcome.status  # It also stands for "or infeasible", which must be true.
         if goal.cost is not None:
             status = self._optimise(goal._replace(cost=None), None).status
         if status is Status.LIMIT:
@@ -157,7 +157,8 @@ class Engine:
         low, high = (side[rows, 0] for side in region.rows.remainders(data, x[:, None]))
         cost = (cost / self.form.columns)[free] * units.columns
         given = limits_in(
-            units, data.on_columns(free)._replace(cost=cost, row_lower=low, row_upper=high)
+            units,
+            data.on_columns(free.nonzero()[0])._replace(cost=cost, row_lower=low, row_upper=high),
         )
         outcome = model(Run(given, max(end - perf_counter(), GRACE)))
         if outcome.status is not Status.OPTIMAL or outcome.x is None:

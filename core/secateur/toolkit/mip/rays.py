@@ -101,8 +101,8 @@ class Rays:
             offset=np.zeros(()),
             row_lower=np.where(self._floor, 0.0, -np.inf),
             row_upper=np.where(self._ceiling, 0.0, np.inf),
-            lower=0.0 - self._falls[free],
-            upper=0.0 + self._rises[free],
+            lower=np.where(self._falls[free], -1.0, 0.0),
+            upper=np.where(self._rises[free], 1.0, 0.0),
         )
         return free, columns, A, limits, self._open_model(bare(A, False), CAREFUL)
 

@@ -70,9 +70,9 @@ class Search:
         if region.crossed:
             return Solution(Status.INFEASIBLE)
         if not problem.size:  # As for a route that no edge can serve.
-            if region.broken_rows(x := np.zeros(0)).any():
+            if region.broken_rows(np.zeros(0)).any():
                 return Solution(Status.INFEASIBLE)
-            return Solution(Status.OPTIMAL, offset, x, bound=offset)
+            return Solution(Status.OPTIMAL, offset, np.zeros(0), bound=offset)
         pools = [self._pool] if memory is None else [Pool(memory), self._pool]
         start = best_of(region, cost, *pools)
         has_ray = rays.improving(cost, end - perf_counter())

@@ -97,7 +97,7 @@ class Switches:
 def _most(A: Any, lower: Floats, upper: Floats) -> Floats:
     """Return the greatest activity of each row within the bounds."""
     terms = A.data * np.where(A.data > 0, upper[A.indices], lower[A.indices])
-    return np.bincount(entry_rows(A), terms, A.shape[0])
+    return np.asarray(np.bincount(entry_rows(A), terms, A.shape[0]), dtype=np.float64)
 
 
 def _implied(A: Any, side: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
