@@ -1,5 +1,7 @@
 import csv
 import gzip
+import re
+from math import inf
 
 import numpy as np
 import pytest
@@ -50,6 +52,11 @@ def test_sense_offset_names_and_integrality_are_read(tmp_path, name):
         ("m.mps", MPS.replace(b" c 1", b"\n y c 1\n x c 1"), 'the same name "x"'),
         ("m.mps", MPS.replace(b" G c", b" G c\n L c"), 'the same name "c"'),
         ("m.mps", MPS.replace(b"x 9", b"x -9"), "negative upper bound and no lower one"),
+        ("m.mps", MPS.replace(b"x 9", b"x 9,5"), "line 10: expected a number"),
+        ("m.mps", MPS.replace(b"x 9", b"x 9\n UP b x 8"), "line 11: 'x' has another upper bound"),
+        ("m.mps", MPS.replace(b"x 9", b"x 9\n BV b x"), "binary, but has a bound beyond"),
+        ("m.mps", MPS.replace(b" G c", b"LATER\n G c"), "line 4: expected N, L, G or E"),
+        ("m.mps", MPS.replace(b"ENDATA", b"GENCONS\nENDATA"), "line 11: expected a bound"),
         ("m.mps", MPS.replace(b"ROWS", b"OBJNAME\n obj\nROWS\n N other"), "'obj' first"),
         ("m.lp", LP.replace("x ", "é ").replace("y", "è").encode("latin-1"), "not in UTF-8"),
     ],
@@ -94,6 +101,93 @@ def test_other_programs_dialects_are_read(tmp_path, name, text, variable, object
     problem = sc.load(tmp_path / name)
     assert problem.names[0] == variable
     assert sc.Solver(problem).solve().objective == pytest.approx(objective)
+
+
+@pytest.mark.parametrize("integer", [False, True])
+@pytest.mark.parametrize("bound_set", ["BND", "BND 1", ""])
+@pytest.mark.parametrize(
+    ("lines", "lower", "upper", "whole"),
+    [
+        ([("UP", 3)], 0, 3, False),
+        ([("LO", -2)], -2, inf, False),
+        ([("FX", 2)], 2, 2, False),
+        ([("FR", "")], -inf, inf, False),
+        ([("MI", "")], -inf, inf, False),
+        ([("PL", "")], 0, inf, False),
+        ([("MI", ""), ("UP", -3)], -inf, -3, False),
+        ([("BV", "")], 0, 1, True),
+        ([("BV", 1)], 0, 1, True),
+        ([("UI", 3)], 0, 3, True),
+        ([("LI", 1)], 1, inf, True),
+        ([("LI", -1), ("UI", ".3D1")], -1, 3, True),
+        ([("FX", 1), ("BV", "")], 1, 1, True),
+        ([("BV", ""), ("FX", 0)], 0, 0, True),
+        ([("BV", ""), ("LO", 1)], 1, 1, True),
+    ],
+)
+def test_bounds_of_every_kind(tmp_path, lines, lower, upper, whole, bound_set, integer):
+    bounds = "".join(f" {kind} {bound_set:8}  X ONE     {value:>12}\n" for kind, value in lines)
+    text = FIXED.replace("ENDATA", f"BOUNDS\n{bounds}ENDATA")
+    if integer:
+        marker = "    MARK 1    'MARKER'                 'INT{}'\n"
+        text = text.replace("COLUMNS\n", "COLUMNS\n" + marker.format("ORG"))
+        text = text.replace("RHS\n", marker.format("END") + "RHS\n")
+    for spelling in (text, re.sub(r"(?<=[A-Z]) (?=ONE|1)", "_", text)):
+        (tmp_path / "m.mps").write_text(spelling)
+        problem = sc.load(tmp_path / "m.mps")
+        found = problem.defaults.lower, problem.defaults.upper, problem.integer
+        assert [array.item() for array in found] == [lower, upper, whole or integer]
+
+
+def test_the_rest_of_a_fixed_format_file(tmp_path):
+    text = FIXED.replace("RHS\n", "              LIM 2               2.\nRHS\n")
+    text = text.replace("COLUMNS", " E  LIM 2\nCOLUMNS").replace("ROWS", "OBJSENSE\n    MAX\nROWS")
+    ranges = "RANGES\n              LIM 1               2.   LIM 2              11.\n"
+    (tmp_path / "m.mps").write_text(text.replace("ENDATA", ranges + "ENDATA"))
+    problem = sc.load(tmp_path / "m.mps")
+    assert (list(problem.names), list(problem.row_names)) == (["X ONE"], ["LIM 1", "LIM 2"])
+    assert sc.Solver(problem).solve().objective == pytest.approx(5.5)
+    bounds = "BOUNDS\n SC BND       X ONE               3.\n"
+    (tmp_path / "m.mps").write_text(text.replace("ENDATA", bounds + "ENDATA"))
+    with pytest.raises(ValueError, match="semi-continuous"):
+        sc.load(tmp_path / "m.mps")
+
+
+@pytest.mark.parametrize("heading", ["LAZYCONS", "LAZYCONS 2", "USERCUTS"])
+def test_lazy_rows_of_an_mps_file_are_rows(tmp_path, heading):
+    (tmp_path / "m.mps").write_text(MPS.decode().replace(" G c", f"{heading}\n G c"))
+    assert list(sc.load(tmp_path / "m.mps").row_names) == ["c"]
+    assert sc.Solver(sc.load(tmp_path / "m.mps")).solve().objective == pytest.approx(4)
+
+
+@pytest.mark.parametrize("heading", ["Lazy Constraints\n", "LAZY CONSTRAINTS 3\n", "user cuts"])
+def test_lazy_rows_of_an_lp_file_are_rows(tmp_path, heading):
+    (tmp_path / "m.lp").write_text(LP.replace("Bounds", f"{heading} late: x <= 1\nBounds"))
+    assert list(sc.load(tmp_path / "m.lp").row_names) == ["cap", "late"]
+    assert sc.Solver(sc.load(tmp_path / "m.lp")).solve().objective == pytest.approx(10.5)
+
+
+@pytest.mark.parametrize(
+    ("bound", "limits"),
+    [("y <= 5", [0, 1]), ("y free", [0, 1]), ("-2 <= y <= 4", [0, 1]), ("y = 1", [1, 1])],
+)
+@pytest.mark.parametrize("sections", ["Binary\n y \\ not x\nGeneral\n x", "Gen\n x\nBIN y"])
+def test_bounds_do_not_widen_a_binary(tmp_path, bound, limits, sections):
+    (tmp_path / "m.lp").write_text(LP.replace("General\n y", f" {bound}\n{sections}"))
+    data = sc.load(tmp_path / "m.lp").defaults
+    assert np.c_[data.lower, data.upper].tolist() == [[0, 3], limits]
+
+
+def test_a_set_may_share_its_name_with_a_row_or_a_variable(tmp_path):
+    (tmp_path / "m.mps").write_bytes(MPS.replace(b" r c", b" c c").replace(b"b x", b"x x"))
+    data = sc.load(tmp_path / "m.mps").defaults
+    assert (data.row_lower.item(), data.upper.item()) == (4, 9)
+
+
+def test_the_side_of_a_second_free_row_is_no_offset(tmp_path):
+    text = MPS.replace(b" G c", b" N other\n G c").replace(b"c 4", b"c 4 other 5\n r obj -2")
+    (tmp_path / "m.mps").write_bytes(text)
+    assert sc.Solver(sc.load(tmp_path / "m.mps")).solve().objective == pytest.approx(6)
 
 
 def test_a_variable_named_like_a_keyword_is_written_readably(tmp_path):

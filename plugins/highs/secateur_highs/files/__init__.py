@@ -1,0 +1,6 @@
+"""Reading and writing .mps and .lp files."""
+
+from .reading import read
+from .writing import write
+
+__all__ = ["read", "write"]
