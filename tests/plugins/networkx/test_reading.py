@@ -70,6 +70,72 @@ def test_tntp_routes_do_not_pass_through_zones(tmp_path):
     assert solve(tmp_path / "a_net.tntp", source=1, target=3, weight="length").objective == 14
 
 
+def one_link(tmp_path, header, link):
+    text = f"<NUMBER OF NODES> 2\n<NUMBER OF LINKS> 1\n<END OF METADATA>\n{header}\n{link} ;\n"
+    (tmp_path / "a_net.tntp").write_text(text)
+    return tmp_path / "a_net.tntp"
+
+
+@pytest.mark.parametrize(
+    ("header", "expected"),
+    [
+        ("", {"capacity": 3, "length": 4, "free_flow_time": 5, "b": 6}),
+        ("~ from the survey of 1975\n~ 2 1 0 0 0 0", {"length": 4, "free_flow_time": 5}),
+        ("~ init_node term_node fftt length critical_speed lanes ;", {"free_flow_time": 3}),
+        ("~ Init node Term node Toll Free Flow Time (min) Type Lanes", {"toll": 3, "lanes": 6}),
+        ("~\tTail\tHead\tCritical Speed (km/h)\tSpeed limit\tB\tToll\t;", {"critical_speed": 3}),
+        ("~ A B length capacity toll b\n~ length is in miles", {"length": 3, "toll": 5, "b": 6}),
+        ("~ u v km minutes lanes year", {"km": 3, "minutes": 4}),
+    ],
+)
+def test_tntp_columns_go_by_the_header(tmp_path, header, expected):
+    path = one_link(tmp_path, header, "1 2 3 4 5 6")
+    assert {name: solve(path, source=1, target=2, weight=name).objective for name in expected} == (
+        expected
+    )
+
+
+def test_tntp_ends_go_by_the_header_and_no_column_stands_in_for_another(tmp_path):
+    path = one_link(
+        tmp_path, "~ id to from length b power speed x critical_speed", "9 1 2 4" + " 5" * 5
+    )
+    assert solve(path, source=2, target=1, weight="length").objective == 4
+    for weight in ("toll", "free_flow_time"):
+        with pytest.raises(ValueError, match=f"no weight '{weight}'"):
+            sc.load(path, source=2, target=1, weight=weight)
+
+
+@pytest.mark.parametrize("numbers", [(0, 1, 2, 3), (501, 777, 778, 90_000)])
+def test_tntp_nodes_may_have_any_numbers(tmp_path, numbers):
+    a, b, c, d = numbers
+    links = f"{a} {b} 9 1 1\n{b} {c} 9 1 1\n{a} {d} 9 7 2\n{d} {c} 9 7 3\n"
+    for first_thru, route in (d, [a, d, c]), (1, [a, b, c]):
+        head = TNTP[: TNTP.index("\n 1 2")].replace("NODE> 4", f"NODE> {first_thru}")
+        (tmp_path / "a_net.tntp").write_text(f"{head}\n{links}")
+        assert solve(tmp_path / "a_net.tntp", source=a, target=c).route == route
+
+
+@pytest.mark.parametrize("space", ["", ' xmlns="http://graphml.graphdrawing.org/xmlns"'])
+@pytest.mark.parametrize("kind", ["directed", "undirected"])
+@pytest.mark.parametrize("ids", [("0", "0", "0"), ("e", "e", "f"), ("1", "01", ""), ("", "0", "1")])
+@pytest.mark.parametrize("key", ["", '<data key="k">0</data>'])
+def test_parallel_graphml_edges_all_stay(tmp_path, space, kind, ids, key):
+    edges = "".join(
+        f'<edge id="{id}" source="a" target="b"><data key="w">{weight}</data>{key}</edge>'
+        for id, weight in zip(ids, (1, 5, 7), strict=True)
+    )
+    (tmp_path / "a.graphml").write_text(
+        f'<graphml{space}><key id="w" for="edge" attr.name="weight" attr.type="double"/>'
+        '<key id="k" for="edge" attr.name="key" attr.type="int"/>'
+        f'<graph edgedefault="{kind}"><node id="a"/><node id="b"/>{edges}</graph></graphml>'
+    )
+    problem = sc.load(tmp_path / "a.graphml", source="a", target="b")
+    assert problem.parameter("cost").default.tolist() == [1, 5, 7]
+
+
+NESTED = '<graphml><graph><node id="1"><graph><edge source="1" target="3"/></graph></node></graph>'
+
+
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
@@ -77,6 +143,10 @@ def test_tntp_routes_do_not_pass_through_zones(tmp_path):
         ("a.gr", DIMACS.replace("a 2 3", "a x 3"), "line 6"),
         ("a.gr", "p sp 9999999999 0", "the limit is"),
         ("a.tntp", "node X Y\n1 0 0\n", "use the _net file"),
+        ("a.tntp", TNTP.replace("4 3 9", "4 8 9"), "its arcs join 5"),
+        ("a.tntp", TNTP.replace("2 3 9 1", "2 3 9"), "line 7: expected 5 fields"),
+        ("a.tntp", TNTP.replace("capacity", "my own"), "5 fields do not fit the columns"),
+        ("a.graphml", NESTED + "</graphml>", "nested graphs"),
         ("a.graphml", "<graphml", "as GraphML"),
         ("a.graphml", "<?xml version='1.0' encoding='nope'?><graphml/>", "unknown encoding"),
     ],
