@@ -27,7 +27,7 @@ def negative_cycles(tail: Indices, head: Indices, costs: Floats) -> Mask:
     for step in range(1, nodes + 1):
         reach, known = distance[:, tail] + costs, distance[:, head]
         shortens = reach < known
-        going = shortens.any(axis=1)
+        going = np.asarray(shortens.any(axis=1))
         if step > 1 and step.bit_count() == 1:  # All rows side by side, as one graph.
             row, arc = (reach <= known).nonzero()
             tails, heads = ((row * nodes + end[arc]).astype(np.int32) for end in (tail, head))

@@ -115,7 +115,7 @@ class ShortestPath(LinearObjective):
         if self.acyclic or not predicted.min(initial=0.0) < 0:
             return predicted
         costs = predicted.reshape(-1, self.size)
-        unbounded = (costs[:, self.arcs.edge] < 0).any(axis=1)
+        unbounded = costs[:, self.arcs.edge].min(axis=1) < 0
         if self.directed:
             unbounded[unbounded] = negative_cycles(
                 self.arcs.tail, self.arcs.head, costs[unbounded][:, self.arcs.edge]

@@ -151,6 +151,7 @@ def test_a_reloaded_layer_decides_the_same(fitted):
     assert not again.load_state_dict({}).missing_keys  # As saved before layers kept a unit.
 
 
+@pytest.mark.filterwarnings("ignore:every gradient")
 def test_fit_returns_its_start_if_that_is_best(tmp_path):
     features = torch.rand(40, 9, generator=torch.Generator().manual_seed(0)).double()
     perfect = torch.nn.Linear(9, 9, bias=False).double()

@@ -48,7 +48,7 @@ class Unit(torch.nn.Module):
     def set_extra_state(self, state: torch.Tensor) -> None:
         self._unit, self._size = state.tolist()
 
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *arguments: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *arguments: Any) -> None:
         if prefix + "_extra_state" in state:  # Release 0.2.0 saved no unit.
             super()._load_from_state_dict(state, prefix, *arguments)
 

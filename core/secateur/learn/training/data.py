@@ -33,7 +33,6 @@ class Data:
         """Convert the caller's data for a model whose weights are `like`, or raise ValueError."""
         if targets is None and decisions is None:
             raise ValueError("training needs targets, or past decisions")
-        problem = oracle and oracle.problem
         if oracle is not None:
             targets = by_label(oracle.parameter, targets)
             decisions = decisions_by_label(oracle.problem, decisions)
@@ -44,7 +43,7 @@ class Data:
             if value is not None:
                 # Our losses work on the CPU, in float64; torch's want what the model returns.
                 tensor = float_tensor(name, value).detach()
-                tensors[name] = tensor.to("cpu", torch.float64) if problem else tensor.to(like)
+                tensors[name] = tensor.to("cpu", torch.float64) if oracle else tensor.to(like)
         count = len(features)
         for name, tensor in tensors.items():
             if not tensor.ndim:
@@ -56,9 +55,9 @@ class Data:
                 raise ValueError(f"{name}{place} is {tensor[tuple(place)].item()}, not a number")
         varying, shared = {}, {}
         for name, value in (known or {}).items():
-            if problem is None:
+            if oracle is None:
                 raise ValueError("known parameters need a loss of secateur.learn")
-            parameter = problem.parameter(name)
+            parameter = oracle.problem.parameter(name)
             array = parameter.check_batch(
                 to_array(name, value) if torch.is_tensor(value) else value
             )
