@@ -6,13 +6,15 @@ from time import perf_counter
 from typing import Any, Self
 
 from pyomo.common.collections import Bunch
+from pyomo.core.base.block import BlockData
+from pyomo.core.staleflag import StaleFlagManager
 from pyomo.opt import OptSolver, SolverFactory, assert_optimal_termination
 
 import secateur as sc
 
 from .results import attach_solution, note_loaded, results_of
 from .session import Session
-from .writing import imports, write
+from .writing import clear, imports, variables_in_use, write
 
 #: Other solvers' names for the arguments of `Pruner`, which existing loops have as options.
 _ALIASES = {
@@ -69,37 +71,53 @@ class SecateurSolver:
         raise_exception_on_nonoptimal_result: bool = False,
         **others: Any,
     ) -> Any:
-        """Solve, and return Pyomo's `SolverResults`. With no solution, the model is untouched."""
+        """Solve, and return Pyomo's `SolverResults`.
+
+        If there is no answer to load, or this raises, the earlier one is taken out of the model.
+        `load_solutions=False` leaves its values alone in every case.
+        """
         started = perf_counter()
         self.solution = None
-        if unknown := others.keys() - _NO_EFFECT:
-            raise ValueError(f"the secateur solver takes no {', '.join(sorted(unknown))}")
+        StaleFlagManager.mark_all_as_stale()
+        try:
+            if unknown := others.keys() - _NO_EFFECT:
+                raise ValueError(f"the secateur solver takes no {', '.join(sorted(unknown))}")
+            given = {**self.options, **(options or {}), **(solver_options or {})}
+            arguments = self._arguments(given | _parse(options_string), timelimit)
+            session = Session.on(model)
+            solution = session.solve(model, arguments, duals=bool(imports(model)), log=tee)
+            self.solution, self.pruner = solution, session.pruner
+            self._places = model, self.pruner.problem, session.variables, session.rows.constraints
+            seconds, timed = perf_counter() - started, arguments.get("time_limit") is not None
+            results = results_of(session, solution, seconds, timed)
+            if raise_exception_on_nonoptimal_result:
+                assert_optimal_termination(results)
+            if solution.has_x and load_solutions:
+                self.load_vars()
+            elif solution.has_x:
+                attach_solution(results, model, session, solution)
+            elif load_solutions:
+                clear(model, session.variables)
+        except BaseException:
+            if load_solutions and isinstance(model, BlockData):
+                clear(model, variables_in_use(model))  # The session may not have got that far.
+            raise
+        if tee:
+            print(f"secateur: {session.pruner!r}\n{session.pruner.stats}")
+            print(f"{solution.status}, objective {solution.objective:.12g}, {seconds:.3g} s")
+        return results
+
+    def _arguments(self, options: Mapping[str, Any], timelimit: float | None) -> dict[str, Any]:
+        """Sort options into the arguments of `Pruner`."""
         arguments: dict[str, Any] = {"backend": self._backend, "options": {}}
-        given = {**self.options, **(options or {}), **(solver_options or {})}
-        for name, value in (given | _parse(options_string)).items():
+        for name, value in options.items():
             if name in _ALIASES:
                 arguments[_ALIASES[name]] = value if name == "backend" else _number(value)
             else:
                 arguments["options"][name] = value
         if timelimit is not None:
             arguments["time_limit"] = timelimit
-
-        session = Session.on(model)
-        solution = session.solve(model, arguments, duals=bool(imports(model)), log=tee)
-        self.solution, self.pruner = solution, session.pruner
-        self._places = model, session.pruner.problem, session.variables, session.rows.constraints
-        seconds = perf_counter() - started
-        results = results_of(session, solution, seconds, arguments.get("time_limit") is not None)
-        if raise_exception_on_nonoptimal_result:
-            assert_optimal_termination(results)
-        if solution.has_x and load_solutions:
-            self.load_vars()
-        elif solution.has_x:
-            attach_solution(results, model, session, solution)
-        if tee:
-            print(f"secateur: {session.pruner!r}\n{session.pruner.stats}")
-            print(f"{solution.status}, objective {solution.objective:.12g}, {seconds:.3g} s")
-        return results
+        return arguments
 
     def load_vars(self) -> None:
         """Load the latest solution, after a solve with `load_solutions=False`."""

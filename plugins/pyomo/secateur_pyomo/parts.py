@@ -59,6 +59,9 @@ class Survey:
             names = ", ".join(repr(objective.name) for objective in objectives[:8])
             raise ValueError(f"several objectives are active ({names}): deactivate all but one")
         self.objective = objectives[0] if objectives else None
+        for part in (*self.constraints, *objectives):
+            if hasattr(part, "template_expr"):
+                _ = part.expr  # This makes Pyomo build the expression, and keep it.
 
 
 def _refuse_if_active(component: Any) -> None:

@@ -1,13 +1,15 @@
-"""Putting a solution into a Pyomo model."""
+"""Putting a solution into a Pyomo model, and taking one out."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from pyomo.core import Block, Constraint, Suffix, Var
+from pyomo.core import Block, Constraint, Objective, Suffix, Var
 from pyomo.core.base.block import SubclassOf
+from pyomo.core.base.PyomoModel import Model
 from pyomo.core.base.var import VarData
+from pyomo.core.expr import identify_variables
 from pyomo.core.staleflag import StaleFlagManager
 
 import secateur as sc
@@ -73,6 +75,24 @@ def write(
             warnings.warn(message, stacklevel=3)
         suffix.clear_all_values()
         suffix.update(suffix_values(name, variables, constraints, solution))
+
+
+def clear(model: Any, variables: Iterable[Any]) -> None:
+    """Take an earlier answer out of these variables, unless they are fixed, and the suffixes."""
+    for variable in variables:
+        if not variable._fixed:
+            variable.set_value(None)
+    for suffix in imports(model).values():
+        suffix.clear_all_values()
+    if isinstance(model, Model):
+        model.solutions.clear(clear_symbol_maps=False)
+
+
+def variables_in_use(model: Any) -> Iterator[Any]:
+    """Yield the variables of the active constraints and objectives, linear or not."""
+    if model.parent_component().is_constructed():
+        for part in model.component_data_objects((Constraint, Objective), active=True):
+            yield from identify_variables(part.expr)
 
 
 def imports(model: Any) -> dict[str, Any]:
