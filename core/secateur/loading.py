@@ -1,15 +1,18 @@
 """`sc.load`: problems from files and from other libraries' objects."""
 
+import ast
 import gzip
 import os
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib.metadata import entry_points
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from .dispatch.backend import read
-from .dispatch.registry import PluginError, Plugins, installed
+from .dispatch.registry import BACKENDS, Plugin, PluginError, Plugins, installed
 from .problems.base import Problem
 
 
@@ -17,8 +20,7 @@ def load(what: Any, /, *, plugins: Plugins | None = None, **options: Any) -> Pro
     """Read a problem from a file or an object, through the first plugin that recognises it.
 
     Args:
-        what: A path (`.mps`, `.lp`, `.graphml`, `.gr`, `.tntp`; each also gzipped), a networkx
-            graph, or anything that another plugin reads.
+        what: A path, or another library's object. `secateur plugins` lists what is read.
         plugins: The plugins to ask, if not the installed ones.
         **options: Passed to the plugin. Graphs take `source=`, `target=` and `weight=`.
     """
@@ -31,10 +33,30 @@ def load(what: Any, /, *, plugins: Plugins | None = None, **options: Any) -> Pro
     if (problem := read(what, options, plugins)) is not None:
         return problem
     kind = f"the file {what.name!r}" if isinstance(what, Path) else f"a {type(what).__name__}"
-    raise PluginError(
-        f"no plugin reads {kind}. Ours read networkx graphs, Pyomo models, and files that end in "
-        f".mps, .lp, .graphml, .gr or .tntp{plugins.unavailable()}"
-    )
+    message, backends = f"no plugin reads {kind}", plugins.backends()
+    if known := [form for one in backends if not one.error for form in formats(one, "READS")]:
+        message += f". Those installed read {', '.join(known)}"
+    for plugin in backends:
+        if plugin.error and file_format(what) in formats(plugin, "READS"):
+            message += f"\n{plugin.complaint}"
+    raise PluginError(message)
+
+
+def formats(plugin: Plugin, verb: str) -> tuple[str, ...]:
+    """Return a plugin's `SECATEUR_READS` or `SECATEUR_WRITES`: endings, and kinds of object.
+
+    Where the plugin cannot be imported, the tuple is looked up in its source.
+    """
+    name = f"SECATEUR_{verb}"
+    if not plugin.error:
+        return tuple(getattr(plugin.implementation, name, ()))
+    for entry_point in entry_points(group=BACKENDS, name=plugin.name):
+        with suppress(Exception):  # Its source may be as broken as its import.
+            spec: Any = find_spec(entry_point.module)
+            for line in ast.parse(spec.loader.get_source(spec.name)).body:
+                if isinstance(line, ast.Assign) and ast.unparse(line.targets[0]) == name:
+                    return tuple(ast.literal_eval(line.value))
+    return ()
 
 
 def file_format(source: object) -> str:

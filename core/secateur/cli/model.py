@@ -12,7 +12,7 @@ from ..problems.linear import LinearProblem
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", help=".mps, .lp, .graphml, .gr or .tntp; each also gzipped")
+    parser.add_argument("model", help="a file; `secateur plugins` lists the endings")
     parser.add_argument("--backend", help="a plugin's name (default: the best one installed)")
     parser.add_argument("--time-limit", type=float, metavar="SECONDS", help="for each solve")
     parser.add_argument("--gap", type=float, help="the relative gap at which a MIP may stop")

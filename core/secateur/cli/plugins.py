@@ -4,6 +4,7 @@ import argparse
 import warnings
 
 from ..dispatch.registry import PluginWarning, installed
+from ..loading import formats
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,4 +21,7 @@ def run(options: argparse.Namespace) -> None:
             summary += f" (try: {plugin.remedy})" if plugin.remedy else ""
         else:
             summary = ", ".join(sorted(hook.removeprefix("secateur_") for hook in plugin.hooks))
+        for verb in ("READS", "WRITES"):
+            if stated := formats(plugin, verb):
+                summary += f"; {verb.lower()} {', '.join(stated)}"
         print(f"{plugin.name:{width}}  {plugin.version:8} {summary}")

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 sc.require("pyomo")
 
+SECATEUR_READS = ("Pyomo models",)
+
 
 @sc.hookimpl
 def secateur_load(source: object, options: Mapping[str, Any]) -> sc.Problem | None:

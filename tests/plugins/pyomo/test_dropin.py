@@ -325,7 +325,7 @@ try:
     solver.solve(m)
 except KeyboardInterrupt:
     m.most = 0
-    print("stopped at", m.value(exception=False), "then", solver.solve(m).solver.termination_condition)
+    print("stopped at", m.x[0].value, "then", solver.solve(m).solver.termination_condition)
 """
 
 

@@ -62,7 +62,11 @@ def unchanged(m):
     [
         (infeasible, {}, "infeasible"),
         (unbounded, {}, "unbounded"),
-        (unchanged, {"options": {"simplex_iteration_limit": 0, "presolve": "off"}}, "maxIterations"),
+        (
+            unchanged,
+            {"options": {"simplex_iteration_limit": 0, "presolve": "off"}},
+            "maxIterations",
+        ),
         (infeasible, {"raise_exception_on_nonoptimal_result": True}, RuntimeError),
         (nonlinear, {}, ValueError),
         (no_number, {}, ValueError),
