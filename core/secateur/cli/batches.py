@@ -9,8 +9,6 @@ import numpy as np
 from ..arrays import Floats
 from ..contracts.solution import Batch
 from ..problems.base import Problem
-from ..problems.linear import LinearProblem
-from ..problems.path import ShortestPath
 from ..pruning.pruner import Pruner
 from .scenarios import AnyScenarios
 from .tables import Chunk
@@ -67,11 +65,8 @@ def _joined(parts: list[Answers]) -> Iterator[Answers]:
 
 def _safe_batch(problem: Problem) -> int:
     """Return how many rows may share a batch, given that slow ones can follow quick ones."""
-    if isinstance(problem, ShortestPath):
-        return LOCAL_ENTRIES // (problem.size + 1) or 1
-    if isinstance(problem, LinearProblem) and not problem.integer.any():
-        return LOCAL_ENTRIES // (problem.A.size + sum(problem.A.shape) + 1) or 1
-    return 1  # A search of any size can take hours.
+    size = problem.solve_size()
+    return 1 if size is None else LOCAL_ENTRIES // (size + 1) or 1
 
 
 class _Rows:

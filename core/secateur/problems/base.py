@@ -27,6 +27,8 @@ class Problem(ABC):
 
     #: False if parameters also set numbers that backends compile, such as a matrix's entries.
     rigid = True
+    #: Details of a solution, each a sequence, that a table of results shows in place of `x`.
+    reported: tuple[str, ...] = ()
 
     def __init__(self, size: int, parameters: Iterable[Parameter], sense: str = "min") -> None:
         if sense not in ("min", "max"):
@@ -61,6 +63,10 @@ class Problem(ABC):
     def names(self) -> Sequence[str]:
         """A name for each entry of a decision."""
         return [f"x{index}" for index in range(self.size)]
+
+    def solve_size(self) -> int | None:
+        """Count the numbers that a solve's time grows with; None if a small one may be slow."""
+        return None
 
     def parameter(self, name: str) -> Parameter:
         """Return a parameter, or raise a ValueError that suggests the right name."""

@@ -18,6 +18,9 @@ class LinearProblem(Polyhedral):
 
     _fixes_objective = True
 
+    def solve_size(self) -> int | None:
+        return None if self.integer.any() else int(self.A.size + sum(self.A.shape))
+
     def objective(self, x: Floats, values: Values) -> float:
         data = self.data(values)
         return float(data.cost @ x + data.offset)

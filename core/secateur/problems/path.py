@@ -41,6 +41,8 @@ class ShortestPath(LinearObjective):
 
     _fixes_objective = True
 
+    reported = ("route", "edges")
+
     def __init__(
         self,
         edges: Iterable[tuple[Hashable, Hashable]],
@@ -193,6 +195,9 @@ class ShortestPath(LinearObjective):
         tail, head, edge = self.arcs
         order = np.lexsort((tail, edge))
         return [self.start, self.goal, tail[order], head[order], edge[order]]
+
+    def solve_size(self) -> int:
+        return self.size
 
     def __repr__(self) -> str:
         return (
