@@ -40,7 +40,8 @@ def as_matrix(A: Any, row_names: Names, names: Names, name: str = "A") -> Matrix
         matrix.sum_duplicates()
     if not _storable(matrix.data):
         matrix.eliminate_zeros()
-        for entry in np.flatnonzero(~(np.abs(matrix.data) < MAX_ENTRY))[:1]:
+        limit = MAX_ENTRY**2 if name == "Q" else MAX_ENTRY  # Its units are squared.
+        for entry in np.flatnonzero(~(np.abs(matrix.data) < limit))[:1]:
             row = int(np.searchsorted(matrix.indptr, entry, side="right")) - 1
             column, where = matrix.indices[entry], ""
             if names is not None and row_names is not None:
@@ -48,7 +49,7 @@ def as_matrix(A: Any, row_names: Names, names: Names, name: str = "A") -> Matrix
                 where = f" ({names[column]!r} in {row_names[row]!r})" if fit else ""
             raise ValueError(
                 f"{name}[{row}, {column}]{where} is {matrix.data[entry]}, "
-                f"but must be a number of magnitude below {MAX_ENTRY:g}"
+                f"but must be a number of magnitude below {limit:g}"
             )
     matrix.data.setflags(write=False)
     return matrix

@@ -102,7 +102,7 @@ class QuadraticProblem(Polyhedral):
         """As for a `LinearProblem`, and with another `Q`. Columns left out count as zero."""
         Q = self.Q if Q is None else self._convex_rule().check(Q)
         if columns is not None:
-            Q = as_matrix(Q[columns][:, columns], None, None)
+            Q = as_matrix(Q[columns][:, columns], None, None, "Q")
         return super().altered(data, columns=columns, **changes)._hold(Q)
 
     @property

@@ -1,36 +1,101 @@
-"""Convex quadratic programs."""
+"""Convex quadratic programs on DAQP and PIQP, with certified pruning."""
 
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 import secateur as sc
+from secateur.arrays import Indices
+from secateur.problems.parameters import Values
+
+if TYPE_CHECKING:
+    from .state import State
+
+sc.require("daqp")
+sc.require("piqp")
+
+#: With fewer columns and rows than this, a warm solve costs no more than a pruned one.
+PRUNE_FROM = 200
+#: A new column rests at its lower bound, and a new row is slack.
+PLACES = {name: {"columns": -1, "rows": 0} for name in ("places", "faces")}
 
 
 @sc.hookimpl
 def secateur_open(problem: sc.Problem, settings: sc.Settings) -> sc.Offer | None:
     if not isinstance(problem, sc.QuadraticProblem) or problem.integer.any():
         return None
-    return sc.Offer(30, "it is a convex quadratic program", work="iterations")
+    if settings.variant not in ("", "daqp", "piqp"):
+        raise ValueError(f"choose 'quadratic:daqp' or 'quadratic:piqp', not {settings.variant!r}")
+
+    def start() -> "State":
+        if settings.options:
+            raise ValueError(f"this backend has no options, but got {', '.join(settings.options)}")
+        from .state import State
+
+        return State(problem, settings)
+
+    variables = sum(problem.A.shape)
+    return sc.Offer(
+        30,
+        "DAQP and PIQP solve convex quadratic programs",
+        start,
+        universe=variables,
+        elements="columns and rows",
+        work="iterations",
+        outlook=sc.Outlook.PAYS if variables >= PRUNE_FROM else sc.Outlook.NO_GAIN,
+        effort=lambda state: state.full.effort(),
+        axes=("columns", "rows"),
+        arrays=PLACES,
+    )
 
 
 @sc.hookimpl
-def secateur_solve(problem: sc.QuadraticProblem, values: Any) -> sc.Solution:
-    import piqp
+def secateur_follow(problem: sc.QuadraticProblem, state: "State", change: sc.Change) -> bool | None:
+    if change.rows is not None:
+        return None
+    state.full.follow(problem)
+    return True
 
-    data, sign, A = problem.data(values), problem.sign, problem.A
-    equal = data.row_lower == data.row_upper
-    other = ~equal & (np.isfinite(data.row_lower) | np.isfinite(data.row_upper))
-    solver = piqp.SparseSolver()
-    solver.settings.eps_abs = solver.settings.eps_rel = 1e-10
-    rows = A[equal].tocsc(), data.row_lower[equal], A[other].tocsc()
-    limits = data.row_lower[other], data.row_upper[other], data.lower.copy(), data.upper.copy()
-    solver.setup((sign * problem.Q).tocsc(), sign * data.cost, *rows, *limits)
-    if solver.solve() != piqp.PIQP_SOLVED:
-        return sc.Solution(sc.Status.FAILED)
-    result, duals = solver.result, np.zeros(len(equal))
-    duals[equal], duals[other] = -sign * result.y, sign * (result.z_l - result.z_u)
-    x = result.x.copy()
-    reduced = problem.Q @ x + data.cost - A.T @ duals
-    objective = problem.objective(x, values)
-    return sc.Solution(sc.Status.OPTIMAL, objective, x, duals=duals, reduced_costs=reduced)
+
+@sc.hookimpl
+def secateur_solve(
+    problem: sc.QuadraticProblem,
+    state: "State",
+    values: Values,
+    memory: sc.Memory | None,
+    time_limit: float,
+) -> sc.Solution:
+    return state.solve(problem.data(values), memory, time_limit)
+
+
+@sc.hookimpl
+def secateur_solve_restricted(
+    problem: sc.QuadraticProblem,
+    state: "State",
+    values: Values,
+    memory: sc.Memory,
+    time_limit: float,
+) -> sc.Solution:
+    return state.pruning.solve(problem.data(values), memory, time_limit)
+
+
+@sc.hookimpl
+def secateur_extract(
+    problem: sc.QuadraticProblem,
+    state: "State",
+    values: Values,
+    solution: sc.Solution,
+    memory: sc.Memory,
+) -> Indices:
+    state.note(solution)
+    return state.pruning.extract(problem.data(values), solution, memory)
+
+
+@sc.hookimpl
+def secateur_certify(state: "State", solution: sc.Solution) -> sc.Solution | Indices:
+    return state.pruning.certify(solution)
+
+
+@sc.hookimpl
+def secateur_screen_batch(
+    problem: sc.QuadraticProblem, state: "State", instances: sc.Instances, memory: sc.Memory
+) -> sc.Batch | None:
+    return state.screen(problem, instances, memory)

@@ -1,0 +1,246 @@
+"""Active sets that recur, tested and proved for a whole batch in one compiled call."""
+
+import numpy as np
+
+import secateur as sc
+from secateur import Status
+from secateur.arrays import Array, Floats, Indices
+from secateur.problems.linear import LinearData
+from secateur.toolkit.kernels import kernel
+
+from .conditions import FREE, GAINS, LOWER, Lines, add_line, fill, judge, line_times
+from .scaled import Scaled
+
+#: Faces are remembered for problems of up to this many columns, and this many entries.
+MAX_COLUMNS, MAX_ENTRIES = 400, 200_000
+#: The most faces, and the most numbers in their inverses.
+MAX_FACES, MAX_NUMBERS = 256, 2**22
+#: An instance tries faces until that has taken this many multiplications.
+PATIENCE = 200_000
+_STATUS = np.array([Status.FAILED, Status.OPTIMAL], dtype=object)
+
+
+def worth_screening(problem: sc.QuadraticProblem) -> bool:
+    return problem.size <= MAX_COLUMNS and problem.A.nnz + problem.A.shape[0] <= MAX_ENTRIES
+
+
+class KnownFaces:
+    """The faces on which optima have lain twice, with the inverses of their equations."""
+
+    def __init__(self, qp: Scaled) -> None:
+        self.qp = qp
+        self._seen: dict[bytes, int] = {}
+        self._faces: list[tuple[Array, Floats]] = []
+        self._new: list[Array] = []
+        self._packed = self._pack()
+        self._order = np.empty(0, np.int64)  # By their latest use.
+        self._idle = self._pause = 0
+
+    def note(self, places: Array) -> None:
+        """Count one more optimum on this face."""
+        if len(self._seen) > 16 * MAX_FACES:
+            self._seen.clear()
+        key = places.tobytes()
+        self._seen[key] = times = self._seen.get(key, 0) + 1
+        if times == 2:
+            self._new.append(places)
+
+    @property
+    def places(self) -> Array:
+        return self._packed[0]
+
+    def screen(self, data: LinearData, count: int) -> sc.Batch | None:
+        """Return the proved answers, and `failed` for the other instances."""
+        self._pause -= 1
+        if self._pause > 0:
+            return None
+        self._admit()
+        if not self._faces:
+            return None
+        qp = self.qp
+        x, multipliers = np.empty((count, qp.n)), np.empty((count, qp.n + qp.m))
+        objective = np.full(count, np.nan)
+        fields = tuple(_table(field) for field in (data.cost, *data.limits))
+        _screen(*qp.lines, fields, *self._packed, self._order, x, multipliers, objective)
+        settled = ~np.isnan(objective)
+        # Where faces do not recur, ever fewer batches are tried.
+        self._idle = 0 if 8 * np.count_nonzero(settled) > count else self._idle + 1
+        self._pause = self._idle - 3
+        objective = objective / qp.weight + data.offset
+
+        def solution(index: int) -> sc.Solution:
+            if not settled[index]:
+                return sc.Solution(Status.FAILED)
+            return qp.optimum(float(objective[index]), x[index], multipliers[index])
+
+        return sc.Batch(_STATUS[settled.view(np.int8)], objective, x, 0, solution)
+
+    def _admit(self) -> None:
+        """Invert the new faces, and drop those that have gone unused for longest."""
+        if not self._new:
+            return
+        faces = [(places, self._inverse(places)) for places in self._new[-MAX_FACES:]]
+        faces += [self._faces[index] for index in self._order]
+        sizes = np.cumsum([inverse.size + places.size for places, inverse in faces])
+        count = min(int(np.searchsorted(sizes, MAX_NUMBERS)), MAX_FACES)
+        for places, _ in faces[count:]:
+            self._seen.pop(places.tobytes(), None)
+        self._faces, self._new, self._order = faces[:count], [], np.arange(count)
+        self._packed = self._pack()
+
+    def _inverse(self, places: Array) -> Floats:
+        qp = self.qp
+        free, tight = places[: qp.n] == FREE, np.flatnonzero(places[qp.n :])
+        Q = qp.Q if type(qp.Q) is np.ndarray else qp.Q.toarray()
+        rows = qp.A[tight].toarray()[:, free]
+        matrix = np.block([[Q[free][:, free], rows.T], [rows, np.zeros((len(tight),) * 2)]])
+        return np.ascontiguousarray(np.linalg.pinv(matrix, 1e-14, hermitian=True))
+
+    def _pack(self) -> tuple[Array, Indices, Indices, Floats, Indices]:
+        """Lay the faces end to end: places, unknowns, inverses, and where each one's begin."""
+        qp = self.qp
+        places = np.array([face[0] for face in self._faces], np.int8).reshape(-1, qp.n + qp.m)
+        unknown = (places == FREE) == (np.arange(qp.n + qp.m) < qp.n)
+        sizes = np.r_[0, unknown.sum(axis=1)]
+        inverses = np.concatenate([np.empty(0), *(face[1].ravel() for face in self._faces)])
+        unknowns = np.ascontiguousarray(unknown.nonzero()[1])
+        return places, unknowns, sizes.cumsum(), inverses, (sizes**2).cumsum()
+
+
+def _table(field: Floats) -> Floats:
+    table = np.ascontiguousarray(np.atleast_2d(field)).view()
+    table.setflags(write=False)
+    return table
+
+
+@kernel
+def _screen(
+    Q: Lines,
+    A: Lines,
+    units: Floats,
+    weight: float,
+    fields: tuple[Floats, ...],
+    places: Array,
+    unknowns: Indices,
+    starts: Indices,
+    inverses: Floats,
+    offsets: Indices,
+    order: Indices,
+    x: Floats,
+    multipliers: Floats,
+    objective: Floats,
+) -> None:
+    n, size = x.shape[1], multipliers.shape[1]
+    numbers, point, sums = np.empty((3, size)), np.empty((2, size)), np.empty((2, n))
+    marks, residual = np.empty((2, size), np.int8), np.empty(size)
+    cost, row_lower, row_upper, lower, upper = fields
+    successor, last = np.arange(len(order)), order[0]
+    for i in range(len(x)):
+        sides = row_lower[i % len(row_lower)], row_upper[i % len(row_upper)]
+        bounds = lower[i % len(lower)], upper[i % len(upper)]
+        fill(units, weight, cost[i % len(cost)], *sides, *bounds, numbers)
+        guess, spent, found = successor[last], 0, -1
+        for rank in range(-1, len(order)):  # First the face that followed the last one before.
+            face = guess if rank < 0 else order[rank]
+            if rank >= 0 and face == guess:
+                continue
+            own = unknowns[starts[face] : starts[face + 1]]
+            inverse = inverses[offsets[face] : offsets[face + 1]].reshape(len(own), len(own))
+            _rest(numbers, places[face], n, point)
+            for _ in range(2):  # The second step refines the first.
+                _residual(Q, A, units, weight, numbers, places[face], own, point, sums, residual)
+                if not _step(numbers, places[face], own, inverse, residual, n, point):
+                    break
+                faults, value = judge(Q, A, units, weight, numbers, point, marks, sums, 1.0)
+                if not faults:
+                    found, objective[i] = face, value
+                if not faults or _off_face(places[face], marks[1]):
+                    break
+            spent += inverse.size + size
+            if found >= 0 or spent > PATIENCE:
+                break
+        for j in range(n):
+            x[i, j] = point[0, j] * units[0, j] if found >= 0 else np.nan
+        if found >= 0:
+            for v in range(size):
+                multipliers[i, v] = point[1, v]
+            successor[last], last, moved = found, found, found
+            for rank in range(len(order)):
+                order[rank], moved = moved, order[rank]
+                if moved == found:
+                    break
+
+
+@kernel
+def _rest(numbers: Floats, places: Array, n: int, point: Floats) -> None:
+    for v in range(point.shape[1]):
+        point[1, v] = 0.0
+    for j in range(n):
+        point[0, j] = 0.0 if places[j] == FREE else numbers[1 if places[j] == LOWER else 2, j]
+
+
+@kernel
+def _residual(
+    Q: Lines,
+    A: Lines,
+    units: Floats,
+    weight: float,
+    numbers: Floats,
+    places: Array,
+    unknowns: Indices,
+    point: Floats,
+    sums: Floats,
+    residual: Floats,
+) -> None:
+    """Find by how much the point misses the face's equations."""
+    n = sums.shape[1]
+    x, gradient, unused = point[0, :n], sums[0], sums[1]
+    gradient[:] = 0.0
+    for j in range(n):
+        if x[j] != 0:
+            add_line(Q, j, x[j] * units[0, j], gradient, unused)
+    for j in range(n):
+        gradient[j] = gradient[j] * units[0, j] * weight + numbers[0, j]
+    for k in range(len(unknowns) - 1, -1, -1):  # The rows come last.
+        v = unknowns[k]
+        if v < n:
+            residual[k] = -gradient[v]
+        else:
+            residual[k] = numbers[1 if places[v] == LOWER else 2, v] - line_times(A, v - n, x)[0]
+            if point[1, v] != 0:
+                add_line(A, v - n, -point[1, v], gradient, unused)
+
+
+@kernel
+def _step(
+    numbers: Floats,
+    places: Array,
+    unknowns: Indices,
+    inverse: Floats,
+    residual: Floats,
+    n: int,
+    point: Floats,
+) -> bool:
+    """Solve the face's equations. Return False as soon as a sign or a bound is clearly wrong."""
+    for k in range(len(unknowns) - 1, -1, -1):
+        v, step = unknowns[k], 0.0
+        for other in range(len(unknowns)):
+            step += inverse[k, other] * residual[other]
+        if v >= n:
+            point[1, v] -= step
+            if point[1, v] * places[v] > 1e-9 and numbers[1, v] < numbers[2, v]:
+                return False
+        else:
+            point[0, v] += step
+            if not numbers[1, v] - 1e-9 <= point[0, v] <= numbers[2, v] + 1e-9:
+                return False
+    return True
+
+
+@kernel
+def _off_face(places: Array, faults: Array) -> bool:
+    """Whether a variable that the face leaves free is beyond a limit, which no refining mends."""
+    off = False
+    for v in range(len(places)):
+        off |= (places[v] == FREE) & (faults[v] != 0) & (faults[v] != GAINS)
+    return off
