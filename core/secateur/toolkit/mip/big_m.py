@@ -18,6 +18,9 @@ from .scaled import Scaled
 from .steps import ONE_PIECE, Stepped
 from .switches import Switches
 
+#: An optimum is confirmed with the Ms that suffice if they are smaller by this factor.
+MUCH_LESS = 16
+
 NewEngine = Callable[[Region, Scaled, Care], Engine]
 
 
@@ -48,8 +51,13 @@ def search_with_big_ms(
     modest = np.minimum(enough, switches.capped(BIG))
     if (modest < enough).any() and improves((trial := search(modest)).x):
         start, enough = trial.x, switches.sufficient(cost, trial.x)
-        if cost is None or (enough <= modest).all():
+        if cost is None:
             return trial
+        if (enough <= modest).all():
+            if trial.status is not Status.OPTIMAL or MUCH_LESS * enough.max() > modest.max():
+                return trial
+            check = search(enough)  # Even a modest M now and then makes a solver's cut invalid.
+            return check if check.status in SOLVED and improves(check.x) else trial
     outcome = search(enough)
     if outcome.status is Status.FAILED and (enough < switches.M).any():
         outcome = search(switches.M)
