@@ -26,7 +26,7 @@ def read_graphml(path: Path) -> Network:
 def _graph_of(root: ElementTree.Element) -> Any:
     from networkx.readwrite.graphml import GraphMLReader
 
-    class Reader(GraphMLReader):
+    class Reader(GraphMLReader):  # type: ignore[misc]
         def add_edge(self, graph: Any, edge: Any, keys: Any) -> None:
             # networkx takes a parallel edge with the same id or key for the same edge.
             if count := graph.number_of_edges(edge.get("source"), edge.get("target")):
