@@ -2,7 +2,7 @@
 
 Every side builds the problem, compiles it, solves the same stream and reads the decision, so
 learning is included. The baseline is the free solver that is fastest on the first steps, of those
-installed that get them right. Loops that feed on their own decisions are recorded once and replayed.
+installed that get them right. A loop that feeds on its decisions is recorded, then replayed.
 """
 
 import warnings

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 __all__ = ["Secateur", "columns", "write_back"]
 _HOMES = {"Secateur": "dropin", "columns": "loading", "write_back": "loading"}
 
+SECATEUR_READS = ("CVXPY problems",)
+
 sc.require("cvxpy")
 
 

@@ -42,7 +42,7 @@ class Secateur(Target):
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(type(self), **self._arguments), ()
 
-    def solve_via_data(  # type: ignore[override]
+    def solve_via_data(
         self,
         data: dict[str, Any],
         warm_start: bool,

@@ -29,7 +29,7 @@ class Compiled:
         data, self.chain, self.inverse = copy.get_problem_data(Target())
         self.program = program = data[settings.PARAM_PROB]
 
-        self.stand_ins, own = self.chain.compose_var_id_map(), {}
+        self.stand_ins, own = self.chain.compose_var_id_map(), dict[int, str]()
         variables = sorted(model.variables(), key=attrgetter("id"))
         for variable, name in zip(variables, variable_names(variables), strict=True):
             keys = self.stand_ins.get(variable.id, [variable.id])

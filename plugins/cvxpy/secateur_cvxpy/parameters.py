@@ -17,8 +17,10 @@ from .maps import Restricted, ShapedMap
 def value_of(parameter: Any) -> Any:
     """Return a Parameter's value as a dense array; NaN if it has none."""
     value = parameter.value if parameter.sparse_idx is None else parameter.value_sparse
-    if value is None:
-        return np.full(parameter.shape, nan)
+    return np.full(parameter.shape, nan) if value is None else _dense(value)
+
+
+def _dense(value: Any) -> Any:
     return value.toarray() if sparse.issparse(value) else value
 
 
@@ -98,7 +100,7 @@ def _restate(
     if not (patterned or _symmetric(parameter) or parameter.bounds):
         return sc.Parameter(name, default, **options)
     floor, ceiling = (
-        np.full(parameter.shape, bound.toarray() if sparse.issparse(bound) else bound, dtype=float)
+        np.full(parameter.shape, _dense(bound), dtype=float)
         for bound in parameter.bounds or (-inf, inf)
     )
     if patterned:

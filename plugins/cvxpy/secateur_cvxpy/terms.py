@@ -51,7 +51,7 @@ class Terms(NamedTuple):
         return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
     def where(self, chosen: Array) -> Self:
-        return self._make(part[chosen] for part in self)
+        return type(self)._make(part[chosen] for part in self)
 
     def times(self, factors: Floats | float) -> Self:
         return self._replace(factors=self.factors * factors)

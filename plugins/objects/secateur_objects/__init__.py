@@ -7,6 +7,7 @@ from typing import Any
 
 import secateur as sc
 
+SECATEUR_READS = ("highspy models", "gurobipy models", "PuLP models", "linopy models")
 #: Each library's classes of models. The module of the library's name in `readers` reads them.
 MODELS = {
     "highspy": ("Highs", "HighsModel", "HighsLp"),
