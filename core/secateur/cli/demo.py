@@ -29,9 +29,7 @@ def run(options: argparse.Namespace) -> None:
     if importlib.util.find_spec("torch"):
         _train()
     else:
-        print(
-            "\nWith PyTorch installed, the demo also trains a predictor. Its CPU build is enough."
-        )
+        print("\nWith PyTorch installed, the demo also trains a predictor. A CPU build will do.")
 
 
 def _prune() -> None:

@@ -9,6 +9,7 @@ from ..contracts.example import Example
 from ..contracts.solution import Batch, Solution, Status
 from ..problems.linear import LinearProblem
 from ..problems.parameters import Values
+from ..problems.tour import Tour
 
 #: Numbers agree within this, absolute plus relative. Examples are small and well scaled.
 TOLERANCE = 1e-5
@@ -97,6 +98,7 @@ def expect_right(example: Example, solution: Solution) -> None:
         expect(example.problem.sign * (objective - optimum) > 0 or close(objective, optimum), wrong)
         if example.worst is not None:
             expect_no_worse(example, objective, example.worst, "the guaranteed")
+        _expect_bound(example, solution)
         return
     expect(close(objective, optimum), wrong)
     if example.x is not None:
@@ -104,3 +106,60 @@ def expect_right(example: Example, solution: Solution) -> None:
             close(solution.x, example.x),
             f"x is {brief(solution.x)}, but the only optimum is {brief(example.x)}",
         )
+    _expect_bound(example, solution)
+    _expect_duals(example, solution)
+
+
+def expect_honest(example: Example, solution: Solution) -> None:
+    """The solution is right, or else marked `limit` and true in what it does say."""
+    if solution.status != Status.LIMIT:
+        expect_right(example, solution)
+        return
+    if solution.has_x:
+        expect_consistent(example, solution)
+        expect_feasible(example, solution.x)
+    _expect_bound(example, solution)
+
+
+def _expect_bound(example: Example, solution: Solution) -> None:
+    """A search's bound does not rule out the optimum, and meets an optimal objective."""
+    bound, optimum = getattr(solution, "bound", None), example.objective
+    if bound is None or optimum is None or not isinstance(example.problem, LinearProblem | Tour):
+        return
+    expect(
+        close(bound, optimum) or example.problem.sign * (optimum - bound) > 0,
+        f"the bound is {bound}, which rules out the optimum {optimum}",
+    )
+    expect(
+        close(bound, optimum) or solution.status != Status.OPTIMAL,
+        f"the bound is {bound}, which does not prove {optimum} optimal",
+    )
+
+
+def _expect_duals(example: Example, solution: Solution) -> None:
+    """Whatever duals and reduced costs an LP's solution has prove it optimal."""
+    problem, x = example.problem, solution.x
+    if not isinstance(problem, LinearProblem) or problem.integer.any():
+        return
+    data = problem.data(example.values)
+    duals, reduced = getattr(solution, "duals", None), getattr(solution, "reduced_costs", None)
+
+    def expect_pressing(name: str, rates: Any, levels: Floats, low: Floats, high: Floats) -> None:
+        expect(np.shape(rates) == levels.shape, f"{name} has the shape {np.shape(rates)}")
+        push = problem.sign * np.asarray(rates)
+        at = np.isclose(levels, np.where(push > 0, low, high), TOLERANCE, TOLERANCE)
+        expect(
+            np.isfinite(push).all() and (at | (np.abs(push) <= TOLERANCE)).all(),
+            f"{name} = {brief(rates)} has a wrong sign, or prices a limit that x does not meet",
+        )
+
+    if duals is not None:
+        expect_pressing("duals", duals, problem.A @ x, data.row_lower, data.row_upper)
+        implied = data.cost - problem.A.T @ duals
+        expect_pressing("cost - A.T @ duals", implied, x, data.lower, data.upper)
+        expect(
+            reduced is None or close(reduced, implied),
+            f"reduced_costs is {brief(reduced)}, but cost - A.T @ duals is {brief(implied)}",
+        )
+    elif reduced is not None:
+        expect_pressing("reduced_costs", reduced, x, data.lower, data.upper)

@@ -1,7 +1,7 @@
 """Laws of the relax, smoothed solve and vector-Jacobian product hooks."""
 
 from collections.abc import Iterator
-from math import inf
+from math import inf, nan
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ..contracts.example import Example
 from ..contracts.memory import Memory
 from ..contracts.solution import Solution, Status
 from ..dispatch.backend import Backend
+from ..problems.base import Problem
 from ..problems.linear import LinearProblem
 from ..problems.parameters import Values
 from ..problems.selection import Coverage, Selection
@@ -139,61 +140,100 @@ def gradients_match_finite_differences(trial: Trial) -> None:
         for example in family:
             if example.objective is None:
                 continue
-            for name in _targets(example):
+            for directions in _moves(example, random):
                 for gamma in GAMMAS:
-                    with trial.blame("smoothed_vjp", example.name, f"by {name} with gamma={gamma}"):
-                        if _compare_slopes(backend, example, name, gamma, random):
+                    circumstance = f"by {' and '.join(directions)} with gamma={gamma}"
+                    with trial.blame("smoothed_vjp", example.name, circumstance):
+                        if _compare_slopes(backend, example, directions, gamma, random):
                             trial.cases.add(example.name)
 
 
-def _targets(example: Example) -> Iterator[str]:
-    """Yield the parameters of the example that a model could predict."""
-    for name in example.given or example.problem.parameters:
-        try:
-            example.problem.check_target(name)
-        except ValueError:
-            continue
-        yield name
+def _is_target(problem: Problem, name: str) -> bool:
+    try:
+        problem.check_target(name)
+    except ValueError:
+        return False
+    return True
+
+
+def _moves(example: Example, random: np.random.Generator) -> Iterator[dict[str, Floats]]:
+    """Yield random directions for the parameters that a layer could take, by their names."""
+    problem, values = example.problem, example.values
+    linear = isinstance(problem, LinearProblem)
+
+    def direction(name: str) -> Floats:
+        parameter, value = problem.parameter(name), values[name]
+        free = (value - STEP > parameter.low) & (value + STEP < parameter.high)
+        return random.uniform(-1, 1, value.shape) * free
+
+    moves = {}
+    for name in example.given or problem.parameters:
+        if _is_target(problem, name) or (linear and name != "A"):
+            moves[name] = direction(name)
+    for pair in (("row_lower", "row_upper"), ("lower", "upper")) if linear else ():
+        if all(name in values for name in pair):
+            # Limits that coincide can only move together.
+            equal = values[pair[0]] == values[pair[1]]
+            moves |= {name: moves[name] * ~equal for name in pair if name in moves}
+            if equal.any() and moves.keys() & pair:
+                yield dict.fromkeys(pair, direction(pair[0]) * equal)
+    yield from ({name: move} for name, move in moves.items() if move.any())
 
 
 def _compare_slopes(
-    backend: Backend, example: Example, name: str, gamma: float, random: np.random.Generator
+    backend: Backend,
+    example: Example,
+    directions: dict[str, Floats],
+    gamma: float,
+    random: np.random.Generator,
 ) -> bool:
-    """Compare along a random direction. Return False at a kink, where there is no slope."""
+    """Compare along a direction. Return False where there is no slope, or none is claimed."""
     problem, values = example.problem, example.values
-    parameter, value = problem.parameter(name), values[name]
     cotangent = read_only(random.standard_normal(problem.size))
-    direction = random.uniform(-1, 1, value.shape)
-    direction *= (value - STEP > parameter.low) & (value + STEP < parameter.high)
 
-    def gradient(solution: Solution) -> Floats:
+    def slope_at(solution: Solution) -> float:
         gradients = backend.hooks.secateur_smoothed_vjp(
             problem=problem,
             state=backend.state,
             solution=solution,
             cotangent=cotangent,
-            names=[name],
+            names=list(directions),
         )
-        expect(gradients is not None and name in gradients, f"it returned no gradient for {name}")
-        shape = np.shape(gradients[name])
-        expect(shape == value.shape, f"the gradient has shape {shape}, not {value.shape}")
-        return np.array(gradients[name])
+        slope = 0.0
+        for name, direction in directions.items():
+            if gradients is None or name not in gradients:
+                raise NotImplementedError(f"it returned no gradient for {name}")
+            shape = np.shape(gradients[name])
+            expect(
+                shape == direction.shape, f"the gradient has shape {shape}, not {direction.shape}"
+            )
+            slope += float(np.sum(gradients[name] * direction))
+        return slope
 
     def height(step: float) -> float:
-        moved = values | {name: parameter.check(value + step * direction)}
-        return float(cotangent @ _smooth(backend, moved, gamma, None).x)
+        moved = {
+            name: problem.parameter(name).check(values[name] + step * direction)
+            for name, direction in directions.items()
+        }
+        solution = _smooth(backend, values | moved, gamma, None)
+        return float(cotangent @ solution.x) if solution.has_x else nan
 
     solution = _smooth(backend, values, gamma, None)
-    here, at_once = float(cotangent @ solution.x), gradient(solution)
+    try:
+        here, slope = float(cotangent @ solution.x), slope_at(solution)
+    except (NotImplementedError, ValueError):
+        if all(_is_target(problem, name) for name in directions):
+            raise
+        return False  # It may refuse to differentiate by the constraints.
     ahead, behind = (height(STEP) - here) / STEP, (here - height(-STEP)) / STEP
     _smooth(backend, values, 20 * gamma, None)
     expect(
-        close(gradient(solution), at_once),
+        close(slope_at(solution), slope),
         "the gradient changes if other forward passes come before the backward pass",
     )
-    slope, difference = float(np.sum(at_once * direction)), (ahead + behind) / 2
+    difference = (ahead + behind) / 2
     allowed = SLOPE_TOLERANCE * (1 + abs(difference))
-    if abs(ahead - behind) > allowed:
+    if not abs(ahead - behind) <= allowed:  # A kink, or the edge of what is feasible.
         return False
     expect(
         abs(slope - difference) <= allowed,

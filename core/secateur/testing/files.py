@@ -40,7 +40,9 @@ def _expect_same_problem(trial: Trial, example: Example, problem: Problem) -> No
     loaded = replace(example, problem=problem)
     backend = trial.open(loaded) if trial.has("solve") else None
     backend = backend or choose(problem, None, Settings(), trial.plugins)
-    expect_right(example, restated(backend, loaded, backend.solve(loaded.values, None, inf)))
+    solution = restated(backend, loaded, backend.solve(loaded.values, None, inf))
+    solution.details.pop("duals", None)  # A file may hold a row with two sides as two rows.
+    expect_right(example, solution)
 
 
 def declines_foreign_sources(trial: Trial) -> None:

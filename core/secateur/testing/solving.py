@@ -12,7 +12,7 @@ from ..dispatch.backend import Backend
 from ..problems.base import Problem
 from ..problems.parameters import Parameter, Values
 from ..pruning.pruner import Pruner
-from .answers import expect, expect_consistent, expect_feasible, expect_right, expect_row
+from .answers import expect, expect_right, expect_row
 from .trial import Family, Trial, as_batch, restated
 
 #: Times that a stream passes through a problem's examples, so that a pruner gets to prune.
@@ -85,21 +85,6 @@ def _solve_in_sequence(
     for example, solution, circumstance in answers:
         with trial.case("solve", example.name, f"{circumstance}, read after later solves"):
             expect_right(example, restated(backend, example, solution))
-
-
-def is_honest_out_of_time(trial: Trial) -> None:
-    for family in trial.families:
-        backend = trial.start(family[0])
-        for example in family[:3]:
-            with trial.case("solve", example.name, "with no time left"):
-                solution = restated(backend, example, backend.solve(example.values, None, 0.0))
-                if solution.status != Status.LIMIT:
-                    expect_right(example, solution)
-                elif solution.has_x:
-                    expect_consistent(example, solution)
-                    expect_feasible(example, solution.x)
-            with trial.blame("solve", example.name, "after a solve that had no time"):
-                expect_right(example, restated(backend, example, trial.solve(backend, example)))
 
 
 def batches_give_the_known_answers(trial: Trial) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..contracts.example import Example
 from ..dispatch.registry import Plugins, installed
-from . import differentiation, files, following, pruning, solving
+from . import differentiation, files, following, limits, pruning, solving, units
 from .answers import Breach
 from .trial import ConformanceError, Trial
 
@@ -21,7 +21,8 @@ _LAWS: list[tuple[Callable[[Trial], None], str, str]] = [
     (solving.gives_the_known_answers, "solve", ""),
     (solving.leaks_no_state, "solve", ""),
     (solving.survives_a_stale_warm_start, "solve", ""),
-    (solving.is_honest_out_of_time, "solve", ""),
+    (limits.is_honest_when_stopped, "solve", ""),
+    (units.does_not_depend_on_units, "solve", ""),
     (solving.batches_give_the_known_answers, "solve_batch", "solve"),
     (pruning.whole_universe_gives_the_full_answer, "solve_restricted", _PRUNES),
     (pruning.minimal_set_gives_the_full_answer, "extract", _PRUNES),
@@ -83,6 +84,8 @@ def checks(
     """
     trial = Trial(plugin, examples, plugins or installed())
     laws = [Check(trial, law, job) for law, job, needs in _LAWS if trial.has(job, *needs.split())]
+    if not trial.takes_linear_problems():
+        laws = [check for check in laws if check._law is not units.does_not_depend_on_units]
     return [Check(trial, can_be_used, "hooks"), *laws]
 
 

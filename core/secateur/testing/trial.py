@@ -15,6 +15,7 @@ from ..contracts.solution import Solution
 from ..dispatch.backend import Backend
 from ..dispatch.registry import PluginError, Plugins, checked
 from ..problems.base import Problem
+from ..problems.linear import LinearProblem
 from ..problems.parameters import Instances
 from . import catalogue
 from .answers import Breach, expect
@@ -93,6 +94,12 @@ class Trial:
             groups.setdefault(id(example.problem), []).append(example)
         return [family for family in groups.values() if self.open(family[0])]
 
+    def takes_linear_problems(self) -> bool:
+        try:
+            return any(isinstance(family[0].problem, LinearProblem) for family in self.families)
+        except ConformanceError:  # The checks report it.
+            return False
+
     def open(self, example: Example, settings: Settings | None = None) -> Backend | None:
         """Return a new state for the example's problem, as it is or as a linear one."""
         settings = replace(settings or Settings(), variant=self._variant)
@@ -113,7 +120,7 @@ class Trial:
         if self.has("solve"):  # It can decline only by not solving, as when core chooses.
             try:
                 Backend(self.plugins, self.plugin, problem, offer, settings).solve(
-                    example.values, None, inf
+                    example.values, None, 1.0
                 )
             except (PluginError, AttributeError):
                 return None

@@ -28,7 +28,7 @@ def test_a_new_plugin_passes_its_own_tests():
     assert main(["new-plugin", "My-solver"]) == 0
     assert os.listdir() == ["My-solver"]
     output = run(sys.executable, "-m", "pytest", "-q", cwd="My-solver")
-    assert "8 passed" in output
+    assert "9 passed" in output
 
 
 def test_no_plugin_makes_pip_seek_secateur_on_an_index():

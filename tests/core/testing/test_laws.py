@@ -192,7 +192,7 @@ def trusts_its_warm_start(self, values, memory):
     return pick(values["cost"], arrays.setdefault("best", best(values).x.nonzero()[0]), 1)
 
 
-@breaks("is honest out of time", "secateur_solve fails on 'last' with no time left")
+@breaks("is honest when stopped", "secateur_solve fails on 'last' with no time left")
 def calls_a_guess_optimal(self, values, time_limit):
     return pick(values["cost"], np.arange(4 if time_limit else 1), 1)
 
