@@ -87,7 +87,7 @@ def _linear(random: Random) -> Iterator[Example]:
     yield from _enumerated("every kind of row and bound", blend, _costs(random, 4) | moved)
 
     maps = {
-        "cost": AffineMap(np.array([0, 1, -1.0]), {"price": sparse.coo_array(A)[:3, :2]}),
+        "cost": AffineMap(np.array([0, 1, -1.0]), {"price": sparse.coo_array(np.array(A)[:3, :2])}),
         "row_upper": AffineMap(np.arange(6.0), {"stock": sparse.coo_array(np.ones((6, 1)))}),
     }
     own = {"price": np.array([2.0, 1.0]), "stock": np.array([5.0])}

@@ -34,10 +34,14 @@ def is_honest_when_stopped(trial: Trial) -> None:
 
 
 def _stop_at_a_gap(trial: Trial) -> None:
-    example = market_split(12)
-    if backend := trial.open(example, Settings(gap=0.9)):
-        with trial.case("solve", example.name, "with gap=0.9"):
-            expect_right(example, trial.solve(backend, example))
+    for family in (*trial.families, [market_split(12)]):
+        problem = family[0].problem
+        if not isinstance(problem, LinearProblem) or not problem.integer.any():
+            continue
+        if backend := trial.open(family[0], Settings(gap=0.9)):
+            for example in family:
+                with trial.case("solve", example.name, "with gap=0.9"):
+                    expect_right(example, trial.solve(backend, example))
 
 
 def _stop_in_time(trial: Trial, examples: Iterable[Example]) -> bool:

@@ -314,7 +314,8 @@ def test_a_broken_plugin_fails_with_its_hook_and_case(name):
 
 def test_every_law_has_a_broken_plugin_and_every_hook_a_law():
     checks = [check for plugin, _, _ in BROKEN.values() for check in testing.checks(plugin())]
-    assert set(map(law_of, checks)) == {law for _, law, _ in BROKEN.values()}
+    elsewhere = {"does not depend on units"}  # In test_linear_laws.py.
+    assert set(map(law_of, checks)) == {law for _, law, _ in BROKEN.values()} | elsewhere
     hooks = vars(sc.Plugins(discover=False).hooks(sc.plugins.checked("sound", Sound())))
     assert set(hooks) == {message.split()[0].partition(".")[0] for _, _, message in BROKEN.values()}
 

@@ -49,9 +49,9 @@ def test_wrong_gradients_by_sides_and_bounds(name):
 
 @pytest.mark.parametrize("stopped", ["limit", "approximate"])
 def test_calling_a_stopped_search_optimal(stopped):
-    def wrapper(self):
+    def wrapper(self, time_limit):
         solution = yield
-        if solution.status == stopped and solution.has_x:
+        if solution.status == stopped and solution.has_x and time_limit > 0:
             solution.status = sc.Status.OPTIMAL
         return solution
 
