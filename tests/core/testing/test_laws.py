@@ -8,6 +8,7 @@ import pytest
 
 import secateur as sc
 from secateur import hookimpl, testing
+from secateur.dispatch.registry import checked
 from toy import Cheapest, PruningScanner, pick
 
 PICK = Cheapest(4)
@@ -316,7 +317,7 @@ def test_every_law_has_a_broken_plugin_and_every_hook_a_law():
     checks = [check for plugin, _, _ in BROKEN.values() for check in testing.checks(plugin())]
     elsewhere = {"does not depend on units"}  # In test_linear_laws.py.
     assert set(map(law_of, checks)) == {law for _, law, _ in BROKEN.values()} | elsewhere
-    hooks = vars(sc.Plugins(discover=False).hooks(sc.plugins.checked("sound", Sound())))
+    hooks = vars(sc.Plugins(discover=False).hooks(checked("sound", Sound())))
     assert set(hooks) == {message.split()[0].partition(".")[0] for _, _, message in BROKEN.values()}
 
 
