@@ -1,6 +1,7 @@
 """The law of a change of units."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class Change:
         numbers = self.given(Example(name, problem))
         self.problem = LinearProblem(A=A, integer=integer, sense=problem.sense, **numbers)
 
-    def given(self, example: Example) -> dict[str, Floats]:
+    def given(self, example: Example) -> dict[str, Any]:
         """Return an example's numbers in the new units."""
         data, (rows, columns, worth) = self._problem.data(example.values), self._factors
         spare = np.ones(self._spare)
