@@ -17,8 +17,8 @@ from pyomo.core.expr.relational_expr import NotEqualExpression
 
 from secateur.toolkit.expressions import ONE, RULES, Operation, Sum
 
-#: Each variable's coefficient, by the variable's `id`; the rest is under `CONSTANT`.
-Terms = dict[int, Sum]
+#: Coefficients by a variable's `id`, or by a pair of those; the rest is under `CONSTANT`.
+Terms = dict[Any, Sum]
 CONSTANT = 0
 
 #: A generator that yields the expressions whose terms it needs, so that depth costs no stack.
@@ -48,7 +48,7 @@ class Expander:
         variables: The variables met, by `id`.
         leaves: The Params (and frozen variables) that the sums' numbers refer to.
         named: The named Expressions met.
-        frozen: The fixed variables that were read as numbers.
+        frozen: The variables that were read one way because they are fixed, or are not.
     """
 
     def __init__(self, live: bool = False) -> None:
@@ -154,8 +154,12 @@ class Expander:
             factor, terms = arguments
             if _variables_in(factor) and not (_variables_in(terms) and self._is_fixed(factor)):
                 factor, terms = terms, factor
+            if not self._is_fixed(factor):
+                return self._multiply(factor, terms)
             number = self._frozen(factor)
             return {key: _product(number, coefficient) for key, coefficient in terms.items()}
+        if isinstance(node, nodes.PowExpression) and arguments[1] == {CONSTANT: {ONE: 2}}:
+            return self._multiply(arguments[0], arguments[0])
         if isinstance(node, nodes.DivisionExpression):
             number = self._frozen(arguments[1])
             return {key: _quotient(part, number) for key, part in arguments[0].items()}
@@ -164,6 +168,26 @@ class Expander:
             return {k: apply("if", test, yes.get(k, {}), no.get(k, {})) for k in yes | no}
         return {CONSTANT: _function(node, list(map(self._frozen, arguments)))}
 
+    def _multiply(self, left: Terms, right: Terms) -> Terms:
+        """Multiply out. Fixed variables count as numbers, so that they spoil no convexity."""
+        left, right, product = self._free(left), self._free(right), Terms()
+        for one, factor in left.items():
+            for other, number in right.items():
+                key = (min(one, other), max(one, other)) if one and other else one or other
+                add(product.setdefault(key, {}), _product(factor, number), 1.0)
+        return product
+
+    def _free(self, terms: Terms) -> Terms:
+        """Return linear terms with their fixed variables moved into the constant."""
+        keys = _variables_in(terms)
+        for key in keys:
+            if key.__class__ is tuple:
+                raise _Unrepresentable(f"is more than quadratic in {self.variables[key[0]].name!r}")
+        free = {key: terms[key] for key in keys if not self.variables[key].fixed}
+        self.frozen += map(self.variables.get, free)
+        constant = self._frozen({key: terms[key] for key in terms if key not in free})
+        return free | {CONSTANT: constant} if constant else free
+
     def _leaf(self, component: Any) -> int:
         number = self._numbers.setdefault(id(component), len(self.leaves))
         if number == len(self.leaves):
@@ -171,13 +195,14 @@ class Expander:
         return number
 
     def _is_fixed(self, terms: Terms) -> bool:
-        return all(self.variables[key].fixed for key in _variables_in(terms))
+        keys = _variables_in(terms)
+        return all(key.__class__ is int and self.variables[key].fixed for key in keys)
 
     def _frozen(self, terms: Terms) -> Sum:
         """Read terms as one number, which needs their variables to be fixed."""
         total = dict(terms.get(CONSTANT, {}))
         for key in _variables_in(terms):
-            variable = self.variables[key]
+            variable = self.variables[key[0] if key.__class__ is tuple else key]
             if not variable.fixed:
                 raise _Unrepresentable(f"is not linear in {variable.name!r}")
             self.frozen.append(variable)
@@ -227,7 +252,7 @@ def is_constant(number: Sum) -> bool:
     return len(number) == (ONE in number)
 
 
-def _variables_in(terms: Terms) -> list[int]:
+def _variables_in(terms: Terms) -> list[Any]:
     """List the variables whose coefficients are not plain zeros."""
     return [key for key, number in terms.items() if key != CONSTANT and any(number.values())]
 

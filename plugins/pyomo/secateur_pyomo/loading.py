@@ -16,10 +16,10 @@ from .parts import Bounds, Goal, Rows, Survey, assemble, columns_of, names_of
 
 #: A Param over a larger index set, or an infinite one, has only the entries that it stores.
 MAX_INDEX = 2_000_000
-_FINITE_FIELDS = ("cost", "offset", "entries")
+_FINITE_FIELDS = ("cost", "offset", "entries", "Q")
 
 
-def load(model: Any) -> sc.LinearProblem:
+def load(model: Any) -> sc.LinearProblem | sc.QuadraticProblem:
     survey, expander = Survey(model), Expander()
     rows, goal = Rows(survey.constraints, expander), Goal(survey.objective, expander)
     variables = columns_of(model, rows, goal)
@@ -38,6 +38,7 @@ def load(model: Any) -> sc.LinearProblem:
         "lower": bounds.lower,
         "upper": bounds.upper,
         "entries": rows.entries,
+        "Q": goal.curvature,
     }
     maps = {field: compile_sums(numbers, layout) for field, numbers in sums.items()}
     missing = {name for name, default in defaults.items() if np.isnan(default).any()}
@@ -45,8 +46,10 @@ def load(model: Any) -> sc.LinearProblem:
     for field, mapping in maps.items():
         if mapping.inputs & missing:  # Each instance computes this field anew.
             numbers[field] = np.where(np.isnan(numbers[field]), 0.0, numbers[field])
+    if maps["Q"].inputs:  # Placeholders need not be convex.
+        numbers["Q"] = np.zeros(len(goal.curvature))
     names = names_of(variables)
-    problem, places = assemble(rows, variables, names, goal.sense, bounds.integer, numbers)
+    problem, places = assemble(rows, variables, names, goal, bounds.integer, numbers)
 
     finite = frozenset[str]().union(*(maps[field].inputs for field in _FINITE_FIELDS))
     parameters = []
@@ -57,7 +60,8 @@ def load(model: Any) -> sc.LinearProblem:
             sc.Parameter(name, default, labels=labels[name], required=name in missing, **limits)
         )
     varying = {field: mapping for field, mapping in maps.items() if mapping.inputs}
-    return problem.with_parameters(parameters, varying, places)
+    curved = [goal.places(variables)] if goal.curvature else []
+    return problem.with_parameters(parameters, varying, places, *curved)
 
 
 def _lay_out(model: Any, leaves: list[Any]) -> tuple[Layout, dict[str, Any], dict[str, Any]]:

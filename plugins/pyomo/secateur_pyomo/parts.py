@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
+from itertools import chain
 from math import inf
 from typing import Any
 
@@ -98,6 +100,14 @@ class Rows:
                 else:
                     sides.append(add(expander.number(side, constraint), constant, -1.0))
             for key, number in terms.items():
+                if key.__class__ is tuple:
+                    if any(number.values()):
+                        raise ValueError(
+                            f"{describe(constraint)} is not linear in "
+                            f"{expander.variables[key[0]].name!r}: "
+                            "only an objective may be quadratic"
+                        )
+                    continue
                 self.used[key] = expander.variables[key]
                 if is_constant(number):
                     self.fixed_entries.append((row, key, number.get(ONE, 0.0)))
@@ -121,8 +131,18 @@ class Goal:
         self.sense = "max" if objective is not None and objective.sense == maximize else "min"
         self._terms = {} if objective is None else expander.terms(objective, objective)
         self.offset = [self._terms.pop(CONSTANT, {})]
-        self.used = {key: expander.variables[key] for key in self._terms}
+        pairs = {key: self._terms.pop(key) for key in list(self._terms) if key.__class__ is tuple}
+        self._pairs = {key: number for key, number in pairs.items() if any(number.values())}
+        keys = chain(self._terms, *self._pairs)
+        self.used = {key: expander.variables[key] for key in keys}
+        #: The entries of Q at `places`. Those on the diagonal come twice, and add up.
+        self.curvature = 2 * list(self._pairs.values())
         expander.finish()
+
+    def places(self, variables: Sequence[Any]) -> tuple[Indices, Indices]:
+        column = {id(variable): index for index, variable in enumerate(variables)}
+        ends = np.array([column[key] for pair in self._pairs for key in pair], dtype=np.int64)
+        return np.r_[ends[::2], ends[1::2]], np.r_[ends[1::2], ends[::2]]
 
     def cost(self, variables: Sequence[Any]) -> list[Sum]:
         return [self._terms.get(id(variable), {}) for variable in variables]
@@ -184,20 +204,24 @@ def assemble(
     rows: Rows,
     variables: Sequence[Any],
     names: list[str],
-    sense: str,
+    goal: Goal,
     integer: Mask,
     numbers: dict[str, Floats],
-) -> tuple[sc.LinearProblem, tuple[Indices, Indices]]:
+) -> tuple[Any, tuple[Indices, Indices]]:
     """Return the problem with these numbers, and the places in it of `numbers["entries"]`."""
     column = {id(variable): index for index, variable in enumerate(variables)}
     entries = [*rows.varying_entries, *rows.fixed_entries]
     at_rows = np.array([entry[0] for entry in entries], dtype=np.int64)
     at_columns = np.array([column[entry[1]] for entry in entries], dtype=np.int64)
     data = np.concatenate((numbers["entries"], [entry[2] for entry in rows.fixed_entries]))
-    problem = sc.LinearProblem(
+    kind: Any = sc.LinearProblem
+    if goal.curvature:
+        Q = sparse.coo_array((numbers["Q"], goal.places(variables)), 2 * (len(variables),))
+        kind = partial(sc.QuadraticProblem, Q)
+    problem = kind(
         A=sparse.coo_array((data, (at_rows, at_columns)), (len(rows.constraints), len(variables))),
         integer=integer,
-        sense=sense,
+        sense=goal.sense,
         offset=numbers["offset"].item(),
         names=names,
         row_names=_distinct(rows.names),

@@ -94,7 +94,10 @@ class Session(Attachment):
         if new_rows:
             self._read_rows(survey.constraints, self.rows.constraints if rows_hold else [])
         if new_goal:
+            curved = not first and self.goal.curvature
             self._read_goal(survey.objective)
+            if curved or self.goal.curvature:
+                self._opened_for = ()
         new_columns = first
         if new_rows or new_goal:
             variables = columns_of(model, self.rows, self.goal)
@@ -105,8 +108,8 @@ class Session(Attachment):
         if new_rows or new_columns:
             self._opened_for = ()
         if new_goal or new_columns:
-            cost = self.goal.cost(self.variables)
-            self._costs = Numbers(self._goal_expander, cost=cost, offset=self.goal.offset)
+            cost, Q = self.goal.cost(self.variables), self.goal.curvature
+            self._costs = Numbers(self._goal_expander, cost=cost, offset=self.goal.offset, Q=Q)
         if new_columns or not (self._bound_watch.unchanged() and self._bounds.domains_unchanged()):
             self._read_bounds()
         return outline
@@ -159,10 +162,12 @@ class Session(Attachment):
         log: bool,
     ) -> None:
         problem, places = assemble(
-            self.rows, self.variables, self._names, self.goal.sense, integer, numbers
+            self.rows, self.variables, self._names, self.goal, integer, numbers
         )
-        if self.rows.varying_entries:
-            parameters = [*problem.parameters.values(), sc.Parameter("entries", numbers["entries"])]
+        curved = [self.goal.places(self.variables)] if self.goal.curvature else []
+        if self.rows.varying_entries or curved:
+            extra = [sc.Parameter(field, numbers[field]) for field in ("entries", "Q")]
+            parameters = [*problem.parameters.values(), *extra]
             maps = {
                 field: AffineMap(
                     np.zeros(len(own)), {field: sparse.eye_array(len(own))}, ["offset"]
@@ -170,8 +175,8 @@ class Session(Attachment):
                 for field, own in numbers.items()
                 if len(own)
             }
-            problem = problem.with_parameters(parameters, maps, places)
-        if arguments["backend"] is None and duals and not integer.any():
+            problem = problem.with_parameters(parameters, maps, places, *curved)
+        if arguments["backend"] is None and duals and not integer.any() and not curved:
             arguments["backend"] = "highs"  # Others would solve again for the duals.
         self.pruner = sc.Pruner(problem, **arguments)
         if log and integer.any() and self.pruner.backend in _LOGGING:
