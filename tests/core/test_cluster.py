@@ -128,6 +128,14 @@ def test_routes_and_sparse_values_travel(client):
     assert batch.objective == pytest.approx([2, 3])
 
 
+def test_trips_travel(client):
+    graph = sc.ShortestPath([(2, 1), (1, 0), (2, 0)], [1, 1, 5], 2, 0)
+    batch = sc.Pruner(graph, client=client).solve_batch(source=[2, 1, 0] * 9, target=1)
+    assert [one.has_x and one.route for one in batch] == [[2, 1], [1], False] * 9
+    batch = sc.Solver(graph, client=client).solve_batch(target=[0, 1], cost=[1, np.inf, 5])
+    assert batch.x.tolist() == [[0, 0, 1], [1, 0, 0]]
+
+
 def test_a_pruner_counts_and_saves_what_its_workers_learn(client, tmp_path):
     problem = generate.dense_lp(2000, 12)
     costs, pruner = noisy(problem, 60), sc.Pruner(problem, client=client)

@@ -1,5 +1,6 @@
 """A table of scenarios: one per row, with a column for each number that changes."""
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import partial
@@ -14,12 +15,15 @@ from ..problems.base import Problem
 from ..problems.linear import LinearProblem
 from ..problems.matrices import is_sparse
 from ..problems.parameters import FINITE, Parameter, Values
+from ..problems.path import ShortestPath
 from .predictor import Predictor
 from .tables import Chunk, Names, Table
 from .tables.names import Family
 
 #: What a column sets: one entry, by its flat position, of one or two parameters.
 Target = tuple[tuple[str, ...], int]
+#: The columns that give a route's ends, as the numbers that name the nodes.
+ENDS = ("source", "target")
 
 
 class Scenarios:
@@ -43,6 +47,9 @@ class Scenarios:
                         f"{table.path}: the columns {table.columns[other]!r} and {heading!r} "
                         "set the same number"
                     )
+        ends = ENDS if isinstance(problem, ShortestPath) else ()
+        self._ends = {name: columns.pop(name)[0] for name in ends if name in columns}
+        self._nodes = _numbered_nodes(problem) if self._ends else {}
         self._moves = {
             name: (np.array(list(moves)), np.array(list(moves.values())))
             for name, moves in columns.items()
@@ -52,7 +59,10 @@ class Scenarios:
     @classmethod
     def read(cls, path: Path, problem: Problem, **options: Any) -> "Scenarios":
         """Open a table whose columns all set something. `options` are a `Table`'s."""
-        names = headings_of(problem)
+        families = list(_families(problem))
+        if isinstance(problem, ShortestPath):
+            families.append(("", lambda: {name: ((name,), 0) for name in ENDS}))
+        names = Names(families)
         table = Table(path, names, infinite=True, **options)
         return cls(table, problem, names.meanings)
 
@@ -62,14 +72,28 @@ class Scenarios:
         for chunk in self.table.chunks():
             for name, (_, columns) in self._moves.items():
                 self._check_range(chunk, self._problem.parameter(name), columns)
+            for name, column in self._ends.items():
+                self._check_nodes(chunk, name, column)
             total += len(chunk.rows)
         return total
 
+    def _check_nodes(self, chunk: Chunk, name: str, column: int) -> None:
+        for row, number in zip(chunk.rows, chunk.numbers[:, column].tolist(), strict=True):
+            if number not in self._nodes:
+                cause = "is not a node of the graph"
+                if abs(number) >= 2**53:
+                    cause = "has too many digits to name a node"
+                raise ValueError(
+                    f"{self.table.place(row, column)}: the {name} {number:.16g} {cause}"
+                )
+
     def _check_range(self, chunk: Chunk, parameter: Parameter, columns: Indices) -> None:
         numbers = chunk.numbers[:, columns]
-        for row, column in np.argwhere((numbers < parameter.low) | (numbers > parameter.high))[:1]:
+        high = parameter.as_target().high  # An edge's cost is below it, or else infinite.
+        above = (numbers > high) & (numbers != parameter.high)
+        for row, column in np.argwhere((numbers < parameter.low) | above)[:1]:
             value = numbers[row, column]
-            limit = parameter.low if value < parameter.low else parameter.high
+            limit = parameter.low if value < parameter.low else high
             rule = f"at {'least' if value < limit else 'most'} {limit:g}"
             raise ValueError(
                 f"{self.table.place(chunk.rows[row], columns[column])}: {parameter.name} "
@@ -78,13 +102,25 @@ class Scenarios:
 
     def values(self, numbers: Floats) -> Values:
         """Return the parameters that these rows change, each with a leading axis."""
-        values = {}
+        values = {
+            name: self._problem.parameter(name).check_batch(
+                [self._nodes[number] for number in numbers[:, column].tolist()]
+            )
+            for name, column in self._ends.items()
+        }
         for name, (entries, columns) in self._moves.items():
             default = self._problem.parameter(name).default
             flat = np.tile(default.ravel(), (len(numbers), 1))
             flat[:, entries] = numbers[:, columns]
             values[name] = flat.reshape(len(numbers), *default.shape)
         return values
+
+
+def _numbered_nodes(problem: Any) -> dict[float, Hashable]:
+    """Return the nodes whose names are whole numbers that a table's cell holds exactly."""
+    spelt = ((str(node), node) for node in problem.nodes)
+    numbered = ((int(name), node) for name, node in spelt if re.fullmatch(r"0|-?[1-9][0-9]*", name))
+    return {float(number): node for number, node in numbered if abs(number) < 2**53}
 
 
 def headings_of(problem: Problem) -> Names:

@@ -66,6 +66,9 @@ class Offer:
             its axes in order, with the value for a new entry: `{"basis": {"columns": 1,
             "rows": 0}}`. Other arrays are dropped when rows or columns change, except for those
             of `secateur.incumbents`.
+        reads: Structure that the solve hooks read from the instances that give it, such as a
+            route's "source" and "target". Those instances are not pruned. For any other
+            structure, core gives the backend another problem.
     """
 
     score: float
@@ -79,3 +82,4 @@ class Offer:
     effort: Callable[[Any], float] | None = None
     axes: tuple[str, ...] = ("columns",)
     arrays: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    reads: frozenset[str] = frozenset()

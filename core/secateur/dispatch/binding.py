@@ -68,6 +68,8 @@ class Binding:
 
     def settle(self, values: Values) -> Move | None:
         """Give the backend the matrix of this instance, unless it has that already."""
+        if reads := self.backend.offer.reads:
+            values = {name: value for name, value in values.items() if name not in reads}
         held = self.problem.with_structure(values, self.held)
         if held is self.held:
             return None

@@ -177,6 +177,10 @@ class Problem(ABC):
         """Move predictions of `target` to the nearest values that have an optimum."""
         return predicted
 
+    def clip_each(self, target: str, predicted: Floats, instances: Instances) -> Floats:
+        """`clip` for one row of predictions per instance, where that depends on the instance."""
+        return self.clip(target, predicted)
+
     def with_structure(self, values: Values, previous: Any = None) -> Self:
         """Return the rigid problem, with the same parameters, that compiles this instance.
 

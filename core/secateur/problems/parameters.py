@@ -62,6 +62,10 @@ class Parameter:
             array = np.full(self.shape, array)
         return self._in_range(array)
 
+    def as_target(self) -> "Parameter":
+        """Return what checks the predicted and the true values of this parameter in training."""
+        return self
+
     def _advice(self, array: Floats) -> str:
         if array.shape[1:] == self.shape:
             return "; use solve_batch for several"

@@ -1,19 +1,21 @@
-"""Shortest paths between two fixed nodes."""
+"""Shortest paths in a fixed graph."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..arrays import Floats, Indices, Mask, as_floats, read_only
-from ..contracts.solution import Solution
+from ..arrays import Array, Floats, Indices, Mask, as_floats, read_only
+from ..contracts.solution import Batch, Solution
+from ..messages import choices
 from .affine import AffineMap
 from .cycles import negative_cycles
 from .linear import LinearProblem
 from .objective import LinearObjective
-from .parameters import Parameter
+from .parameters import Instances, Parameter, Values
+from .trips import Atlas, Costs, Node, Routes
 
 
 class Arcs(NamedTuple):
@@ -25,10 +27,11 @@ class Arcs(NamedTuple):
 
 
 class ShortestPath(LinearObjective):
-    """Find the cheapest route from `source` to `target`. Its one parameter is `cost`.
+    """Find the cheapest route from `source` to `target`.
 
-    Costs may be negative. A negative cycle on some walk from source to target makes an instance
-    unbounded; an undirected edge with a negative cost is such a cycle.
+    An instance may give other nodes for those two, and another `cost`. A cost of `inf` closes its
+    edge, and costs may be negative. A negative cycle on some walk from source to target makes an
+    instance unbounded; an undirected edge with a negative cost is such a cycle.
 
     Args:
         edges: A (tail, head) pair of node labels for each edge; pairs may repeat.
@@ -58,32 +61,86 @@ class ShortestPath(LinearObjective):
         ends = [node for edge in self.edges for node in edge]
         self.nodes = tuple(dict.fromkeys([*nodes, *ends]))
         position = {node: index for index, node in enumerate(self.nodes)}
-        for role, node in (("source", source), ("target", target)):
-            if not isinstance(node, Hashable) or node not in position:
-                raise ValueError(f"the {role} {node!r} is not a node of the graph")
-        self.source, self.target, self.directed = source, target, directed
-        self.start, self.goal = position[source], position[target]
-        self._ends = np.array([position[node] for node in ends], dtype=np.int64).reshape(-1, 2)
-        self._zones = [position[node] for node in zones if node in position]
+        self._trip = {
+            "source": Node("source", source, position),
+            "target": Node("target", target, position),
+        }
+        self.start, self.goal = (node.default["position"].item() for node in self._trip.values())
+        self.source, self.target = self.nodes[self.start], self.nodes[self.goal]
+        self.directed = directed
+        pairs = np.array([position[node] for node in ends], dtype=np.int64).reshape(-1, 2)
+        self._atlas = Atlas(self.nodes, pairs)
+        zone = np.zeros(len(self.nodes), dtype=bool)
+        zone[[position[node] for node in zones if node in position]] = True
+        self.is_zone: Mask = read_only(zone)
         if (shape := as_floats("cost", cost).shape) != (len(self.edges),):
             raise ValueError(
                 f"cost must have shape ({len(self.edges)},), one per edge, not {shape}"
             )
-        super().__init__(Parameter("cost", cost, labels=_EdgeNames(self.edges, directed)))
+        super().__init__(Costs(cost, _EdgeNames(self.edges, directed)))
 
     @property
     def names(self) -> Sequence[str]:
         return _EdgeNames(self.edges, self.directed)
 
+    def parameter(self, name: str) -> Parameter:
+        # Like a linear problem's `A`, the ends are structure to most backends. So they are not
+        # among `parameters`, and are in an instance only where it gives them.
+        if name in self._trip:
+            return self._trip[name]
+        if name not in self._parameters:
+            raise ValueError(f"unknown parameter {name!r}: {choices(name, ['cost', *self._trip])}")
+        return self._parameters[name]
+
+    def ends(self, values: Values) -> tuple[Any, Any]:
+        """Return the positions in `nodes` of an instance's source and target.
+
+        For `Instances.merged()`, those that vary are arrays.
+        """
+        source: Any = values.get("source")
+        target: Any = values.get("target")
+        return (
+            self.start if source is None else source["position"][()],
+            self.goal if target is None else target["position"][()],
+        )
+
+    def with_structure(self, values: Values, previous: Any = None) -> Self:
+        start, goal = map(int, self.ends(values))
+        for known in (previous, self):
+            if known is not None and (known.start, known.goal) == (start, goal):
+                return known
+        problem = object.__new__(type(self))
+        kept = {name: v for name, v in vars(self).items() if name not in ("arcs", "acyclic")}
+        source, target = self.nodes[start], self.nodes[goal]
+        vars(problem).update(kept, start=start, goal=goal, source=source, target=target)
+        return problem
+
+    def objective(self, x: Floats, values: Values) -> float:
+        return float(np.where(x != 0, values["cost"], 0.0) @ x)
+
+    def objectives(self, x: Floats, instances: Instances) -> Floats:
+        cost = instances.merged()["cost"]
+        totals = np.einsum("...i,...i->...", cost, x)
+        if np.isnan(totals).any():  # A closed edge costs nothing unless it is used.
+            return np.einsum("ij,ij->i", np.where(x != 0, cost, 0.0), x)
+        return totals
+
+    def objective_gradient(self, x: Floats, instances: Instances) -> Floats:
+        return np.broadcast_to(instances.merged()["cost"], x.shape)
+
+    @property
+    def all_arcs(self) -> Arcs:
+        """Every arc of the graph. An undirected edge is two."""
+        tail, head = self._atlas.ends.T
+        edge = np.arange(self.size)
+        if self.directed:
+            return Arcs(read_only(tail), read_only(head), edge)
+        return Arcs(np.r_[tail, head], np.r_[head, tail], np.r_[edge, edge])
+
     @cached_property
     def arcs(self) -> Arcs:
         """The arcs that lie on some walk from source to target. No other arc can matter."""
-        tail, head = self._ends.T
-        edge = np.arange(self.size)
-        if not self.directed:
-            tail, head, edge = np.r_[tail, head], np.r_[head, tail], np.r_[edge, edge]
-        zone = np.zeros(len(self.nodes), dtype=bool)
-        zone[self._zones] = True
+        (tail, head, edge), zone = self.all_arcs, self.is_zone
         usable = ~(zone[tail] & (tail != self.start)) & ~(zone[head] & (head != self.goal))
         tail, head, edge = tail[usable], head[usable], edge[usable]
         on_way = self._reached(tail, head, self.start)[tail]
@@ -93,11 +150,18 @@ class ShortestPath(LinearObjective):
     @cached_property
     def acyclic(self) -> bool:
         """Whether no walk from source to target can visit a node twice."""
+        return self._parts(self.arcs) == len(self.nodes) and not _loops(self.arcs)
+
+    @cached_property
+    def _whole_parts(self) -> int:
+        return self._parts(self.all_arcs)
+
+    def _parts(self, arcs: Arcs) -> int:
+        """Count the strongly connected parts."""
         from scipy.sparse import csgraph
 
-        tail, head, _ = self.arcs
-        parts, _ = csgraph.connected_components(self._adjacency(tail, head), connection="strong")
-        return bool(parts == len(self.nodes) and not (tail == head).any())
+        adjacency = self._adjacency(arcs.tail, arcs.head)
+        return int(csgraph.connected_components(adjacency, connection="strong")[0])
 
     def _adjacency(self, tail: Indices, head: Indices) -> Any:
         from scipy import sparse
@@ -114,39 +178,52 @@ class ShortestPath(LinearObjective):
 
     def clip(self, target: str, predicted: Floats) -> Floats:
         """Raise negative costs to zero, in those instances that have a negative cycle."""
-        if self.acyclic or not predicted.min(initial=0.0) < 0:
+        return predicted if self.acyclic else self._clip_on(self.arcs, predicted)
+
+    def clip_each(self, target: str, predicted: Floats, instances: Instances) -> Floats:
+        if instances.merged().keys().isdisjoint(self._trip):
+            return self.clip(target, predicted)
+        arcs = self.all_arcs
+        if self._whole_parts == len(self.nodes) and not _loops(arcs):
+            return predicted
+        clipped = self._clip_on(arcs, predicted)
+        if clipped is predicted or (self._whole_parts == 1 and not self.is_zone.any()):
+            return clipped
+        for row, values in enumerate(instances):  # The cycle may be off this trip's way.
+            if (clipped[row] != predicted[row]).any():
+                clipped[row] = self.with_structure(values).clip(target, predicted[row])
+        return clipped
+
+    def _clip_on(self, arcs: Arcs, predicted: Floats) -> Floats:
+        if not predicted.min(initial=0.0) < 0:
             return predicted
         costs = predicted.reshape(-1, self.size)
-        unbounded = costs[:, self.arcs.edge].min(axis=1) < 0
+        unbounded = costs[:, arcs.edge].min(axis=1) < 0
         if self.directed:
-            unbounded[unbounded] = negative_cycles(
-                self.arcs.tail, self.arcs.head, costs[unbounded][:, self.arcs.edge]
-            )
+            suspects = costs[unbounded][:, arcs.edge]
+            unbounded[unbounded] = negative_cycles(arcs.tail, arcs.head, suspects)
         if not unbounded.any():
             return predicted
         return np.where(unbounded[:, None], np.maximum(costs, 0.0), costs).reshape(predicted.shape)
 
-    def solution(self, status: Any, objective: float, edges: Indices, work: int = 0) -> Solution:
-        """Build the solution that follows `edges` from the source, with `route` and `edges`."""
-        return Solution(
-            status,
-            objective,
-            lambda: self._indicator(edges),
-            work,
-            route=lambda: self._route(edges),
-            edges=edges,
-        )
+    def solution(
+        self, status: Any, objective: float, edges: Indices, work: int = 0, start: int | None = None
+    ) -> Solution:
+        """Build the solution that follows `edges` from the source, or from the position `start`."""
+        start = self.start if start is None else start
+        return self._atlas.solution(status, objective, start, edges, work)
 
-    def _indicator(self, edges: Indices) -> Floats:
-        x = np.zeros(self.size)
-        x[edges] = 1.0
-        return x
-
-    def _route(self, edges: Indices) -> list[Hashable]:
-        route = [self.start]
-        for tail, head in self._ends[edges].tolist():
-            route.append(head if tail == route[-1] else tail)
-        return [self.nodes[node] for node in route]
+    def batch(
+        self,
+        status: Array,
+        objective: Floats,
+        starts: Indices,
+        edges: Array,
+        spans: Indices,
+        works: Indices,
+    ) -> Batch:
+        """Build a batch whose trip i follows `edges[slice(*spans[i])]` from `starts[i]`."""
+        return Routes(self._atlas, status, objective, starts, edges, spans, works)
 
     def as_linear(self) -> LinearProblem:
         """Restate this as one unit of flow, with a variable for each of `arcs`."""
@@ -161,10 +238,9 @@ class ShortestPath(LinearObjective):
         supply = np.zeros(len(self.nodes))
         supply[self.start] += 1.0
         supply[self.goal] -= 1.0
-        cost = self.parameter("cost")
-        pays = sparse.coo_array((ones, (arc, edge)), shape=(len(arc), self.size))
-        flow = LinearProblem(cost.default[edge], incidence, supply, supply)
-        return flow.with_parameters([cost], {"cost": AffineMap(0 * ones, {"cost": pays})})
+        cost, pays = self.parameter("cost"), _ArcCosts(edge, self.names)
+        flow = LinearProblem(pays({"cost": cost.default}), incidence, supply, supply)
+        return flow.with_parameters([cost], {"cost": pays})
 
     def from_linear(self, solution: Solution) -> Solution:
         if not solution.has_x:
@@ -204,6 +280,31 @@ class ShortestPath(LinearObjective):
             f"ShortestPath({self.source!r} to {self.target!r}, "
             f"{len(self.nodes)} nodes, {self.size} edges)"
         )
+
+
+def _loops(arcs: Arcs) -> bool:
+    return bool((arcs.tail == arcs.head).any())
+
+
+class _ArcCosts(AffineMap):
+    """Gives each arc its edge's cost. A linear problem has no infinite ones."""
+
+    def __init__(self, edge: Indices, names: Sequence[str]) -> None:
+        from scipy import sparse
+
+        entries = np.ones(len(edge)), (np.arange(len(edge)), edge)
+        pays = sparse.coo_array(entries, shape=(len(edge), len(names)))
+        super().__init__(np.zeros(len(edge)), {"cost": pays})
+        self._edge, self._names = edge, names
+
+    def __call__(self, values: Values) -> Floats:
+        costs = values["cost"].take(self._edge, axis=-1)
+        if costs.size and costs.item(place := int(costs.argmax())) == np.inf:
+            raise ValueError(
+                f"cost=inf closes the edge {self._names[self._edge[place % len(self._edge)]]!r}, "
+                "which a linear problem cannot state: use the networkx backend"
+            )
+        return costs
 
 
 class _EdgeNames(Sequence[str]):

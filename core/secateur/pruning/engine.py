@@ -87,6 +87,7 @@ class PruningEngine(Engine):
         else:
             move._replace(updated=own_hooks).carry(self.memory, offer, self._universe)
         self._screens = pruning is not None and self._certify and pruning.has("screen_batch")
+        self._unpruned = backend.offer.reads
         self._effort = offer.effort if pruning is backend and self.repeatable else None
         self._effort_counted = 0.0
         if own_hooks:
@@ -126,6 +127,10 @@ class PruningEngine(Engine):
 
     def answer(self, values: Values, memory: Memory | None = None) -> Solution:
         started = perf_counter()
+        if self._unpruned and not self._unpruned.isdisjoint(values):
+            solution = super().answer(values, memory)
+            self._account_unpruned(started, solution.work, 1)
+            return solution
         if memory is not None and self.governor.mode is _PRUNE and self._crowded():
             # An example's own warm start improves only with use, so no trial would show its worth.
             self.governor.step_aside()
@@ -147,6 +152,10 @@ class PruningEngine(Engine):
         return solution
 
     def answer_batch(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
+        if self._unpruned and not self._unpruned.isdisjoint(instances.merged()):
+            started, batch = perf_counter(), super().answer_batch(instances, memories)
+            self._account_unpruned(started, batch.work, len(batch))
+            return batch
         if not self._screens:
             return self._solve_blocks(instances, memories)
         parts, done = [], 0
@@ -224,6 +233,15 @@ class PruningEngine(Engine):
             elif self.repeatable:
                 seconds = work * (UNCOUNTED if self.governor.mode is _PRUNE else 1)
             self.governor.record(seconds, count)
+
+    def _account_unpruned(self, started: float, work: int, count: int) -> None:
+        """Count solves that say nothing about whether pruning pays."""
+        stats = self.stats
+        stats.solves += count
+        stats.full_solves += count
+        stats.work += work
+        stats.seconds += perf_counter() - started
+        self._new_effort()
 
     def _new_effort(self) -> float:
         """Return the effort that the backend has counted since the last call."""

@@ -32,18 +32,19 @@ class Engine:
         self._unfinished = True
         solution = binding.latest = self.answer(values)
         self._unfinished = False
-        return binding.problem.from_linear(solution) if binding.restated else solution
+        return binding.held.from_linear(solution) if binding.restated else solution
 
     def solve_instances(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
         """Solve a checked batch."""
         problem = self.binding.problem
-        if not (problem.rigid and instances.varying.keys() <= problem.parameters.keys()):
+        structure = instances.varying.keys() - problem.parameters.keys()
+        if not (problem.rigid and structure <= self.binding.backend.offer.reads):
             return Batch.of(list(map(self.solve, instances)), problem.size)
         self._prepare(instances.merged())
         batch = self.answer_batch(instances, memories)
         self._unfinished = False
         if self.binding.restated:
-            return Batch.of(list(map(problem.from_linear, batch)), problem.size)
+            return Batch.of(list(map(self.binding.held.from_linear, batch)), problem.size)
         return batch
 
     def follow(self, problem: Problem) -> None:

@@ -47,11 +47,14 @@ def secateur_open(problem: sc.Problem, settings: sc.Settings) -> sc.Offer | None
         work="nodes visited",
         outlook=sc.Outlook.NO_GAIN if simple else sc.Outlook.MAY_PAY,
         effort=lambda state: state.effort,
+        reads=frozenset({"source", "target"}),
     )
 
 
 @sc.hookimpl
 def secateur_solve(state: "Router", values: Values, time_limit: float) -> sc.Solution:
+    if len(values) > 1:
+        return state.trips.solve(values, time_limit)
     return state.solve(values["cost"], None, time_limit)
 
 
@@ -59,6 +62,8 @@ def secateur_solve(state: "Router", values: Values, time_limit: float) -> sc.Sol
 def secateur_solve_batch(
     state: "Router", instances: sc.Instances, time_limit: float
 ) -> sc.Batch | None:
+    if len(instances.shared) + len(instances.varying) > 1:
+        return state.trips.solve_batch(instances, time_limit)
     return state.solve_batch(instances.varying["cost"], None, time_limit)
 
 

@@ -13,10 +13,10 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from secateur import Memory
-from secateur.arrays import HUGE, Array, Floats, Indices, read_only
+from secateur.arrays import HUGE, NO_ELEMENTS, Array, Floats, Indices, read_only
 from secateur.toolkit.kernels import hot_kernel, kernel
 
-from .search import Graph, Labels, dijkstra, group_by_tail, trace
+from .search import ALL_EDGES, Graph, Labels, dijkstra, group_by_tail, trace
 
 #: A route counts as shorter if it is by this share.
 TOLERANCE = 1e-13
@@ -69,7 +69,7 @@ class Prover:
 
     def _distances(self, graph: Graph, cost: Array, source: int) -> Floats:
         labels, cost = self._labels, read_only(cost.astype(np.float64))
-        dijkstra(graph, labels, cost, np.empty(0, bool), source, -1)
+        dijkstra(graph, labels, cost, ALL_EDGES, source, NO_ELEMENTS)
         distances = labels.distance[: self._nodes].copy()
         labels.distance[:] = np.inf
         return distances

@@ -1,8 +1,7 @@
 """The warm state for one shortest-path problem."""
 
-from functools import cache
+from functools import cache, cached_property
 from math import inf, isnan
-from time import perf_counter
 
 import numpy as np
 
@@ -12,15 +11,15 @@ from secateur.arrays import NO_ELEMENTS, Floats, Indices, Mask, read_only
 
 from . import search
 from .proof import Prover
+from .search import ALL_EDGES, STATUS
+from .trips import Trips
 
-_STATUS = np.array([Status.OPTIMAL, Status.INFEASIBLE, Status.UNBOUNDED, Status.LIMIT], object)
-_ALL_EDGES = np.empty(0, dtype=bool)
 #: Costs, in visits by Dijkstra: of a visit by a proof, of an edge that it reads, and of the rest.
 PROOF_VISIT, PROOF_EDGE, PROOF = 0.35, 0.02, 250
 
 
 class Router:
-    """The arcs that can matter, as arrays; on an acyclic graph, in topological order.
+    """The arcs that can matter to the problem's own trip; if acyclic, in topological order.
 
     Attributes:
         effort: What all searches and proofs have cost, in visits by Dijkstra's algorithm.
@@ -32,25 +31,19 @@ class Router:
         tail, head, edge = problem.arcs
         used = np.zeros(len(problem.nodes), dtype=bool)
         used[tail] = used[head] = used[[problem.start, problem.goal]] = True
-        number, nodes = (used.cumsum() - 1).astype(np.uint32), int(used.sum())
-        edge = edge.astype(np.uint32)
-        graph = search.group_by_tail(number[tail], number[head], edge, nodes)
-        ascending = problem.acyclic and len(edge) > 0
-        if ascending:
-            order = search.topological_order(graph, int(number[problem.start]))
-            number = np.argsort(order).astype(np.uint32)[number.clip(0, nodes - 1)]
-            graph = search.group_by_tail(number[tail], number[head], edge, nodes)
-        self._graph, self._labels = graph, search.Labels.of(graph)
+        self._graph, number, ascending = search.compile_arcs(tail, head, edge, used)
+        self._labels = search.Labels.of(self._graph)
         self._query = int(number[problem.start]), int(number[problem.goal]), ascending
+
+    @cached_property
+    def trips(self) -> Trips:
+        """The whole graph, for instances that have ends of their own."""
+        return Trips(self._problem)
 
     def solve(self, cost: Floats, allowed: Mask | None, time_limit: float) -> sc.Solution:
         """Search the allowed edges, or all of them."""
-        allowed = _ALL_EDGES if allowed is None else allowed
-        # Only a search with negative costs can run long. Kernels cannot read the clock, so
-        # under a limit it starts over with ever more steps.
-        most_visits = 2**62 if time_limit == inf else 100_000
-        deadline, work = perf_counter() + time_limit, 0
-        while perf_counter() < deadline:
+        allowed, work = ALL_EDGES if allowed is None else allowed, 0
+        for most_visits in search.budgets(time_limit):
             ended, length, edges, visited = search.route(
                 self._graph, self._labels, cost, allowed, *self._query, most_visits
             )
@@ -58,7 +51,6 @@ class Router:
             self.effort += visited
             if ended != search.OUT_OF_STEPS:
                 return self._solution(ended, length, edges, work)
-            most_visits *= 2
         return sc.Solution(Status.LIMIT, work=work)
 
     def solve_batch(
@@ -67,29 +59,23 @@ class Router:
         """Search for every row of costs in one kernel call, unless a clock has to be watched."""
         if time_limit < inf:
             return None
-        allowed = _ALL_EDGES if allowed is None else allowed
-        ended, lengths, edges, offset, visited = search.routes(
-            self._graph, self._labels, costs, allowed, *self._query
+        allowed = ALL_EDGES if allowed is None else allowed
+        trips = np.empty((3, len(costs)), np.int64)
+        trips[0] = np.arange(len(costs))
+        trips[1], trips[2], ascending = self._query
+        ended, lengths, spans, visited, edges = search.routes(
+            self._graph, self._labels, costs, allowed, trips, ascending, search.UNLIMITED
         )
-        shape, work = costs.shape, int(visited.sum())
-        self.effort += work
-
-        def indicators() -> Floats:
-            x = np.zeros(shape)
-            x[np.arange(len(x)).repeat(offset[1:] - offset[:-1]), edges] = 1.0
-            x[ended != search.FOUND] = np.nan
-            return x
-
-        def solution(i: int) -> sc.Solution:
-            route = edges[offset[i] : offset[i + 1]]
-            return self._solution(ended[i], float(lengths[i]), route, int(visited[i]))
-
-        return sc.Batch(_STATUS[ended], lengths, indicators, work, solution)
+        starts = trips[0]
+        starts.fill(self._problem.start)
+        batch = self._problem.batch(STATUS[ended], lengths, starts, edges, spans, visited)
+        self.effort += batch.work
+        return batch
 
     def _solution(self, ended: int, length: float, edges: Indices, work: int) -> sc.Solution:
         if ended == search.FOUND:
             return self._problem.solution(Status.OPTIMAL, length, edges, work)
-        return sc.Solution(_STATUS[ended], work=work)
+        return sc.Solution(STATUS[ended], work=work)
 
     def _prover(self, memory: sc.Memory) -> Prover:
         if memory.scratch is None:

@@ -1,15 +1,26 @@
 """Shortest-path searches on arrays."""
 
+from collections.abc import Iterable, Iterator
+from math import inf
+from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 
+from secateur import Status
 from secateur.arrays import Array, Floats, Indices, Mask
 from secateur.toolkit.kernels import hot_kernel, kernel
 
 #: How a search ended.
 FOUND, UNREACHABLE, NEGATIVE_CYCLE, OUT_OF_STEPS = range(4)
+STATUS = np.array([Status.OPTIMAL, Status.INFEASIBLE, Status.UNBOUNDED, Status.LIMIT], object)
 NOWHERE = np.uint32(2**32 - 1)
+UNLIMITED = 2**62
+ALL_EDGES = np.empty(0, dtype=bool)
+
+
+#: For each trip how it ended, its length, its span of the edges and its visits; then the edges.
+Found = tuple[Indices, Floats, Indices, Indices, Array]
 
 
 class Graph(NamedTuple):
@@ -42,6 +53,35 @@ class Labels(NamedTuple):
         )
 
 
+def budgets(time_limit: float) -> Iterable[int]:
+    """Give the visits that a search may take, for as long as there is time to start over.
+
+    Only a search with negative costs can run long, and kernels cannot read the clock.
+    """
+    return (UNLIMITED,) if time_limit == inf else _doubling(perf_counter() + time_limit)
+
+
+def _doubling(deadline: float) -> Iterator[int]:
+    most_visits = 100_000
+    while perf_counter() < deadline:
+        yield most_visits
+        most_visits *= 2
+
+
+def compile_arcs(
+    tail: Indices, head: Indices, edge: Indices, used: Mask
+) -> tuple[Graph, Array, bool]:
+    """Return the graph on the used nodes, their numbers in it, and whether all its arcs ascend."""
+    number, nodes = (used.cumsum() - 1).clip(0).astype(np.uint32), int(used.sum())
+    edges = edge.astype(np.uint32)
+    graph = group_by_tail(number[tail], number[head], edges, nodes)
+    order = _topological_order(graph)
+    if len(order) < nodes:
+        return graph, number, False
+    number = np.argsort(order).astype(np.uint32)[number]
+    return group_by_tail(number[tail], number[head], edges, nodes), number, True
+
+
 def group_by_tail(tail: Array, head: Array, edge: Array, nodes: int) -> Graph:
     # A kernel that returned the named tuple itself would be slower to call.
     return Graph(*_group_by_tail(tail, head, edge, nodes))
@@ -63,30 +103,40 @@ def _group_by_tail(tail: Array, head: Array, edge: Array, nodes: int) -> tuple[A
 
 
 @kernel
-def topological_order(graph: Graph, source: int) -> Indices:
-    """Order the nodes of an acyclic graph, in which `source` reaches all, so that arcs ascend."""
-    waiting = np.bincount(graph.head, minlength=len(graph.start) - 1)
-    order = np.full(len(waiting), source, np.int64)
-    count = 1
+def _topological_order(graph: Graph) -> Indices:
+    """Order the nodes so that arcs ascend. Those on a cycle, or after one, are left out."""
+    waiting = np.zeros(len(graph.start) - 1, np.int64)
+    for node in graph.head:
+        waiting[node] += 1
+    order, count = np.empty_like(waiting), 0
+    for node in range(len(order)):
+        order[count] = node
+        count += waiting[node] == 0
     for place in range(len(order)):
+        if place == count:
+            break
         for arc in range(graph.start[order[place]], graph.start[order[place] + 1]):
             waiting[graph.head[arc]] -= 1
             if waiting[graph.head[arc]] == 0:
                 order[count] = graph.head[arc]
                 count += 1
-    return order
+    return order[:count]
 
 
 @kernel
 def dijkstra(
-    graph: Graph, labels: Labels, cost: Floats, allowed: Mask, source: int, goal: int
+    graph: Graph, labels: Labels, cost: Floats, allowed: Mask, source: int, goals: Indices
 ) -> tuple[int, int]:
-    """Settle nodes until `goal`. Return the nodes visited, and the length of `labels.touched`."""
+    """Settle the goals, or all nodes if there are none.
+
+    Return the nodes visited, and the length of `labels.touched`.
+    """
     start, _, head, edge = graph
     distance, arc_in, heap, key, touched = labels
     distance[source], touched[0], heap[1], key[1] = 0.0, source, source, 0.0
     size = reached = 1
-    visited = 0
+    visited = settled = 0
+    goal = goals[0] if len(goals) else -1
     while size:
         node, length = heap[1], key[1]
         last, last_key, hole = heap[size], key[size], 1
@@ -101,7 +151,11 @@ def dijkstra(
             continue
         visited += 1
         if node == goal:
-            break
+            while settled < len(goals) and distance[goals[settled]] <= length:
+                settled += 1
+            if settled == len(goals):
+                break
+            goal = goals[settled]
         for arc in range(start[node], start[node + 1]):
             if len(allowed) and not allowed[edge[arc]]:
                 continue
@@ -124,7 +178,7 @@ def _ascend(graph: Graph, labels: Labels, cost: Floats, allowed: Mask, source: i
     _, tail, head, edge = graph
     distance, arc_in = labels.distance, labels.arc_in
     distance[source] = 0.0
-    for arc in range(len(head)):
+    for arc in range(graph.start[source], len(head)):
         if len(allowed) and not allowed[edge[arc]]:
             continue
         node, through = head[arc], distance[tail[arc]] + cost[edge[arc]]
@@ -135,25 +189,34 @@ def _ascend(graph: Graph, labels: Labels, cost: Floats, allowed: Mask, source: i
 
 
 @kernel
-def _has_cycle(graph: Graph, labels: Labels) -> bool:
-    """Whether following `arc_in` backwards can go round; such a cycle is negative."""
-    tail, arc_in = graph.tail, labels.arc_in
-    walk = np.full(len(graph.start) - 1, -1)
+def _flood_cycles(graph: Graph, labels: Labels, cost: Floats, allowed: Mask) -> None:
+    """Give the distance -inf to all that a cycle of `arc_in` leads to; such a cycle is negative."""
+    start, tail, head, edge = graph
+    distance, arc_in, stack = labels.distance, labels.arc_in, labels.touched
+    walk = np.full(len(start) - 1, -1)
     for first in range(len(walk)):
         node = first
         while walk[node] < 0 and arc_in[node] != NOWHERE:
             walk[node] = first
             node = tail[arc_in[node]]
-        if walk[node] == first:
-            return True
-    return False
+        if walk[node] != first:
+            continue
+        distance[node], arc_in[node], stack[0], size = -np.inf, NOWHERE, node, 1
+        while size:
+            size -= 1
+            for arc in range(start[stack[size]], start[stack[size] + 1]):
+                is_open = cost[edge[arc]] < np.inf and (not len(allowed) or allowed[edge[arc]])
+                if is_open and distance[head[arc]] > -np.inf:
+                    distance[head[arc]], arc_in[head[arc]] = -np.inf, NOWHERE
+                    stack[size] = head[arc]
+                    size += 1
 
 
 @kernel
 def _bellman_ford(
     graph: Graph, labels: Labels, cost: Floats, allowed: Mask, source: int, most_visits: int
 ) -> tuple[int, int]:
-    """Correct labels first in, first out. Return how that ended, and the nodes visited."""
+    """Correct labels first in, first out. Return FOUND or OUT_OF_STEPS, and the nodes visited."""
     start, _, head, edge = graph
     distance, arc_in, queue = labels.distance, labels.arc_in, labels.queue
     nodes = len(start) - 1
@@ -170,14 +233,15 @@ def _bellman_ford(
                 continue
             neighbour, step = head[arc], cost[edge[arc]]
             through = distance[node] + step
-            # Rounding alone must not turn a cycle of cost zero into a negative one.
+            # Rounding alone must not turn a cycle of cost zero into a negative one. From a flooded
+            # node, the sum is NaN.
             if through + 1e-14 * (abs(through) + abs(step)) < distance[neighbour]:
                 distance[neighbour], arc_in[neighbour] = through, arc
                 if not queued[neighbour]:
                     queued[neighbour], queue[added % nodes] = True, neighbour
                     added += 1
-        if (visited % nodes == 0 or visited == added) and _has_cycle(graph, labels):
-            return NEGATIVE_CYCLE, visited
+        if visited % nodes == 0 or visited == added:
+            _flood_cycles(graph, labels, cost, allowed)
         if visited >= most_visits:
             return OUT_OF_STEPS, visited
     return FOUND, visited
@@ -196,7 +260,7 @@ def trace(graph: Graph, arc_in: Array, source: int, goal: int) -> Indices:
 
 
 @kernel
-def _any_negative(cost: Floats) -> bool:
+def any_negative(cost: Floats) -> bool:
     negative = False
     for i in range(len(cost)):
         negative |= cost[i] < 0.0
@@ -204,34 +268,57 @@ def _any_negative(cost: Floats) -> bool:
 
 
 @kernel
-def _route(
+def _search(
     graph: Graph,
     labels: Labels,
     cost: Floats,
     allowed: Mask,
     source: int,
-    goal: int,
+    goals: Indices,
     ascending: bool,
+    negative: bool,
     most_visits: int,
-) -> tuple[int, float, Indices, int]:
-    ended, reached = FOUND, -1
+) -> tuple[int, int, int]:
+    """Label the goals. Return FOUND or OUT_OF_STEPS, the visits, and what `_clear` needs."""
     if ascending:
-        visited = _ascend(graph, labels, cost, allowed, source)
-    elif _any_negative(cost):
+        return FOUND, _ascend(graph, labels, cost, allowed, source), -1
+    if negative:
         ended, visited = _bellman_ford(graph, labels, cost, allowed, source, most_visits)
-    else:
-        visited, reached = dijkstra(graph, labels, cost, allowed, source, goal)
+        return ended, visited, -1
+    visited, reached = dijkstra(graph, labels, cost, allowed, source, goals)
+    return FOUND, visited, reached
+
+
+@kernel
+def _read(
+    graph: Graph, labels: Labels, ended: int, source: int, goal: int
+) -> tuple[int, float, Indices]:
+    length = labels.distance[goal]
+    if ended == FOUND and abs(length) < np.inf:
+        return FOUND, length, trace(graph, labels.arc_in, source, goal)
+    if length == -np.inf:
+        ended = NEGATIVE_CYCLE
+    return UNREACHABLE if ended == FOUND else ended, np.nan, np.empty(0, np.int64)
+
+
+@kernel
+def _clear(labels: Labels, reached: int) -> None:
     distance = labels.distance
-    length, route = distance[goal], np.empty(0, np.int64)
-    if ended == FOUND and length == np.inf:
-        ended = UNREACHABLE
-    if ended == FOUND:
-        route = trace(graph, labels.arc_in, source, goal)
     if reached < 0:
         distance[:] = np.inf
     for node in labels.touched[: max(reached, 0)]:
         distance[node] = np.inf
-    return ended, length if ended == FOUND else np.nan, route, visited
+
+
+@kernel
+def with_room(edges: Array, needed: int) -> Array:
+    """Return `edges`, or a longer copy if it has fewer entries than `needed`."""
+    if needed <= len(edges):
+        return edges
+    longer = np.empty(2 * needed, np.uint32)
+    for place in range(len(edges)):
+        longer[place] = edges[place]
+    return longer
 
 
 @hot_kernel
@@ -249,7 +336,13 @@ def route(
 
     Return how the search ended, the route's length and edges, and the nodes visited.
     """
-    return _route(graph, labels, cost, allowed, source, goal, ascending, most_visits)
+    negative = not ascending and any_negative(cost)
+    ended, visited, reached = _search(
+        graph, labels, cost, allowed, source, np.full(1, goal), ascending, negative, most_visits
+    )
+    ended, length, edges = _read(graph, labels, ended, source, goal)
+    _clear(labels, reached)
+    return ended, length, edges, visited
 
 
 @hot_kernel
@@ -258,21 +351,43 @@ def routes(
     labels: Labels,
     costs: Floats,
     allowed: Mask,
-    source: int,
-    goal: int,
+    trips: Indices,
     ascending: bool,
-) -> tuple[Indices, Floats, Indices, Indices, Indices]:
-    """`route` for each row of `costs`. Row i's edges are `edges[offset[i]:offset[i + 1]]`."""
-    count = len(costs)
-    ended, length, visited = np.empty(count, np.int64), np.empty(count), np.empty(count, np.int64)
-    offset, edges = np.zeros(count + 1, np.int64), np.empty(16 * count, np.int64)
-    for i in range(count):
-        ended[i], length[i], found, visited[i] = _route(
-            graph, labels, costs[i], allowed, source, goal, ascending, 2**62
+    most_visits: int,
+) -> Found:
+    """`route` for each trip, a column with the row of its costs, its source and its goal.
+
+    Neighbours with the same row and source share a search.
+    """
+    rows, sources, goals, count = trips[0], trips[1], trips[2], trips.shape[1]
+    ended, length, visited = np.empty(count, np.int64), np.empty(count), np.zeros(count, np.int64)
+    spans, edges = np.empty((count, 2), np.int64), np.empty(16 * count, np.uint32)
+    first = used = 0
+    negative = False
+    while first < count:
+        cost, source, last = costs[rows[first]], sources[first], first + 1
+        while last < count and rows[last] == rows[first] and sources[last] == source:
+            last += 1
+        if not ascending and (not first or rows[first] != rows[first - 1]):
+            negative = any_negative(cost)
+        outcome, visited[first], reached = _search(
+            graph,
+            labels,
+            cost,
+            allowed,
+            source,
+            goals[first:last],
+            ascending,
+            negative,
+            most_visits,
         )
-        offset[i + 1] = offset[i] + len(found)
-        if offset[i + 1] > len(edges):
-            edges = np.concatenate((edges, np.empty(offset[i + 1], np.int64)))
-        for place in range(len(found)):
-            edges[offset[i] + place] = found[place]
-    return ended, length, edges[: offset[-1]], offset, visited
+        for i in range(first, last):
+            ended[i], length[i], found = _read(graph, labels, outcome, source, goals[i])
+            edges = with_room(edges, used + len(found))
+            for place in range(len(found)):
+                edges[used + place] = found[place]
+            spans[i, 0], spans[i, 1] = used, used + len(found)
+            used += len(found)
+        _clear(labels, reached)
+        first = last
+    return ended, length, spans, visited, edges[:used]

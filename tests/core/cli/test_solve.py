@@ -89,6 +89,17 @@ def test_routes(solve, tmp_path):
     assert rows[1:] == [["optimal", "2.0", "1 2 3", "0 1"], ["optimal", "1.0", "1 3", "2"]]
 
 
+def test_trips_and_closed_edges(solve, tmp_path, capsys):
+    (tmp_path / "g.gr").write_text("p sp 3 3\na 1 2 1\na 2 3 1\na 1 3 5\n")
+    graph = {"model": "g.gr"}
+    ends = "--source", "1", "--target", "3"
+    rows = solve("Source,target,1->2\n2,3,1\n1,3,inf\n3,1,1\n", *ends, **graph)
+    assert [row[1:3] for row in rows[1:]] == [["1.0", "2 3"], ["5.0", "1 3"], ["", ""]]
+    assert solve("target\n2\n", *ends, **graph)[1] == ["optimal", "1.0", "1 2", "0"]
+    assert solve("target\n2\n7\n", *ends, **graph) != 0
+    assert "row 3, column 'target': the target 7 is not a node" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("table", "extra"),
     [

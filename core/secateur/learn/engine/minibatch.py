@@ -123,7 +123,12 @@ class Minibatch:
     @cached_property
     def clipped(self) -> Floats:
         """The predictions, moved where they have no optimum to values that have one."""
-        return self.problem.clip(self.oracle.target, self.predicted)
+        return self.clip(self.predicted)
+
+    def clip(self, values: Floats, rows: Indices | None = None) -> Floats:
+        """Do so to other predictions for the examples, or for these rows of them."""
+        instances = self._instances if rows is None else self.exactly_at(values, rows)
+        return self.problem.clip_each(self.oracle.target, values, instances)
 
     def through_clip(self, gradient: Floats) -> Floats:
         """Turn a gradient by `clipped` into one by the predictions."""
@@ -135,7 +140,7 @@ class Minibatch:
         """Return the examples, or these rows of them, with other predictions, which it clips."""
         if values is self.predicted:
             return self.exactly_at(self.clipped, rows)
-        return self.exactly_at(self.problem.clip(self.oracle.target, values), rows)
+        return self.exactly_at(self.clip(values, rows), rows)
 
     def exactly_at(self, values: Floats, rows: Indices | None = None) -> Instances:
         """`at` without clipping: for true values, and to evaluate decisions."""
@@ -163,7 +168,7 @@ class Minibatch:
         Clipping serves only to find decisions. Their objectives are those under `values`, so that
         the slopes are their derivatives.
         """
-        clipped = self.problem.clip(self.oracle.target, values)
+        clipped = self.clip(values, rows)
         instances = self.exactly_at(self.oracle.parameter.check_batch(clipped), rows)
         batch = self.solve(instances, what, rows)
         if clipped is values:

@@ -12,6 +12,7 @@ from ...dispatch.registry import Plugin, PluginError
 from ...messages import choices
 from ...problems.base import Problem, checked_problem
 from ...problems.parameters import Instances
+from ...problems.path import ShortestPath
 from ...pruning.pruner import Pruner
 from ...solving.executors import Executor, Threads
 from .examples import BUDGET, Examples
@@ -48,14 +49,18 @@ class Oracle:
             name, known = unknown.pop(), ["workers", "budget", *_SOLVER_ARGUMENTS]
             raise TypeError(f"this method has no argument {name!r}: {choices(name, known)}")
         if not isinstance(target, str):
-            raise ValueError(f"target must name a parameter, not be a {type(target).__name__}")
+            advice = "; a route's goes in known={'source': ..., 'target': ...}"
+            raise ValueError(
+                f"target must name a parameter, not be a {type(target).__name__}"
+                + advice * isinstance(problem, ShortestPath)
+            )
         if target not in checked_problem(problem).parameters:
             raise ValueError(
                 f"pass the predicted parameter as target=; the problem has no {target!r}: "
                 + choices(target, problem.parameters)
             )
         self.problem, self.target, self.backend = problem, target, backend
-        self.parameter = problem.parameter(target)
+        self.parameter = problem.parameter(target).as_target()
         self.solver_arguments = solver_arguments
         self._workers, self._budget, self._optional = workers, budget, optional
         with suppress(*[PluginError] if optional and backend is None else []):

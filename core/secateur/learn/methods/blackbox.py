@@ -79,7 +79,7 @@ class BlackboxLayer(Layer):
 
     def decide(self, minibatch: Minibatch) -> tuple[Floats, Backward]:
         drawn = self._samples(minibatch)
-        samples = minibatch.problem.clip(self.oracle.target, drawn)
+        samples = minibatch.clip(drawn)
         x, _, slope = minibatch.decide_each(samples, "the predictions")
 
         def backward(cotangent: Floats, names: Sequence[str]) -> list[Floats]:

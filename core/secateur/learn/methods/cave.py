@@ -1,5 +1,6 @@
 """CaVE (Tang and Khalil, 2024): aligning predictions with the cone of the best decision."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ class CaVE(Loss):
             linear, self._columns = problem.as_linear(), problem.arcs.edge
         if not isinstance(linear, LinearProblem):
             raise ValueError(f"CaVE needs explicit rows or a directed graph, not {problem!r}")
-        self._linear = linear
+        self._linear, self._trip = linear, problem
         self._use(linear)
 
     def _use(self, linear: LinearProblem) -> None:
@@ -52,7 +53,9 @@ class CaVE(Loss):
         self._projector = Smoother(self._cone, None, self.oracle.solver_arguments.get("plugins"))
 
     def evaluate(self, minibatch: Minibatch) -> tuple[Floats, Floats]:
-        linear = self._linear
+        linear, problem = self._linear, self.oracle.problem
+        if linear is not problem:
+            return self._align_trips(minibatch)
         if linear.rigid:
             return self._align(minibatch, np.arange(len(minibatch)))
         parts = []
@@ -62,6 +65,20 @@ class CaVE(Loss):
             parts.append(self._align(minibatch, np.array([row])))
         losses, gradients = zip(*parts, strict=True)
         return np.concatenate(losses), np.concatenate(gradients)
+
+    def _align_trips(self, minibatch: Minibatch) -> tuple[Floats, Floats]:
+        """Evaluate routes. Each pair of ends has a flow problem of its own."""
+        problem: Any = self.oracle.problem
+        instances, trips = minibatch.exactly_at(minibatch.predicted), defaultdict(list)
+        for row, values in enumerate(instances):
+            trips[problem.ends(values)].append(row)
+        losses, gradients = np.empty(len(minibatch)), np.empty_like(minibatch.predicted)
+        for rows in trips.values():
+            if (trip := problem.with_structure(instances[rows[0]], self._trip)) is not self._trip:
+                self._trip, self._linear, self._columns = trip, trip.as_linear(), trip.arcs.edge
+                self._use(self._linear)
+            losses[rows], gradients[rows] = self._align(minibatch, np.array(rows))
+        return losses, gradients
 
     def _align(self, minibatch: Minibatch, rows: Indices) -> tuple[Floats, Floats]:
         """Evaluate some examples, which share the matrix in use."""

@@ -96,7 +96,7 @@ class SPOPlus(Loss):
 
     def evaluate(self, minibatch: Minibatch) -> tuple[Floats, Floats]:
         best, shifted = minibatch.best, 2 * minibatch.predicted - minibatch.true
-        clipped = minibatch.problem.clip(self.oracle.target, shifted)
+        clipped = minibatch.clip(shifted)
         instances = minibatch.exactly_at(shifted)
         solved = instances if clipped is shifted else minibatch.exactly_at(clipped)
         rival = minibatch.solve(solved, "2 * predicted - true")
