@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.optimize import linprog
-from support import DATA, cold_solve, random_lp
 
 import secateur as sc
+from support import DATA, cold_solve, random_lp
 
 LIMITS = "row_lower", "row_upper", "lower", "upper"
 

@@ -80,7 +80,7 @@ def run(options):
     loaded = {
         n: load().relax() for n, load in problems(options.quick).items() if wanted(options, n)
     }
-    sc.Pruner(generate.auction(5, 5))  # Loads the compiled kernels.
+    sc.Pruner(generate.auction(5, 5), policy="always")  # Loads the compiled kernels.
     run_streams(loaded, "2%", count)
     if tiny := {name: problem for name, problem in loaded.items() if name in TINY}:
         run_streams(tiny, "2%", 10_000)

@@ -15,6 +15,6 @@ def run(options):
         for name, load in problems(options.quick).items()
         if (name in options.only if options.only else name not in SLOW)
     }
-    sc.Pruner(generate.auction(5, 5))  # Loads the compiled kernels.
+    sc.Pruner(generate.auction(5, 5), policy="always")  # Loads the compiled kernels.
     for kind in KINDS:
         run_streams(loaded, kind, 12 if options.quick else 300)

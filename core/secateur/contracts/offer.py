@@ -60,6 +60,9 @@ class Offer:
         effort: Reads from the state what all its solves and proofs have cost so far, in any unit
             that repeats exactly. A pruner that may not use the clock judges by this whether
             pruning pays. Without it, it takes `Solution.work`, and a pruned solve's twice.
+        ready: For pruning that is slow to load. It is told the state, and the instances and seconds
+            that have gone on full solves since it was last asked, or are about to. Until it returns
+            True, which is its moment to load, a pruner solves in full. Infinity means: load now.
         axes: What the universe consists of, end to end: "columns" (the entries of `x`), "rows",
             or both. Kept elements follow these to another problem; with none, they are dropped.
         arrays: The arrays of a memory whose last dimension runs along such axes. Each name has
@@ -80,6 +83,7 @@ class Offer:
     outlook: Outlook = Outlook.MAY_PAY
     partial: bool = False
     effort: Callable[[Any], float] | None = None
+    ready: Callable[[Any, float, float], bool] | None = None
     axes: tuple[str, ...] = ("columns",)
     arrays: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     reads: frozenset[str] = frozenset()

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ..arrays import Floats, as_floats
+import numpy as np
+
+from ..arrays import Floats, Indices, as_floats
 from .parameters import Values
 
 
@@ -47,6 +49,16 @@ class AffineMap:
         """Differentiate `weights @ result` by one parameter, for each row of `weights`."""
         gradient = (self.terms[name].T @ weights.T).T
         return gradient[..., 0] if name in self.scalars else gradient
+
+    def moving_part(self) -> "tuple[Indices | None, AffineMap]":
+        """Return the entries of the result that can move, or None for all, and the map to those."""
+        if type(self) is not AffineMap or not self.terms:
+            return None, self
+        places = np.flatnonzero(sum(np.diff(matrix.indptr) for matrix in self.terms.values()))
+        if len(places) == len(self.constant):
+            return None, self
+        terms = {name: matrix[places] for name, matrix in self.terms.items()}
+        return places, AffineMap(self.constant[places], terms, self.scalars)
 
     def is_identity(self) -> bool:
         """Whether the result is always the one input, unchanged."""

@@ -123,13 +123,15 @@ class Parameter:
                 raise ValueError(f"the lists in {self.name} must have one length") from None
             return np.stack(np.broadcast_arrays(*columns), axis=-1)
 
+    def allows(self, array: Floats) -> bool:
+        """Whether all these numbers, in whatever shape, lie in the range."""
+        if array.size <= CACHED:
+            return not array.size or self._fits(array)
+        flat = array.ravel()
+        return all(self._fits(flat[at : at + CACHED]) for at in range(0, len(flat), CACHED))
+
     def _in_range(self, array: Floats) -> Floats:
-        if array.size > CACHED:
-            flat = array.ravel()
-            fits = all(self._fits(flat[at : at + CACHED]) for at in range(0, len(flat), CACHED))
-        else:
-            fits = not array.size or self._fits(array)
-        if not fits:
+        if not self.allows(array):
             raise ValueError(self._complaint(array))
         return read_only(array)
 

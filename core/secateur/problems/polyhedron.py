@@ -52,6 +52,20 @@ class LinearData(NamedTuple):
 
 
 _OBJECTIVE_FIELDS = ("cost", "offset")
+
+
+class _Step(NamedTuple):
+    """How parameters set one field: the `places` that move (None for all), and the map to them."""
+
+    field: str
+    places: Indices | None
+    mapping: AffineMap
+    copies: bool
+    """Whether the map's result is its one input."""
+    checked: bool
+    """Whether that input's own check will do for the field."""
+
+
 _pick_fields = itemgetter(*LinearData._fields)
 
 
@@ -106,7 +120,7 @@ class Polyhedral(Problem):
         self._maps: dict[str, AffineMap] | None = None
         self._entries: tuple[AffineMap, VaryingEntries] | None = None
         self._rule: MatrixRule | None = None
-        self._plan: list[tuple[int, str, AffineMap, bool]] = []
+        self._plan: list[_Step] = []
         self._gather_defaults()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -137,16 +151,14 @@ class Polyhedral(Problem):
         if varying_entries is not None and "entries" in maps:
             fill = VaryingEntries(self.A, varying_entries, self._row_names, self._names)
             problem._entries = maps["entries"], fill
-        problem._plan = [
-            (place, field, maps[field], problem._is_copy(field, maps[field]))
-            for place, field in enumerate(LinearData._fields)
-            if field in maps
-        ]
-        problem._fields = dict(self._fields)
-        for _, field, mapping, _ in problem._plan:
+        problem._plan, problem._fields = [], dict(self._fields)
+        for field in (field for field in LinearData._fields if field in maps):
+            places, mapping = None, maps[field]
             if not mapping.inputs.intersection(problem._required):
                 problem._fields[field] = own = copy.copy(self._fields[field])
                 own.default = problem._evaluate(field, mapping, problem._defaults)
+                places, mapping = (None, mapping) if field == "offset" else mapping.moving_part()
+            problem._plan.append(problem._step(field, places, mapping))
         problem._gather_defaults()
         return problem
 
@@ -177,14 +189,13 @@ class Polyhedral(Problem):
         fitted.scalars = frozenset(name for name, shape in shapes.items() if not shape)
         return fitted
 
-    def _is_copy(self, field: str, mapping: AffineMap) -> bool:
-        """Whether a field is just a parameter, whose own check will do for both."""
+    def _step(self, field: str, places: Indices | None, mapping: AffineMap) -> _Step:
         if not mapping.is_identity():
-            return False
+            return _Step(field, places, mapping, False, False)
         source, target = self.parameter(*mapping.inputs), self._fields[field]
-        return (
-            source.shape == target.shape and target.low <= source.low <= source.high <= target.high
-        )
+        copies = len(source.shape) == len(target.shape)
+        checked = copies and target.low <= source.low <= source.high <= target.high
+        return _Step(field, places, mapping, copies, checked)
 
     def altered(
         self,
@@ -284,13 +295,41 @@ class Polyhedral(Problem):
         """Return the numbers of one instance; or of `Instances.merged()`, with leading axes."""
         if self._maps is None:
             return LinearData._make(_pick_fields(values))
-        data, defaults = list(self._default_data), self._defaults
-        for place, field, mapping, copies in self._plan:
+        moved = {}
+        for field, (places, numbers) in self.moves(values).items():
+            moved[field] = numbers
+            if places is not None:
+                default = self._fields[field].default
+                whole = np.empty(numbers.shape[:-1] + default.shape)
+                whole[...], whole[..., places] = default, numbers
+                moved[field] = read_only(whole)
+        return self._default_data._replace(**moved)
+
+    def moves(self, values: Values) -> dict[str, tuple[Indices | None, Floats]]:
+        """Like `data`, but only what may differ from `defaults`, so that large fields cost little.
+
+        Each such field has the places that move, or None for all, and the numbers there.
+        """
+        defaults = self._defaults
+        if self._maps is None:
+            return {
+                f: (None, values[f]) for f in LinearData._fields if values[f] is not defaults[f]
+            }
+        moves = {}
+        for field, places, mapping, copies, checked in self._plan:
             for name in mapping.inputs:
                 if values[name] is not defaults[name]:
-                    data[place] = values[name] if copies else self._evaluate(field, mapping, values)
+                    numbers = values[name] if copies else mapping(values)
+                    if not (checked or self._fields[field].allows(numbers)):
+                        self._evaluate(field, self._maps[field], values)  # It names the entry.
+                    if not copies:
+                        numbers = read_only(np.ascontiguousarray(numbers))
+                    moves[field] = (
+                        places,
+                        numbers[..., 0] if field == "offset" and not copies else numbers,
+                    )
                     break
-        return LinearData._make(data)
+        return moves
 
     def _evaluate(self, field: str, mapping: AffineMap, values: Values) -> Floats:
         result = mapping(values)

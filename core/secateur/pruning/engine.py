@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import repeat
+from math import inf
 from time import perf_counter
 from typing import Any
 
@@ -30,6 +32,10 @@ FORGET_EVERY = 16
 CROWDED = 0.25
 #: A batch is screened in pieces that grow between these sizes, so that learning keeps up.
 FIRST_SCREENED, MOST_SCREENED = 16, 1024
+#: Screening pauses, for ever more pieces, while it leaves more than this share unsolved.
+WASTED = 0.6
+#: So little time may be lost on a trial of pruning, however short the stream.
+SLACK_SECONDS = 0.003
 #: Counted work leaves out checking and rebuilding, so a pruned solve's is weighted by this.
 UNCOUNTED = 2
 
@@ -60,6 +66,7 @@ class PruningEngine(Engine):
         self.stats = Stats()
         self.learned_for: tuple[str, str] | None = None
         self._outlook = Outlook.NO_GAIN
+        self._piece, self._backoff, self._unscreened = FIRST_SCREENED, 0, 0
         self.moved(None)
 
     def moved(self, move: Move | None) -> None:
@@ -79,7 +86,10 @@ class PruningEngine(Engine):
         outlook, learned_for = offer.outlook, (backend.plugin.name, offer.elements)
         fresh = move is None or learned_for != self.learned_for
         if fresh or (outlook is Outlook.NO_GAIN) != (self._outlook is Outlook.NO_GAIN):
-            self.governor = governor_for(self._policy if pruning else "never", outlook)
+            slack = 0.0 if self.repeatable else SLACK_SECONDS
+            self.governor = governor_for(self._policy if pruning else "never", outlook, slack)
+        elif move and move.change.rows is not None:  # Each such change makes a backend rebuild.
+            self.governor.doubt()
         self._outlook, self.learned_for = outlook, learned_for
         if move is None or fresh:
             self.stats.elements, self.stats.work_unit = offer.elements, offer.work
@@ -92,6 +102,16 @@ class PruningEngine(Engine):
         self._effort_counted = 0.0
         if own_hooks:
             self._new_effort()
+        self._waits = pruning is backend and offer.ready is not None and self._policy != "never"
+        # A pruner that must repeat cannot depend on what else its process has solved.
+        self._wait(*(inf, inf) if self.repeatable or self._policy == "always" else (0, 0))
+
+    def _wait(self, solves: float, seconds: float) -> bool:
+        """Tell the backend what full solves have cost, and return whether it is still not ready."""
+        backend = self.binding.backend
+        if self._waits and backend.offer.ready:
+            self._waits = not backend.offer.ready(backend.state, solves, seconds)
+        return self._waits
 
     def recover(self) -> None:
         lesson = self.lesson()
@@ -131,6 +151,12 @@ class PruningEngine(Engine):
             solution = super().answer(values, memory)
             self._account_unpruned(started, solution.work, 1)
             return solution
+        if self._waits:
+            solution = self._solve_in_full(
+                values, memory or self.binding.warm_start, self.time_limit
+            )
+            self._wait(1, self._count(started, solution.work, 1))
+            return solution
         if memory is not None and self.governor.mode is _PRUNE and self._crowded():
             # An example's own warm start improves only with use, so no trial would show its worth.
             self.governor.step_aside()
@@ -147,6 +173,7 @@ class PruningEngine(Engine):
         if mode is _LEARN and self._certify:  # Not charged to the full solve that it follows.
             started = perf_counter()
             self._learn(values, solution)
+            self.governor.kept_share = len(self.memory.kept) / max(len(self.memory.mask), 1)
             self.stats.seconds += perf_counter() - started
             self._new_effort()
         return solution
@@ -156,14 +183,24 @@ class PruningEngine(Engine):
             started, batch = perf_counter(), super().answer_batch(instances, memories)
             self._account_unpruned(started, batch.work, len(batch))
             return batch
-        if not self._screens:
+        if not (self._screens or self._waits):
             return self._solve_blocks(instances, memories)
-        parts, done = [], 0
-        while done < len(instances):
-            size = min(max(self.stats.solves, FIRST_SCREENED), MOST_SCREENED)
-            piece = slice(done, done + size)
-            parts.append(self._screen(instances.take(piece), memories[piece] if memories else None))
-            done += size
+        parts, done, count = [], 0, len(instances)
+        while done < count:
+            piece = slice(done, done + self._piece)
+            some, own = instances.take(piece), memories[piece] if memories else None
+            if self._waits:
+                started = perf_counter()
+                parts.append(self._solve_each(some, own))
+                if not done:  # The rest will take as long.
+                    rest = count - len(some)
+                    self._wait(rest, (perf_counter() - started) * rest / len(some))
+            elif self._unscreened > 0 or self.governor.mode is not _PRUNE:
+                self._unscreened -= 1
+                parts.append(self._solve_blocks(some, own))
+            else:
+                parts.append(self._screen(some, own))
+            done += len(some)
         return Batch.join(parts)
 
     def _screen(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
@@ -174,6 +211,13 @@ class PruningEngine(Engine):
         if batch is None:
             return self._solve_blocks(instances, memories)
         rest = np.flatnonzero(batch.status == Status.FAILED)
+        # Pieces grow while few instances are left over, since those of one piece teach too late.
+        if 8 * len(rest) <= len(batch):
+            self._piece = min(2 * self._piece, MOST_SCREENED)
+        elif 4 * len(rest) > len(batch):
+            self._piece = max(self._piece // 2, FIRST_SCREENED)
+        self._backoff = min(2 * self._backoff + 1, 16) if len(rest) > WASTED * len(batch) else 0
+        self._unscreened = self._backoff
         if len(rest) == len(batch):
             return self._solve_blocks(instances, memories)
         self.stats.solves += len(batch) - len(rest)
@@ -213,20 +257,23 @@ class PruningEngine(Engine):
             ]
             batch = Batch.of(solutions, self.binding.backend.problem.size)
         else:
-            solutions = [
-                self.answer(values, memories[index] if memories else None)
-                for index, values in enumerate(instances)
-            ]
-            return Batch.of(solutions, self.binding.backend.problem.size)
+            return self._solve_each(instances, memories)
         self._account(started, batch.work, len(batch))
         return batch
 
-    def _account(self, started: float, work: int, count: int) -> None:
-        seconds = perf_counter() - started
-        stats = self.stats
+    def _solve_each(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
+        solutions = list(map(self.answer, instances, memories or repeat(None)))
+        return Batch.of(solutions, self.binding.backend.problem.size)
+
+    def _count(self, started: float, work: int, count: int) -> float:
+        seconds, stats = perf_counter() - started, self.stats
         stats.solves += count
         stats.work += work
         stats.seconds += seconds
+        return seconds
+
+    def _account(self, started: float, work: int, count: int) -> None:
+        seconds = self._count(started, work, count)
         if self._certify:
             if self._effort:
                 seconds = self._new_effort()

@@ -9,8 +9,11 @@ from ..contracts.offer import Outlook
 MEASURED = 3
 #: Solves between decisions, where nothing is urgent.
 BLOCK = 16
-#: What the first trial of pruning, and each later one, may lose; in full solves.
-FIRST_STAKE, LATER_STAKE = 14, 4
+#: The most that a trial of pruning may lose, and the least that is worth one; in full solves.
+MOST_STAKE, LEAST_STAKE = 14, 4
+#: If the measured solves need no more than this share of the universe, the first trial is sure
+#: enough to get its stake in advance. Any other must wait until the stream has paid for it.
+PROMISING = 0.12
 #: The most that past gains can pay for later losses; in full solves.
 MAX_CREDIT = 50
 #: The share of all time that may go on trying whichever way looks slower.
@@ -38,23 +41,29 @@ class Mode(Enum):
 class Governor:
     """Prunes while that is cheaper than solving in full, and bounds the cost of finding out.
 
-    Pruning has a credit that its gains raise and its losses lower. When the credit is gone the
-    governor steps aside, for long enough that the loss is a small share of the whole.
+    A small share of what full solves cost is put aside, and staked on a trial. Pruning's gains then
+    raise its credit and its losses lower it. When the credit is gone the governor steps aside,
+    until it can afford another trial.
+
+    Args:
+        slack: A cost too small to matter, which may be lost in any case.
 
     Attributes:
         mode: How to solve now.
         left: How many instances may be solved that way before `record` must be called.
+        kept_share: The share of the universe that is kept. The pruner keeps it up to date.
     """
 
-    def __init__(self, outlook: Outlook) -> None:
+    def __init__(self, outlook: Outlook, slack: float = 0.0) -> None:
         self._trusted = outlook is Outlook.PAYS
         self._full = 0.0  # The recent cost of one full solve, and of one pruned solve.
         self._pruned: float | None = None
+        self._savings, self._wanted = slack, LEAST_STAKE
         self._credit = 0.0  # In full solves, like the next one.
         self._since_measured = 0.0
-        self._wait = 0.0
         self._setting_up = False
         self._failures = 0
+        self.kept_share = 0.0
         if outlook is Outlook.NO_GAIN:
             self._begin(Mode.PLAIN, sys.maxsize)
         elif self._trusted:
@@ -73,12 +82,14 @@ class Governor:
 
     def step_aside(self) -> None:
         """Solve in full for a while."""
-        self._wait = FIRST_STAKE / CURIOSITY
+        self._wanted, self._credit = MOST_STAKE, 0.0
         self._begin(Mode.PLAIN, BLOCK)
 
     def record(self, cost: float, count: int = 1) -> None:
         """Account for `count` solves in the current mode."""
         self._cost += cost
+        if self.mode is not Mode.PRUNE:
+            self._savings += CURIOSITY * cost
         self.left -= count
         if self.left > 0:
             return
@@ -119,7 +130,7 @@ class Governor:
         self._since_measured += ratio * self._block
         recent = (self._pruned or 0.0) / self._full
         # Full solves change their cost too. The closer the race, the cheaper it is to look.
-        stale = self._since_measured * CURIOSITY > (MEASURED + 1) * max(1 - recent, 0.5)
+        stale = self._since_measured * CURIOSITY * min(2 * recent, 1) > (MEASURED + 1) / 2
         self._failures = max(self._failures - self._block, 0)
         if stale or self._failures >= FAILURES or (self._credit < 0 and recent > 1):
             self._measure()
@@ -132,24 +143,32 @@ class Governor:
             self._credit -= self._since_measured * (self._full / mean - 1) / 2
         self._full, self._since_measured = mean, 0.0
         if self._pruned is None:
-            self._setting_up = True
-            self._try_pruning(FIRST_STAKE)
+            self._consider_trial()
         elif self._pruned <= mean or not mean:
-            self._try_pruning(LATER_STAKE)
+            self._try_pruning(LEAST_STAKE)
         elif self._credit > 0:
             self._try_pruning(0)
         else:
             self.step_aside()
 
-    def _after_waiting(self, mean: float) -> None:
-        # A sharp change in the cost of full solves means that the stream itself has changed.
-        changed = not self._full / 3 <= mean <= self._full * 3
-        self._wait -= self._block * (8 if changed else 1)
-        if self._wait > 0:
-            self._begin(Mode.PLAIN, BLOCK)
+    def _consider_trial(self) -> None:
+        sure = self._wanted == LEAST_STAKE and self.kept_share <= PROMISING
+        stake = MOST_STAKE if sure or not self._full else self._savings / self._full
+        if stake < LEAST_STAKE:
+            self._begin(Mode.PLAIN, MEASURED)
         else:
-            self._credit, self._pruned = 0.0, None
+            self._setting_up, self._savings = True, 0.0
+            self._try_pruning(min(stake, MOST_STAKE))
+
+    def _after_waiting(self, mean: float) -> None:
+        # Full solves may have become much dearer than they were when pruning lost to them.
+        dearer = mean > 3 * max(self._full, self._pruned or mean)
+        self._savings += LEAST_STAKE * mean * dearer
+        if dearer or self._savings >= self._wanted * mean:
+            self._pruned = None
             self._measure()
+        else:
+            self._begin(Mode.PLAIN, BLOCK)
 
 
 class Insistent(Governor):
@@ -165,8 +184,8 @@ class Insistent(Governor):
         pass
 
 
-def governor_for(policy: str, outlook: Outlook) -> Governor:
+def governor_for(policy: str, outlook: Outlook, slack: float) -> Governor:
     """Return the governor that carries out one of the `POLICIES`."""
     if policy == "always":
         return Insistent()
-    return Governor(outlook if policy == "auto" else Outlook.NO_GAIN)
+    return Governor(outlook if policy == "auto" else Outlook.NO_GAIN, slack)

@@ -62,6 +62,12 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
         else:
             self.__class__ = _Unwrapping
 
+    def is_cached(self) -> bool:
+        """Whether an earlier process has left it compiled on disk."""
+        with suppress(OSError, AttributeError):  # It has no cache at all.
+            return bool(self._cache._cache_file._load_index())
+        return False
+
     def bound(self) -> Callable[..., Any]:
         """Return a function that calls this one, compiled for the types of its first call."""
         compiled = None

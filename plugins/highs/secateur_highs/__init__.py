@@ -10,12 +10,11 @@ from secateur.loading import file_format
 from secateur.problems.parameters import Values
 
 if TYPE_CHECKING:
-    from secateur.toolkit.mip import Search
-
-    from .full import FullSolver
-    from .pruning import LpPruning
+    from .state import LpState
 
 sc.require("highspy")
+
+SECATEUR_READS = SECATEUR_WRITES = (".mps", ".lp")
 
 
 def __getattr__(name: str) -> Any:
@@ -30,15 +29,15 @@ def __getattr__(name: str) -> Any:
 #: A problem is lopsided when it has this many times more rows than columns, or the reverse.
 LOPSIDED = 10
 LOPSIDED_MIN_SIZE = 500
+#: So is one with this many rows, and for each column: a full solve would take long.
+MANY_ROWS, ROWS_PER_COLUMN = 10_000, 4
 #: The bases that memories hold. A new column rests at its lower bound, and a new row is basic.
 BASES = {"basis": {"columns": 1, "rows": 0}, "start": {"columns": 0, "rows": 1}}
 
 
-class State:
-    """The warm solver for the whole problem, and the machinery that prunes it."""
-
-    full: "FullSolver | Search"
-    pruning: "LpPruning"
+def is_lopsided(rows: int, columns: int) -> bool:
+    tall = rows >= max(MANY_ROWS, ROWS_PER_COLUMN * columns)
+    return tall or max(rows, columns) >= max(LOPSIDED * min(rows, columns), LOPSIDED_MIN_SIZE)
 
 
 @sc.hookimpl
@@ -66,71 +65,70 @@ def secateur_write(problem: sc.Problem, path: Path) -> bool | None:
 def secateur_open(problem: sc.Problem, settings: sc.Settings) -> sc.Offer | None:
     if not isinstance(problem, sc.LinearProblem):
         return None
-    short, long = sorted(problem.A.shape)
-    lopsided = long >= max(LOPSIDED * short, LOPSIDED_MIN_SIZE)
+    lopsided = is_lopsided(*problem.A.shape)
     integer = problem.integer.any()
     # The published algorithm prunes by rows alone. Core derives that, and the pruning of MIPs.
     prunes = settings.pruning and settings.certify and not integer
 
-    def start() -> State:
-        state = State()
+    def start() -> Any:
         if integer:
             from .integer import search
 
-            state.full = search(problem, settings)
-            return state
-        from .full import FullSolver
+            return search(problem, settings)
+        from .state import LpState
 
-        state.full = FullSolver(problem, settings)
-        if prunes:
-            from .pruning import LpPruning, load_kernels
-
-            load_kernels()
-            state.pruning = LpPruning(state.full, lopsided)
-        return state
+        return LpState(problem, settings)
 
     return sc.Offer(
         20,
         "HiGHS solves any linear or mixed-integer problem",
         start,
-        universe=short + long if prunes else None,
+        universe=sum(problem.A.shape) if prunes else None,
         elements="columns and rows",
         work="weighted iterations and nodes" if integer else "simplex iterations",
         outlook=sc.Outlook.PAYS if lopsided else sc.Outlook.MAY_PAY,
         effort=(lambda state: state.full.meter.spent) if prunes else None,
+        ready=(lambda state, *spent: state.ready(*spent)) if prunes else None,
         axes=("columns", "rows"),
         arrays={} if integer else BASES,
     )
 
 
 @sc.hookimpl
+def secateur_follow(problem: sc.LinearProblem, state: Any, change: sc.Change) -> bool:
+    if follows := hasattr(state, "full"):  # A search starts anew, from its earlier solutions.
+        state.follow(problem, change)
+    return follows
+
+
+@sc.hookimpl
 def secateur_solve(
-    state: State, values: Values, memory: sc.Memory | None, time_limit: float
+    state: Any, values: Values, memory: sc.Memory | None, time_limit: float
 ) -> sc.Solution:
-    return state.full.solve(values, memory, time_limit)
+    return state.solve(values, memory, time_limit)
 
 
 @sc.hookimpl
 def secateur_solve_restricted(
-    state: State, values: Values, memory: sc.Memory, time_limit: float
+    state: "LpState", values: Values, memory: sc.Memory, time_limit: float
 ) -> sc.Solution:
     return state.pruning.solve(values, memory, time_limit)
 
 
 @sc.hookimpl
-def secateur_extract(state: State, solution: sc.Solution, memory: sc.Memory) -> Indices:
+def secateur_extract(state: "LpState", solution: sc.Solution, memory: sc.Memory) -> Indices:
     return state.pruning.extract(solution, memory)
 
 
 @sc.hookimpl
 def secateur_certify(
-    state: State, solution: sc.Solution, memory: sc.Memory
+    state: "LpState", values: Values, solution: sc.Solution, memory: sc.Memory
 ) -> sc.Solution | Indices:
-    return state.pruning.certify(solution, memory)
+    return state.pruning.certify(values, solution, memory)
 
 
 @sc.hookimpl
 def secateur_screen_batch(
-    state: State, instances: sc.Instances, memory: sc.Memory
+    state: "LpState", instances: sc.Instances, memory: sc.Memory
 ) -> sc.Batch | None:
     return state.pruning.screen(instances, memory)

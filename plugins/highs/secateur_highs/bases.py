@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from secateur.arrays import Array, Floats, Indices
+from secateur.arrays import Array, Floats, Indices, Mask
 from secateur.toolkit.kernels import hot_kernel, kernel
 
 from .elimination import FAR
 from .model import AT_LOWER, AT_UPPER, BASIC
 
 #: The most numbers in the dense tableau, tight rows in a basis, bases, and entries in all bases.
-MAX_TABLEAU, MAX_TIGHT, MAX_BASES, MAX_ENTRIES = 2**19, 64, 2048, 2**15
+MAX_TABLEAU, MAX_TIGHT, MAX_BASES, MAX_ENTRIES = 2**19, 64, 4096, 2**19
 #: The arithmetic that the tests of one instance may take, beyond the first two.
 TEST_BUDGET = 30_000
 #: A basis with a smaller pivot than this is too close to singular to rely on.
@@ -37,6 +37,7 @@ class Members(NamedTuple):
         reduced: The cost of its columns.
         steps, multipliers: Its primal and dual solution.
         noise: The rounding error to expect in those two.
+        varied: Whether a column's room has ever changed.
     """
 
     moving: Indices
@@ -47,13 +48,16 @@ class Members(NamedTuple):
     steps: Floats
     multipliers: Floats
     noise: Floats
+    varied: Mask
 
 
 class Bases(NamedTuple):
     """The tableau by columns, and the bases end to end. Basis 0 is the reference, and is empty.
 
     An entry has its `member` (column q, or row -1 - i) and `place`, and the `step` and `price`
-    that it had when the basis was found. `used` is when a basis last served, or -1 if it is void.
+    that it had when the basis was found. After the first `steady` entries of a basis come those
+    whose room has never changed, which add `constant` to its bound. `used` is when a basis last
+    served, or -1 if it is void.
     """
 
     tableau: Floats
@@ -62,14 +66,25 @@ class Bases(NamedTuple):
     place: Array
     step: Floats
     price: Floats
+    steady: Indices
+    constant: Floats
     used: Indices
     counters: Indices
 
     @classmethod
     def empty(cls, bases: int = MAX_BASES, entries: int = MAX_ENTRIES) -> "Bases":
-        start, used = np.zeros(bases + 1, np.int64), np.zeros(bases, np.int64)
-        lists = np.empty(entries, np.int64), np.empty(entries, np.int8), *np.empty((2, entries))
-        return cls(np.empty((0, 0)), start, *lists, used, np.array([1, 0, 0, 0]))
+        return cls(
+            tableau=np.empty((0, 0)),
+            start=np.zeros(bases + 1, np.int64),
+            member=np.empty(entries, np.int64),
+            place=np.empty(entries, np.int8),
+            step=np.empty(entries),
+            price=np.empty(entries),
+            steady=np.zeros(bases, np.int64),
+            constant=np.zeros(bases),
+            used=np.zeros(bases, np.int64),
+            counters=np.array([1, 0, 0, 0]),
+        )
 
     def halve(self) -> None:
         """Drop the half that has served least recently. The rest are numbered anew."""
@@ -80,7 +95,9 @@ class Bases(NamedTuple):
         entries, count = stays.repeat(lengths).nonzero()[0], np.count_nonzero(stays)
         for array in (self.member, self.place, self.step, self.price):
             array[: len(entries)] = array[entries]
-        self.start[1 : count + 1], self.used[:count] = lengths[stays].cumsum(), used[stays]
+        self.start[1 : count + 1] = lengths[stays].cumsum()
+        for array in (self.steady, self.constant, self.used):
+            array[:count] = array[: len(stays)][stays]
         self.counters[[COUNT, LATEST, PICKED]] = count, 0, 0
 
 
@@ -91,18 +108,22 @@ def _rest(limits: Floats, member: int, place: int) -> float:
 
 
 @kernel
-def _score(bases: Bases, basis: int, members: Members, moved: int) -> float:
-    """Return a basis's bound under these limits, or else minus its cost under these costs."""
-    room, sides, reduced, total = members.room, members.sides, members.reduced, 0.0
-    for e in range(bases.start[basis], bases.start[basis + 1]):
-        q = bases.member[e]
-        if moved != LIMITS:
-            total -= bases.step[e] * reduced[q] if q >= 0 else 0.0
-        elif q >= 0:
-            total += bases.price[e] * _rest(room, q, bases.place[e])
+def _rank(bases: Bases, members: Members, moved: int, first: int, scores: Floats) -> None:
+    """Score bases from the `first` on: by their bound if only limits moved, else by their cost."""
+    _, start, member, place, step, price, steady, constant, used, _ = bases
+    room, sides, reduced = members.room, members.sides, members.reduced
+    for k in range(first, first + len(scores)):
+        total = 0.0
+        if moved == LIMITS:
+            total = constant[k]
+            for e in range(start[k], start[k] + steady[k]):
+                q, side = member[e], 1 if place[e] == AT_UPPER else 0
+                limit = room[side, q] if q >= 0 else sides[side, -1 - q]
+                total += price[e] * limit if abs(limit) < FAR else 0.0
         else:
-            total += bases.price[e] * _rest(sides, -1 - q, bases.place[e])
-    return total
+            for e in range(start[k], start[k + 1]):
+                total -= step[e] * reduced[member[e]] if member[e] >= 0 else 0.0
+        scores[k - first] = total if used[k] >= 0 else -np.inf
 
 
 @kernel
@@ -136,7 +157,7 @@ def _within(values: Floats, limits: Floats, noise: float) -> bool:
 @kernel
 def _is_optimal(bases: Bases, basis: int, members: Members) -> bool:
     """Test a basis, and fill in its steps and multipliers. Prices choose each column's bound."""
-    _, _, room, sides, reduced, steps, multipliers, noise = members
+    _, _, room, sides, reduced, steps, multipliers, noise, _ = members
     tableau, first, last = bases.tableau, bases.start[basis], bases.start[basis + 1]
     lists = np.empty((3, last - first), np.int64)
     basic, tight, tight_place, size, rows = lists[0], lists[1], lists[2], 0, 0
@@ -200,20 +221,23 @@ def recall(bases: Bases, members: Members, moved: int) -> int:
     counters[CLOCK] += 1
     counters[PICKED] = 0
     if not _is_optimal(bases, basis, members):
-        scores, best, size = np.empty(count), -np.inf, 0.0
-        for k in range(count):
-            scores[k] = _score(bases, k, members, moved) if used[k] >= 0 else -np.inf
-            best = max(best, scores[k])
+        scores = np.empty(count)
+        _rank(bases, members, moved, 0, scores)
+        best = -np.inf
+        for score in scores:
+            best = max(best, score)
         least = best - 1e-9 * abs(best) - members.noise[1] if moved != COSTS | LIMITS else -1e300
         scores[basis], budget, basis = -np.inf, TEST_BUDGET, -1
         while basis < 0:
-            k = count - 1 - np.argmax(scores[::-1])  # Among ties, the newest.
+            k = 0
+            for other in range(1, count):  # Among ties, the newest.
+                k = other if scores[other] >= scores[k] else k
             if budget < 0 or not scores[k] >= least:
                 return -1
             counters[PICKED] = counters[PICKED] or k
             basis, scores[k] = k if _is_optimal(bases, k, members) else -1, -np.inf
             size = bases.start[k + 1] - bases.start[k]
-            budget -= 200 + size * (len(members.steps) + len(members.multipliers))
+            budget -= 200 + count + size * (len(members.steps) + len(members.multipliers))
     counters[LATEST], used[basis] = basis, counters[CLOCK]
     return basis
 
@@ -221,10 +245,13 @@ def recall(bases: Bases, members: Members, moved: int) -> int:
 @hot_kernel
 def learn(bases: Bases, members: Members, places: Array, reference: Array, moved: int) -> bool:
     """Add the basis of a run, whose answer is in `members`. False if there is no space."""
-    moving, bounded, _, _, reduced, steps, multipliers, noise = members
+    moving, bounded, _, _, reduced, steps, multipliers, noise, varied = members
     counters, tableau = bases.counters, bases.tableau
     count = counters[COUNT]
-    tight = np.array([i for i in range(len(bounded)) if places[bounded[i]] != BASIC], np.int64)
+    tight, size = np.empty(len(bounded), np.int64), 0
+    for i in range(len(bounded)):
+        tight[size], size = i, size + (places[bounded[i]] != BASIC)
+    tight = tight[:size]
     if len(tight) > MAX_TIGHT:
         return True
     e = bases.start[count]
@@ -234,24 +261,31 @@ def learn(bases: Bases, members: Members, places: Array, reference: Array, moved
         place = AT_UPPER if multipliers[i] < -noise[1] else places[bounded[i]]
         bases.member[e], bases.place[e] = -1 - i, AT_LOWER if multipliers[i] > noise[1] else place
         bases.step[e], bases.price[e], e = 0.0, multipliers[i], e + 1
-    basic = 0
-    for q in range(len(moving)):
-        place, price = places[moving[q]], reduced[q]
-        for i in tight:
-            price -= tableau[q, i] * multipliers[i]
-        if place == BASIC:
-            price, basic = 0.0, basic + 1
-        elif abs(price) > noise[1]:  # A fixed column too gets the place that it would keep.
-            place = AT_LOWER if price > 0.0 else AT_UPPER
-        if place != reference[moving[q]]:
-            bases.member[e], bases.place[e] = q, place
-            bases.step[e], bases.price[e], e = steps[q], price, e + 1
+    basic, constant = 0, 0.0
+    for varies in (True, False):
+        bases.steady[count] = e - bases.start[count]
+        for q in range(len(moving)):
+            if varied[q] != varies:
+                continue
+            place, price = places[moving[q]], reduced[q]
+            for i in tight:
+                price -= tableau[q, i] * multipliers[i]
+            if place == BASIC:
+                price, basic = 0.0, basic + 1
+            elif abs(price) > noise[1]:  # A fixed column too gets the place that it would keep.
+                place = AT_LOWER if price > 0.0 else AT_UPPER
+            if place != reference[moving[q]]:
+                bases.member[e], bases.place[e] = q, place
+                bases.step[e], bases.price[e], e = steps[q], price, e + 1
+                constant += 0.0 if varies else price * steps[q]
     if basic == len(tight):
-        bases.start[count + 1], bases.used[count] = e, counters[CLOCK]
-        counters[COUNT], counters[LATEST], picked = count + 1, count, counters[PICKED]
+        bases.start[count + 1], bases.constant[count] = e, constant
+        bases.used[count], picked = counters[CLOCK], counters[PICKED]
+        counters[COUNT], counters[LATEST] = count + 1, count
         # One that outranks the optimum is out of date, and would hide the right ones again.
-        optimum = _score(bases, count, members, moved)
-        outranks = _score(bases, picked, members, moved) > optimum + 1e-9 * abs(optimum)
-        if picked and outranks and moved != COSTS | LIMITS:
+        scores = np.empty(2)
+        _rank(bases, members, moved, count, scores[:1])
+        _rank(bases, members, moved, picked, scores[1:])
+        if picked and moved != COSTS | LIMITS and scores[1] > scores[0] + 1e-9 * abs(scores[0]):
             bases.used[picked] = -1
     return True

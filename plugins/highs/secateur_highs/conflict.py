@@ -7,6 +7,7 @@ import highspy
 
 import secateur as sc
 from secateur.problems.linear import LinearData
+from secateur.problems.parameters import Values
 from secateur.toolkit.duals import snapshot
 
 from .accuracy import STRICTEST
@@ -18,9 +19,9 @@ IIS_STRATEGY = 6
 _UNINVOLVED = int(highspy.IisBoundStatus.kIisBoundStatusFree)
 
 
-def conflict_details(problem: sc.LinearProblem, data: LinearData) -> dict[str, Any]:
+def conflict_details(problem: sc.LinearProblem, values: Values) -> dict[str, Any]:
     """Return lazy `conflict` and `conflicting_bounds`, which no later solve can change."""
-    own = snapshot(problem, data)
+    own = snapshot(problem, problem.data(values))
     find = cache(lambda: _conflict(problem, own))
     return {
         "conflict": lambda: _named(find()[0], problem.row_names),
@@ -37,7 +38,7 @@ def _conflict(problem: sc.LinearProblem, data: LinearData) -> tuple[list[int], l
     model = model_for(
         lp, {"iis_strategy": IIS_STRATEGY, "primal_feasibility_tolerance": STRICTEST}, {}
     )
-    model.load_limited(lp.A, lp.limits(data))
+    model.load_limited(lp.A, lp.stacked(data))
     model.run(float("inf"))
     iis = model.highs.getIis()[1]
     bounds = zip(iis.col_index_, iis.col_bound_, strict=True)

@@ -8,8 +8,8 @@ columns once every other variable has a value.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csc_array
-from scipy.sparse.csgraph import structural_rank
+from scipy.sparse import csc_array, csr_array
+from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.sparse.linalg import splu
 
 from secateur.arrays import Array, Floats, Indices
@@ -22,8 +22,20 @@ from .sparse import Lines, add_to, dot
 NEGLIGIBLE = 1e-12
 #: A basis with a pivot below this share of its column's largest entry is as good as singular.
 LEAST_PIVOT = 1e-10
+#: A diagonal entry serves as the pivot if it is this share of the largest that could.
+PIVOT_SHARE = 0.1
+#: Computing a tableau by its other side must save solves for this many basic columns in all.
+WORTH_TURNING = 5000
 #: Users write "no bound" as 1e20 or 1e30; resting there would lose every digit.
 FAR = 1e15
+
+
+class Entries(NamedTuple):
+    """The steps `vector[target] -= factor * vector[source]`, in order."""
+
+    target: Array
+    source: Array
+    factor: Floats
 
 
 class Factors(NamedTuple):
@@ -37,6 +49,8 @@ class Factors(NamedTuple):
     lower: Lines
     upper: Lines
     diagonal: Floats
+    sweep: Entries
+    """Both triangular solves as one list. Loops over short lines would mostly mispredict."""
 
 
 def factorise(columns: Lines, places: Array) -> Factors | None:
@@ -48,15 +62,19 @@ def factorise(columns: Lines, places: Array) -> Factors | None:
         return None
     if not len(basic):
         empty = Lines(np.zeros(n + 1, np.uint32), np.zeros(0, np.uint32), np.zeros(0))
-        return Factors(basic, tight, slot, empty, empty, empty, np.zeros(0))
+        sweep = Entries(empty.position, empty.position, empty.value)
+        return Factors(basic, tight, slot, empty, empty, empty, np.zeros(0), sweep)
     slot[tight] = np.arange(len(tight))
     start, position, value = _submatrix(columns, basic, slot)
-    square = (value, position.view(np.int32), start.view(np.int32))
-    matrix = csc_array(square, shape=(len(basic),) * 2)
-    if structural_rank(matrix.T) < len(basic):  # SuperLU can crash on such a matrix.
+    shape, indices = (len(basic),) * 2, (position.view(np.int32), start.view(np.int32))
+    # With entries on the whole diagonal, a symmetric ordering leaves a third less fill-in.
+    rows = maximum_bipartite_matching(csr_array((value, *indices), shape), "column")
+    if (rows < 0).any():  # SuperLU can crash on such a matrix.
         return None
+    tight = tight[rows]
+    matrix = csc_array((value, rows.argsort().astype(np.int32)[position], indices[1]), shape)
     try:
-        lu = splu(matrix, relax=1)
+        lu = splu(matrix, "MMD_AT_PLUS_A", PIVOT_SHARE, relax=1, options={"SymmetricMode": True})
     except RuntimeError:
         return None
     upper, largest = lu.U, np.maximum.reduceat(np.abs(value), start[:-1].view(np.int32))
@@ -66,7 +84,21 @@ def factorise(columns: Lines, places: Array) -> Factors | None:
     basic[lu.perm_c], tight[lu.perm_r] = basic.copy(), tight.copy()
     slot[tight] = np.arange(len(tight))
     block = Lines(*_submatrix(columns, np.arange(n), slot))
-    return Factors(basic, tight, slot, block, Lines.of(lu.L), Lines.of(upper), diagonal)
+    triangles = Lines.of(lu.L), Lines.of(upper), diagonal
+    return Factors(basic, tight, slot, block, *triangles, Entries(*_sweep(*triangles)))
+
+
+@kernel
+def _sweep(lower: Lines, upper: Lines, diagonal: Floats) -> tuple[Array, Array, Floats]:
+    most, size, count = len(lower.value) + len(upper.value), len(diagonal), 0
+    target, source, factor = np.empty(most, np.uint32), np.empty(most, np.uint32), np.empty(most)
+    for step in range(2 * size):
+        lines, t = (lower, step) if step < size else (upper, 2 * size - 1 - step)
+        for entry in range(lines.start[t], lines.start[t + 1]):
+            target[count], source[count] = lines.position[entry], t
+            factor[count] = lines.value[entry] / (1.0 if step < size else diagonal[t])
+            count += lines.position[entry] != t and lines.value[entry] != 0.0
+    return target[:count], source[:count], factor[:count]
 
 
 @kernel
@@ -110,28 +142,47 @@ def reduce(factors: Factors, cost: Floats, variables: Indices, out: Floats) -> F
 @kernel
 def move(factors: Factors, variables: Indices, steps: Floats, x: Floats) -> None:
     """Move some nonbasic variables by these steps, and the basic columns of x with them."""
-    basic, _, slot, block, lower, upper, diagonal = factors
+    basic, _, slot, block, _, _, diagonal, (target, source, factor) = factors
+    start, position, value = block
     imbalance = np.zeros(len(basic))
     for q in range(len(variables)):
-        v = variables[q]
+        v, step = variables[q], steps[q]
         if v >= len(x):
-            imbalance[slot[v - len(x)]] += steps[q]
-        else:
-            x[v] += steps[q]
-            add_to(imbalance, block, v, -steps[q])
+            imbalance[slot[v - len(x)]] += step
+        elif step != 0.0:
+            x[v] += step
+            for entry in range(start[v], start[v + 1]):
+                imbalance[position[entry]] -= value[entry] * step
+    for entry in range(len(factor)):
+        imbalance[target[entry]] -= factor[entry] * imbalance[source[entry]]
     for t in range(len(basic)):
-        own = imbalance[t]
-        add_to(imbalance, lower, t, -own)
-        imbalance[t] = own
-    for t in range(len(basic) - 1, -1, -1):
-        if imbalance[t]:
-            step = imbalance[t] / diagonal[t]
-            add_to(imbalance, upper, t, -step)
-            x[basic[t]] += step
+        x[basic[t]] += imbalance[t] / diagonal[t]
+
+
+def tableau(
+    factors: Factors,
+    rows: Lines,
+    columns: Lines,
+    moving: Indices,
+    bounded: Indices,
+    by_row: bool,
+    most: int,
+) -> tuple[Array, Array, Floats] | None:
+    """Return a part of the tableau as (start, index, value); None if it has over `most` entries."""
+    of, across = (bounded, moving) if by_row else (moving, bounded)
+    turned = len(factors.basic) * (len(of) - len(across)) > WORTH_TURNING  # A line is a solve.
+    of, across = (across, of) if turned else (of, across)
+    start, index, value = _tableau_lines(factors, rows, columns, of, across, by_row != turned, most)
+    if len(start) <= len(of):
+        return None
+    if not turned:
+        return start, index, value
+    other = csr_array((value, index, start), (len(of), len(across))).tocsc()
+    return other.indptr, other.indices, other.data
 
 
 @hot_kernel
-def tableau_lines(
+def _tableau_lines(
     factors: Factors,
     rows: Lines,
     columns: Lines,

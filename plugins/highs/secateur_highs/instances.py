@@ -74,14 +74,16 @@ def _shift(limits: Floats, z: Floats, variables: Indices, out: Floats) -> None:
 @kernel
 def _find_vertex(reference: Reference, limits: Floats, n: int) -> None:
     resting, places, z = reference.resting, reference.places, reference.vertex
-    lower, upper, values = limits[0], limits[1], np.empty(len(resting))
-    for q in range(len(resting)):
-        v = resting[q]
+    lower, upper, count = limits[0], limits[1], 0
+    variables, values = np.empty(len(resting), np.int64), np.empty(len(resting))
+    for v in resting:
         low, high = lower[v], upper[v]
         at_upper = (high < FAR) & ((places[v] == AT_UPPER) | (low <= -FAR))
-        values[q] = z[v] = high if at_upper else low if low > -FAR else 0.0
+        value = high if at_upper else low if low > -FAR else 0.0
+        z[v], variables[count], values[count] = value, v, value
+        count += value != 0.0
     z[:n] = 0.0
-    elimination.move(reference.factors, resting, values, z[:n])
+    elimination.move(reference.factors, variables[:count], values[:count], z[:n])
 
 
 @kernel
@@ -107,7 +109,11 @@ def _take_in(
         for v in bounded:
             if v >= n:
                 z[v] = whole.y[v - n] if wide else dot(rows, v - n, z)
-        _shift(limits, z, members.moving, members.room)
+        room, varied = members.room, members.varied
+        for q, v in enumerate(members.moving):
+            same = (room[0, q] == limits[0, v] - z[v]) & (room[1, q] == limits[1, v] - z[v])
+            varied[q] |= not (same or np.isnan(room[0, q]))
+        _shift(limits, z, members.moving, room)
         _shift(limits, z, bounded, members.sides)
     if grown or moved & COSTS:
         found = elimination.reduce(reference.factors, cost, members.moving, members.reduced)
@@ -226,24 +232,39 @@ class Screened(NamedTuple):
 
 
 @hot_kernel
-def screen(box: Any, limits: Floats, given: Floats, sign: float, moved: int, out: Screened) -> None:
+def screen(
+    box: Any,
+    limits: Floats,
+    places: Indices,
+    numbers: Floats,
+    given: Floats,
+    sign: float,
+    moved: int,
+    out: Screened,
+) -> None:
     """Prove the instances for which a known basis is optimal, and give the others NaN.
 
-    `limits` has a row for each instance, or one for all. The `given` costs have one for each, or
-    none if `out.costs` holds the scaled cost of all. `moved` is what the first instance changes.
+    Each has a row of `numbers` for some `places` in the flattened `limits`, which are overwritten.
+    It has a row of the `given` costs too, unless there are none and `out.costs` holds the scaled
+    cost of all. `moved` is what the first instance changes.
     """
     whole, reference, members, bases = box[0]
-    varies, units = COSTS * (len(given) > 0) | LIMITS * (len(limits) > 1), whole.units
+    varies, units = COSTS * (len(given) > 0) | LIMITS * (len(places) > 0), whole.units
+    flat = limits.ravel()
     for i in range(len(out.x)):
-        own, k, x = limits[i % len(limits)], i % len(out.costs), out.x[i]
+        k, x = i % len(out.costs), out.x[i]
         cost = out.costs[k]
+        for q in range(len(places)):
+            flat[places[q]] = numbers[i, q]
         if len(given):
             out.units[k] = _scale(given[k], units, sign, cost)
-        _take_in(whole, reference, members, own, cost, varies if i else moved, i == 0)
+        _take_in(whole, reference, members, limits, cost, varies if i else moved, i == 0)
         basis = recall(bases, members, varies)
         if basis >= 0:
-            _expand(reference, members, own, x)
-        out.proved[i] = basis >= 0 and _prove(whole, reference, members, own, cost, x, basis) == 0
+            _expand(reference, members, limits, x)
+        out.proved[i] = (
+            basis >= 0 and _prove(whole, reference, members, limits, cost, x, basis) == 0
+        )
         if not out.proved[i]:
             out.objective[i] = x[:] = np.nan
             continue

@@ -16,6 +16,7 @@ from .interrupts import Interruptible
 from .strategy import COLD, DUAL, PRIMAL, Strategy
 
 _ERROR = highspy.HighsStatus.kError.value
+_OK = highspy.HighsStatus.kOk.value
 _Highs = highspy.Highs
 _Ended = highspy.HighsModelStatus
 _STATUS = {
@@ -39,6 +40,8 @@ DEFAULT_OPTIONS = {"output_flag": False, "threads": 1}
 #: An LP with this many rows, or entries, listens for Ctrl-C. That costs a call per iteration.
 LONG_ROWS, LONG_ENTRIES = 3_000, 100_000
 
+#: With fewer rows or columns than this, presolve slows an LP's first solve. Later ones skip it.
+PRESOLVE_FROM = 1000
 #: Bounds or sides beyond this many are compared with those held, and only the changes are sent.
 WORTH_COMPARING = 150
 
@@ -71,6 +74,7 @@ class Model:
         self._only_simplex = (
             options.get("presolve") == "off" and options.get("solver", "simplex") == "simplex"
         )
+        self._simplex, self._pivoted = options.get("solver", "simplex") == "simplex", False
         self.columns = self.rows = 0
         self.is_integer = False
         self._positions = np.empty(0, dtype=np.int32)
@@ -80,6 +84,7 @@ class Model:
         self._strategy = strategy
         self._strategy_option = 1
         self._costs_changed = self._limits_changed = self._widened = self._timed = False
+        self._optimal = False
         for name, value in {**DEFAULT_OPTIONS, **options}.items():
             self.set_option(name, value)
 
@@ -106,7 +111,7 @@ class Model:
         shape = (columns, rows, len(value), rowwise, minimise, 0.0, np.zeros(columns))
         _check(self.highs.passModel(*shape, *bounds, *sides, start, index, value, kinds))
         self._resize(columns, rows)
-        self.is_integer, self._limits_changed = bool(kinds.any()), True
+        self.is_integer, self._limits_changed, self._optimal = bool(kinds.any()), True, False
         self._may_choose &= not self.is_integer
         if self.is_integer or rows >= LONG_ROWS or len(value) >= LONG_ENTRIES:
             self._run = Interruptible(self.highs, self.is_integer).run
@@ -133,6 +138,20 @@ class Model:
         start, index, value = by_row
         _check(self.highs.addRows(len(lower), lower, upper, len(value), start, index, value))
         self._resize(self.columns, self.rows + len(lower))
+        self._limits_changed = True
+
+    def delete(self, rows: Array, columns: Array) -> None:
+        if len(rows):
+            _check(self.highs.deleteRows(len(rows), rows))
+        if len(columns):
+            _check(self.highs.deleteCols(len(columns), columns))
+        if len(rows) or len(columns):
+            self._resize(self.columns - len(columns), self.rows - len(rows))
+            self._limits_changed, self._optimal = True, False
+
+    def set_entries(self, rows: list[int], columns: list[int], entries: list[float]) -> None:
+        for entry in zip(rows, columns, entries, strict=True):
+            _check(self.highs.changeCoeff(*entry))
         self._limits_changed = True
 
     def _resize(self, columns: int, rows: int) -> None:
@@ -173,6 +192,11 @@ class Model:
         if self._strategy is None and self._may_choose:  # No run will show what a cold one takes.
             self._strategy = Strategy(4 * min(self.rows, self.columns))
 
+    def start_cold(self) -> None:
+        """Start the next run from nothing."""
+        self.highs.clearSolver()
+        self._optimal = False
+
     def run(self, time_limit: float) -> Status:
         """Solve, and count the simplex iterations in `iterations`."""
         highs = self.highs
@@ -192,15 +216,17 @@ class Model:
             choice = PRIMAL if still_feasible and self._widened else DUAL
             choice = strategy.choice if strategy else choice
             if choice == COLD:
-                highs.clearSolver()
+                self.start_cold()
             if self._strategy_option != _STRATEGY_OPTION[choice]:
                 self._strategy_option = _STRATEGY_OPTION[choice]
                 highs.setOptionValue("simplex_strategy", self._strategy_option)
         self._costs_changed = self._widened = False
+        warm = self._simplex and not self._only_simplex and self._optimal
         self._run_politely()
-        self.iterations = max(highs.getInfoValue("simplex_iteration_count")[1], 0)
+        self.iterations = max(int(self.info("simplex_iteration_count")), 0)
         status = _STATUS.get(highs.getModelStatus().value, Status.FAILED)
-        stopped = status is Status.LIMIT
+        stopped, self._optimal = status is Status.LIMIT, status is Status.OPTIMAL
+        self._pivoted = warm and self.iterations > 0
         self._unfinished += self.iterations  # Stopped runs count towards the one that finishes.
         if strategy:
             if self.iterations:
@@ -222,6 +248,11 @@ class Model:
         used = 0.0 if self.is_integer else self.highs.getRunTime()
         self.highs.setOptionValue("time_limit", used + seconds)
         self._timed = seconds < inf
+
+    def info(self, name: str) -> float:
+        """Return a figure of the last run, or 0 if HiGHS has none: it would hand out garbage."""
+        status, value = self.highs.getInfoValue(name)
+        return value if status.value == _OK else 0
 
     def _run_politely(self) -> None:
         """Run, and leave this thread's scheduler, whose size a run fixes, as it was found."""
@@ -260,9 +291,11 @@ class Model:
         """Return the basic columns j and rows -1 - i, or None if there is no basis."""
         if not self.columns or not self.highs.getNumNz():
             return -1 - np.arange(self.rows, dtype=np.int32)
-        if self.highs.getInfoValue("basis_validity")[1] != 1:
+        if self.info("basis_validity") != 1:
             return None
-        if not self._only_simplex:  # The quick call crashes unless simplex has factorised.
+        if not (
+            self._only_simplex or self._pivoted
+        ):  # The quick call crashes unless simplex has factorised.
             basis = self.highs.getBasis()
             columns, rows = (
                 np.array(places, object) == _BASIS_STATUS[BASIC]
@@ -282,20 +315,27 @@ def refuse_time_limit(options: Mapping[str, Any]) -> None:
 def model_for(problem: Any, own: Mapping[str, Any], users: Mapping[str, Any]) -> Model:
     """Return an empty model for a problem's matrix `A`. The user's options override our own."""
     refuse_time_limit(users)
-    if np.abs(problem.A.data).min(initial=1.0) <= 1e-9:
-        own = {**own, "small_matrix_value": 1e-12}  # Not always: it slows proofs of infeasibility.
-    return Model({**own, **users})
+    return Model({**own, **for_tiny_entries(problem.A.data), **users})
+
+
+def for_tiny_entries(entries: Floats) -> dict[str, float]:
+    """Return the option that keeps them. It is not always set: it slows proofs of infeasibility."""
+    return {"small_matrix_value": 1e-12} if np.abs(entries).min(initial=1.0) <= 1e-9 else {}
 
 
 def basis_of(columns: Array, rows: Array) -> Any:
     """Return the `HighsBasis` in which the columns and rows have these places."""
-    return basis_with(_BASIS_STATUS[columns].tolist(), _BASIS_STATUS[rows].tolist())
+    whole = np.count_nonzero(columns == BASIC) == np.count_nonzero(rows != BASIC)
+    return basis_with(_BASIS_STATUS[columns].tolist(), _BASIS_STATUS[rows].tolist(), whole)
 
 
-def basis_with(columns: list[Any], rows: list[Any]) -> Any:
-    """Return the `HighsBasis` with these statuses of HiGHS's own."""
+def basis_with(columns: list[Any], rows: list[Any], whole: Any) -> Any:
+    """Return the `HighsBasis` with these statuses of HiGHS's own.
+
+    Unless it is `whole`, it has lost or gained basic variables, and HiGHS must mend it.
+    """
     basis = highspy.HighsBasis()
-    basis.col_status, basis.row_status, basis.alien = columns, rows, False
+    basis.col_status, basis.row_status, basis.alien = columns, rows, not whole
     return basis
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 import secateur as sc
 from secateur.arrays import NO_ELEMENTS, Floats, Indices
-from secateur.problems.linear import LinearData
 
 from . import instances, rays
 from .accuracy import SHARE
@@ -16,12 +15,13 @@ from .scaled import ScaledLp
 
 #: One repair adds at least this many of the worst rows, and of the best columns.
 PER_REPAIR = 10
+#: It adds at most this many to a tall LP or an infeasible one, where a few mostly mend all.
+FEW = 40
 
 
 class Evidence(NamedTuple):
     """A restricted answer in scaled units. The small LP still holds the rest of it."""
 
-    data: LinearData
     cost: Floats
     x: Floats
     limits: Floats
@@ -40,7 +40,7 @@ class Proof:
 
     def faults(self, evidence: Evidence, memory: sc.Memory) -> Indices | None:
         """Return the variables to add to an optimal answer."""
-        _, cost, x, limits, basis = evidence
+        cost, x, limits, basis = evidence
         count = instances.prove(memory.scratch.box, limits, cost, x, basis)
         return self._worst(count, evidence, memory) if count else None
 
@@ -54,18 +54,21 @@ class Proof:
         kinds = infeasible, ~infeasible
         return np.concatenate([self._best(variables[k], merit[k], memory) for k in kinds])
 
-    def _best(self, variables: Indices, merit: Floats, memory: sc.Memory) -> Indices:
+    def _best(
+        self, variables: Indices, merit: Floats, memory: sc.Memory, few: bool = False
+    ) -> Indices:
         """Pick the best few new variables. Adding all would keep many that never matter."""
         new = ~memory.mask[variables]
         variables, merit = variables[new], merit[new]
         most = max(PER_REPAIR, min(self._lp.n, self._lp.m) // 2)
+        most = min(most, FEW) if few or self._lp.m > 4 * self._lp.n else most
         return (
             variables if len(variables) <= most else variables[np.argpartition(-merit, most)[:most]]
         )
 
     def blocking_rows(self, evidence: Evidence, memory: sc.Memory, growing: bool) -> Indices | None:
         """Return the variables that first stop the ray of an unbounded answer."""
-        lp, whole, (_, cost, x, limits, _) = self._lp, self._whole, evidence
+        lp, whole, (cost, x, limits, _) = self._lp, self._whole, evidence
         ray = memory.scratch.primal_ray()
         rate, norm = np.r_[ray, lp.A @ ray], np.r_[np.ones(lp.n), whole.rows.norm]
         clear = np.abs(rate) > SHARE * np.abs(ray).max(initial=0.0) * norm
@@ -99,4 +102,4 @@ class Proof:
             return None
         y = small.duals(evidence.cost, np.zeros(0))()
         price = np.r_[evidence.cost - lp.A.T @ y, y][helpful]
-        return self._best(helpful, price / rate[helpful], memory)
+        return self._best(helpful, price / rate[helpful], memory, few=True)

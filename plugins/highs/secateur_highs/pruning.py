@@ -4,48 +4,51 @@ The universe is the columns, then the rows. A solution needs those whose place (
 lower bound, at the upper) differs from that in the latest basis, `memory.arrays["basis"]`.
 """
 
-from functools import cache, partial
-from math import inf
+from functools import partial
 from time import perf_counter
 
 import numpy as np
 
 import secateur as sc
 from secateur import Status
-from secateur.arrays import NO_ELEMENTS, Floats, Indices, read_only
-from secateur.problems.linear import LinearData
+from secateur.arrays import NO_ELEMENTS, Floats, Indices
 from secateur.problems.parameters import Values
 from secateur.toolkit.kernels import inner
 
 from . import instances as compiled
-from .bases import MAX_TIGHT
+from . import screening
 from .centre import Centre
 from .conflict import conflict_details
 from .full import FullSolver
 from .meter import ELIMINATION, PROOF, SMALL_ITERATION, SMALL_RUN
 from .model import AT_LOWER, AT_UPPER, BASIC, Model, Refused
-from .optimality import Products, check, dual_signs, severities
+from .optimality import Products, dual_signs
 from .proof import Evidence, Proof
 from .rays import KNOWN_RAY
-from .small import OPTIONS, SIMPLEX_ONLY, SmallLp, TooDense, all_duals, take_basis
+from .small import OPTIONS, SIMPLEX_ONLY, SmallLp, TooDense, take_basis
 from .sparse import Lines
 from .strategy import Strategy
 
+#: After a change of the matrix, rows and columns are simply dropped for this many instances.
+TRANSIENT_ROUNDS = 4
+#: Instances count as variations of one, whose basis is the best start, while that serves this
+#: share of them; an outage study is such a stream.
+HOMELY = 0.35
 #: Growing a first basis from nothing is given up at this multiple of the short dimension.
 GROWTH_LIMIT = 20
 #: A cold solve is quicker than such growth below this size, or with as few entries in a column as
 #: a network has.
 GROWTH_FROM, NETWORK_ENTRIES = 25_000, 3
-#: The most limits that are laid out at once for a batch, so that they stay in the cache.
-SCREENED_LIMITS = 2**16
-
-_SCREENED = np.array([Status.FAILED, Status.OPTIMAL], dtype=object)
 
 
 class LpPruning:
-    """Restricted solves of one LP, and their proofs."""
+    """Restricted solves of one LP, and their proofs.
 
-    def __init__(self, full: FullSolver, lopsided: bool) -> None:
+    Args:
+        transient: Whether the matrix is likely to change again, before elimination could pay.
+    """
+
+    def __init__(self, full: FullSolver, lopsided: bool, transient: bool) -> None:
         self._lp, self._full, self._lopsided = lp, _, _ = full.lp, full, lopsided
         self._m, self._n = m, n = lp.A.shape
         rows, columns = Products.of(Lines.of(lp.A), n), Products.of(Lines.of(lp.A.tocsc()), m)
@@ -55,28 +58,34 @@ class LpPruning:
         self._proof = Proof(lp, self._whole, full.rays)
         self._given_cost: Floats | None = None
         self._cost, self._unit = np.empty(0), 1.0
-        self._asked: tuple[Values, LinearData, Floats] | None = None
+        self._asked: tuple[Values, float, Floats] | None = None
         self._short_side = np.arange(n) if n < m else np.arange(n, n + m)
         network = m < n and lp.A.nnz < NETWORK_ENTRIES * n
         self._grows = lopsided and full.size >= GROWTH_FROM and not network
         self._growing = False
         self._centre = Centre(n)
-        self._round = -1
-        self._dense_until = 0
+        self._round, self._tried = -1, 0
+        self._dense_until, self._transient = 0, transient
+        self._at_home = 0.0  # The recent share of instances that the reference basis has served.
+        self._home_only = False  # Whether all the others are solved in full, from that basis.
         self._new_model = partial(
             Model, OPTIONS | full.options | SIMPLEX_ONLY, Strategy(4 * min(m, n))
         )
 
-    def _scaled_cost(self, given: Floats) -> Floats:
-        """Return the scaled cost: the same array for as long as its numbers stay."""
+    def _scaled_cost(self, given: Floats) -> tuple[Floats, float]:
+        """Return the scaled cost and its unit: the same array for as long as its numbers stay."""
         if given is not self._given_cost:
             lp, cost = self._lp, np.empty(self._n)
             self._unit, same = compiled.scale(given, self._whole.units, lp.sign, cost, self._cost)
             self._cost = self._cost if same else cost
             self._given_cost = given if given is lp.defaults.cost else None
-        return self._cost
+        return self._cost, self._unit
 
     def solve(self, values: Values, memory: sc.Memory, time_limit: float) -> sc.Solution:
+        if memory.scratch is not None and memory.scratch.whole is not self._whole:
+            memory.scratch = None  # It was compiled from another matrix.
+        if self._transient:
+            self._dense_until, self._transient = memory.round + TRANSIENT_ROUNDS, False
         if memory.scratch is None and not self._has_basis(memory):
             if not self._grows:
                 return sc.Solution(Status.FAILED)
@@ -84,15 +93,23 @@ class LpPruning:
             self._growing = True
         first_try, self._round = memory.round != self._round, memory.round
         if first_try or self._asked is None or self._asked[0] is not values:
-            data = self._lp.problem.data(values)
-            self._asked = values, data, self._lp.limits(data)
-            self._scaled_cost(data.cost)
+            given, offset, limits = self._lp.read(values)
+            self._asked = values, offset, limits
+            self._scaled_cost(given)
         try:
             return self._solve(
                 memory.scratch or self._compile(memory), first_try, memory, time_limit
             )
         except (TooDense, Refused):  # Elimination can also blow numbers up.
-            self._dense_until = 4 * memory.round
+            if (
+                self._at_home > HOMELY
+                and memory.scratch
+                and memory.scratch.eliminates
+                and not self._home_only
+            ):
+                self._home_only = True
+                return self._solve(self._compile_at_home(memory), False, memory, time_limit)
+            self._dense_until, self._home_only = 4 * memory.round, False
             return self._solve(self._compile(memory, False), False, memory, time_limit)
 
     def _has_basis(self, memory: sc.Memory) -> bool:
@@ -108,33 +125,47 @@ class LpPruning:
         """Build the small LP around the latest basis."""
         eliminate &= not self._growing and memory.round >= self._dense_until
         always = self._short_side if self._lopsided else NO_ELEMENTS
+        if self._growing:  # Equations would all come in one by one.
+            lower, upper = self._asked[2][:, self._n :]
+            always = np.union1d(always, self._n + (lower == upper).nonzero()[0])
         self._charge(ELIMINATION, self._full.size)
         memory.scratch = SmallLp(self._whole, memory, eliminate, always, self._new_model)
         return memory.scratch
+
+    def _compile_at_home(self, memory: sc.Memory) -> SmallLp:
+        """Build the small LP anew, around the same reference."""
+        memory.arrays["basis"][:] = memory.scratch.home
+        return self._compile(memory)
 
     def _solve(
         self, small: SmallLp, first_try: bool, memory: sc.Memory, time_limit: float
     ) -> sc.Solution:
         assert self._asked is not None
-        lp, cost, (_, data, limits) = self._lp, self._cost, self._asked
+        lp, cost, (values, offset, limits) = self._lp, self._cost, self._asked
         steady = first_try and limits is lp.own_limits
-        if small.epoch != memory.epoch:
-            small.overlook_forgetting(memory)
-        if small.epoch != memory.epoch or (steady and self._centre.review_due(memory.round)):
-            deadline = perf_counter() + time_limit
-            small = self._rebuild(small, memory, steady and self._centre.nearer, time_limit / 2)
-            time_limit = deadline - perf_counter()
-        small.include(memory.kept)
+        homely = limits is not lp.own_limits and self._at_home > HOMELY
+        if self._home_only and self._at_home < HOMELY / 3:
+            self._home_only, small = False, self._compile(memory)
+        if not self._home_only:
+            if small.epoch != memory.epoch:
+                small.overlook_forgetting(memory)
+            if small.epoch != memory.epoch and homely:
+                small = self._compile_at_home(memory)
+            elif small.epoch != memory.epoch or (steady and self._centre.review_due(memory.round)):
+                deadline = perf_counter() + time_limit
+                small = self._rebuild(small, memory, steady and self._centre.nearer, time_limit / 2)
+                time_limit = deadline - perf_counter()
+            small.include(memory.kept)
         x, work = np.empty(self._n), 0
-        evidence = Evidence(data, cost, x, limits, small.attempt(limits, cost, x))
+        evidence = Evidence(cost, x, limits, small.attempt(limits, cost, x))
         self._charge(PROOF, self._full.size)
         if evidence.basis < 0:
             if limits is lp.own_limits and self._full.rays.unbounded(cost):
                 return sc.Solution(Status.UNBOUNDED, evidence=KNOWN_RAY)
             if steady:  # A repair carries on from where the last run ended.
                 self._centre.add(cost)
-                if self._centre.nearer:
-                    small.go_home()
+            if (steady and self._centre.nearer) or (first_try and homely):
+                small.go_home()
             status, work = small.run(time_limit)
             self._charge(SMALL_RUN, small.size)
             self._charge(SMALL_ITERATION, small.size, work)
@@ -142,50 +173,15 @@ class LpPruning:
                 small.expand(x)
             if status is not Status.OPTIMAL:
                 return sc.Solution(status, work=work, evidence=evidence)
-        objective = inner(cost, x) * self._unit + float(data.offset)
-        details = lp.dual_details(data, cost, self._unit, small.duals(cost))
+        objective = inner(cost, x) * self._unit + offset
+        details = lp.dual_details(values, cost, self._unit, small.duals(cost))
         return sc.Solution(Status.OPTIMAL, objective, lp.decision(x), work, evidence, **details)
 
     def screen(self, instances: sc.Instances, memory: sc.Memory) -> sc.Batch | None:
         """Answer the instances for which a known basis is optimal."""
-        lp, small, count = self._lp, memory.scratch, len(instances)
-        if small is None or lp.folds:
+        if memory.scratch is None or self._lp.folds or memory.scratch.whole is not self._whole:
             return None
-        step = max(SCREENED_LIMITS // (self._n + self._m + 1), 1)
-        varying = {field for name in instances.varying for field in lp.problem.fields_set_by(name)}
-        step = step if varying - {"cost", "offset"} else count
-        costs, width = count if "cost" in varying else 1, min(MAX_TIGHT, len(small.bounded))
-        out = compiled.Screened(
-            *(np.empty(count, bool), np.empty(count), np.empty((count, self._n))),
-            *(np.empty((costs, self._n)), np.empty(costs)),
-            *(np.zeros((count, width), np.int64), np.zeros((count, width))),
-        )
-        for first in range(0, count, step):
-            piece = slice(first, first + step)
-            data = lp.problem.data(instances.take(piece).merged())
-            limits, given, shared = lp.limits(data), np.empty((0, self._n)), None
-            if "cost" in varying:
-                given = np.ascontiguousarray(data.cost)
-            else:
-                out.costs[0] = shared = self._scaled_cost(data.cost)
-                out.units[0] = self._unit
-            part = compiled.Screened._make(a[piece] if len(a) == count else a for a in out)
-            limits = limits if limits.ndim == 3 else limits[None]
-            small.screen(limits, read_only(given), lp.sign, shared, part)
-            part.objective[:] += data.offset
-        duals = partial(all_duals, small.factors, self._whole.rows.lines)
-
-        def solution(i: int) -> sc.Solution:
-            if not out.proved[i]:
-                return sc.Solution(Status.FAILED)
-            cost, listed = out.costs[i % costs], np.count_nonzero(out.prices[i])
-            own = partial(duals, out.priced[i, :listed], out.prices[i, :listed], cost)
-            details = lp.dual_details(lp.defaults, cost, out.units[i % costs], own)
-            return sc.Solution(Status.OPTIMAL, float(out.objective[i]), out.x[i].copy(), **details)
-
-        return sc.Batch(
-            _SCREENED[out.proved.view(np.int8)], out.objective, out.x, solution=solution
-        )
+        return screening.screen(self._lp, memory.scratch, instances, self._scaled_cost)
 
     def _rebuild(
         self, small: SmallLp, memory: sc.Memory, centred: bool, time_limit: float
@@ -203,7 +199,9 @@ class LpPruning:
             return small
         return self._compile(memory)
 
-    def certify(self, solution: sc.Solution, memory: sc.Memory) -> sc.Solution | Indices:
+    def certify(
+        self, values: Values, solution: sc.Solution, memory: sc.Memory
+    ) -> sc.Solution | Indices:
         evidence = solution.evidence
         if evidence is KNOWN_RAY:
             return solution
@@ -211,7 +209,9 @@ class LpPruning:
             return NO_ELEMENTS
         if solution.status is Status.OPTIMAL:
             missing = self._proof.faults(evidence, memory)
-            if missing is not None and evidence.basis < 0 and memory.mask[missing].all():
+            if missing is not None and self._home_only:
+                self._full.hint, missing = memory.scratch.whole_home, NO_ELEMENTS
+            elif missing is not None and evidence.basis < 0 and memory.mask[missing].all():
                 # Only rounding is at fault, so the full solve that follows has little left to do.
                 self._full.hint = memory.arrays["basis"].copy()
                 memory.scratch.take_basis(self._full.hint, evidence.x)
@@ -219,7 +219,7 @@ class LpPruning:
             missing = self._proof.blocking_rows(evidence, memory, self._growing)
         elif solution.status is Status.INFEASIBLE:
             if (missing := self._proof.helpful_columns(evidence, memory)) is None:
-                solution.details |= conflict_details(self._lp.problem, evidence.data)
+                solution.details |= conflict_details(self._lp.problem, values)
         else:
             missing = NO_ELEMENTS
         return solution if missing is None else missing
@@ -228,7 +228,13 @@ class LpPruning:
         # The evidence has every row's limits, and a batch would hold them for each instance.
         evidence, solution.evidence, self._asked = solution.evidence, None, None
         grown, self._growing = self._growing, False
+        if self._round == memory.round:  # Else pruning was not tried.
+            at_home = isinstance(evidence, Evidence) and evidence.basis == 0
+            self._at_home += (at_home - self._at_home) / min(self._tried + 1, 32)
+            self._tried += 1
         if solution.status is not Status.OPTIMAL and solution.status is not Status.UNBOUNDED:
+            return NO_ELEMENTS
+        if self._home_only:
             return NO_ELEMENTS
         if evidence is None:
             return self._extract_from_full(memory)
@@ -258,24 +264,3 @@ class LpPruning:
         slack_basis = np.full(self._n + self._m, BASIC, dtype=np.int8)
         slack_basis[: self._n] = AT_LOWER
         memory.arrays["basis"], memory.scratch = slack_basis, None
-
-
-@cache
-def load_kernels() -> None:
-    """Run every kernel once, so that compiling counts against no time limit or timing."""
-    problem = sc.LinearProblem([-1, -1], [[1, 2], [3, 1]], row_upper=3)
-    full = FullSolver(problem, sc.Settings())
-    pruning, memory = LpPruning(full, lopsided=False), sc.Memory(4)
-    pruning.extract(full.solve(problem.instance({}), None, inf), memory)
-    memory.keep(np.arange(4))
-    for cost in ([-1, 0], [0, -1], [-1, 0]):
-        solution = pruning.solve(problem.instance({"cost": cost}), memory, inf)
-        pruning.certify(solution, memory)
-        evidence = solution.evidence
-        pruning.extract(solution, memory)
-    pruning.screen(problem.instances({"cost": [[-1, 0]]}), memory)
-    memory.scratch.primal_ray()
-    memory.scratch.duals(evidence.cost)()
-    rows, columns, _, y, faulty = whole = pruning._whole
-    check(rows, columns.lines, evidence.limits, evidence.x, np.zeros(4, np.int8), whole.faulty)
-    severities(rows, columns, evidence.limits, evidence.cost, evidence.x, y, faulty[:0])

@@ -96,6 +96,9 @@ class KnownRays:
     """The latest rays of an LP under its own limits, and its last contradiction under any."""
 
     def __init__(self, columns: int) -> None:
+        self.clear(columns)
+
+    def clear(self, columns: int) -> None:
         self._rays = self._sizes = np.empty((0, columns))
         self._most = min(MAX_RAYS, MAX_NUMBERS // (columns + 1))
         self.contradiction: Contradiction | None = None

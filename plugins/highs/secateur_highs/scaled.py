@@ -4,15 +4,16 @@ Variables are numbered columns first: variable n + i is the activity of row i. T
 one array, with the lower ones over the upper ones.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 import secateur as sc
-from secateur.arrays import HUGE, Floats
+from secateur.arrays import HUGE, Floats, Indices, Mask, read_only
 from secateur.problems.linear import LinearData
+from secateur.problems.parameters import Values
 from secateur.toolkit.duals import snapshot
 from secateur.toolkit.scaling import cost_unit, equilibrate, power_of_two
 
@@ -22,65 +23,157 @@ from .singletons import Singletons, worth_folding
 PLAIN_ENTRIES, PLAIN_SPAN = (2.0**-7, 2.0**7), 2.0**20
 #: The same for the size of its smaller limits.
 PLAIN_LIMITS = 2.0**-6, 2.0**12
+#: Units are kept for a changed matrix while its scaled entries lie in this range.
+SUITED = 2.0**-24, 2.0**10
+#: For each field, whether it is an upper limit, and whether of rows.
+_PARTS = {"lower": (0, 0), "upper": (1, 0), "row_lower": (0, 1), "row_upper": (1, 1)}
+
+Moves = dict[str, tuple[Indices | None, Floats]]
 
 
 class ScaledLp:
     """Translates a problem's instances into scaled numbers, and answers back.
 
     Attributes:
-        A: The scaled matrix.
+        entries: Those of the scaled matrix `A`.
         units: What one of each scaled variable is in the user's units; None if they are the same.
         own_limits: The limits of the problem's own instance.
     """
 
-    def __init__(self, problem: sc.LinearProblem, fold: bool = True) -> None:
+    def __init__(
+        self, problem: sc.LinearProblem, fold: bool = True, units: Floats | None = None
+    ) -> None:
         self.problem, self.sign, self.defaults = problem, problem.sign, problem.defaults
         self.m, self.n = _, n = problem.A.shape
         self._singletons = Singletons(problem.A) if fold and worth_folding(problem.A) else None
-        self.A = A = self._singletons.rest if self._singletons else problem.A
+        self._given = A = self._singletons.rest if self._singletons else problem.A
         self._factors: Floats | None = None
+        self._places: dict[tuple[str, bool], tuple[Indices | slice, Floats | None]] = {}
         data = self._singletons.fold(self.defaults) if self._singletons else self.defaults
-        self.own_limits = self._stacked(data, None)
-        self.units = units = _units(A, self.own_limits, data.cost)
+        if units is None:
+            self.own_limits = self.stacked(data)
+            units = _units(A, self.own_limits, data.cost)
+        self.units, self.entries = units, A.data
         self.column_units = np.ones(n) if units is None else units[:n]
         if units is not None:
-            self._factors = 1 / units
-            entries = A.data * units[A.indices] * self._factors[n:].repeat(np.diff(A.indptr))
-            self.A = type(A)((entries, A.indices, A.indptr), shape=A.shape)
-            self.own_limits = self._stacked(data, None)
+            self._factors, self._places = 1 / units, {}
+            self._entry_factors = units[A.indices] * self._factors[n:].repeat(np.diff(A.indptr))
+            self.entries, self.own_limits = A.data * self._entry_factors, self.stacked(data)
+
+    @cached_property
+    def A(self) -> Any:
+        given = self._given
+        parts = self.entries, given.indices, given.indptr
+        return given if self.units is None else type(given)(parts, shape=given.shape)
 
     @cached_property
     def magnitudes(self) -> Any:
         return abs(self.A)
+
+    @cached_property
+    def _least(self) -> float:
+        return min(SUITED[0], np.abs(self.entries).min(initial=1.0) * PLAIN_ENTRIES[0])
+
+    def _suits(self, entries: Floats) -> bool:
+        """Whether these scaled entries show no change of units."""
+        sizes = np.abs(entries)
+        return not len(sizes) or bool(
+            self._least <= sizes[sizes.argmin()] and sizes[sizes.argmax()] <= SUITED[1]
+        )
+
+    def take_entries(self, problem: sc.LinearProblem) -> Indices | None:
+        """Become the same LP with other entries, and return their places; or None if it cannot."""
+        old, new = self._given, problem.A
+        if self.folds or new.indices is not old.indices:
+            return None
+        changed = (new.data != old.data).nonzero()[0]
+        entries = new.data if self.units is None else new.data * self._entry_factors
+        if not self._suits(entries if 2 * len(changed) > len(entries) else entries[changed]):
+            return None
+        self.problem, self._given, self.entries = problem, new, entries
+        for stale in ("A", "magnitudes"):
+            self.__dict__.pop(stale, None)
+        return changed
+
+    def following(self, problem: sc.LinearProblem, change: sc.Change) -> "ScaledLp":
+        """Return another LP, in these units as far as they suit it."""
+        if self.units is None or self.folds:
+            return ScaledLp(problem)
+        A, units = problem.A, self.units
+        if change.rows is not None:
+            sources, n = change.sources(("columns", "rows"))[0], problem.size
+            units, new = np.where(sources < 0, 0.0, units.take(sources)), sources < 0
+            if 4 * np.count_nonzero(new) > len(new):
+                return ScaledLp(problem)
+            _fill_in(A, units[:n], units[n:], new[:n], new[n:])
+            if not units.all():  # Nothing ties some new variable to the old ones.
+                return ScaledLp(problem)
+        other = ScaledLp(problem, units=units)
+        return other if self._suits(other.entries) else ScaledLp(problem)
 
     @property
     def folds(self) -> bool:
         """Whether some rows have become bounds."""
         return self._singletons is not None
 
-    def limits(self, data: LinearData) -> Floats:
-        """Return an instance's limits; for a batch, unless it `folds`, after a leading axis."""
-        if data.same_limits(self.defaults):
-            return self.own_limits
+    def read(self, values: Values) -> tuple[Floats, float, Floats]:
+        """Return an instance's cost and offset as given, and its limits, which may be its own."""
+        moves = self.problem.moves(values)
+        cost, offset = self.objective(moves)
+        if not moves.keys() & _PARTS.keys():
+            return cost, float(offset), self.own_limits
         if self._singletons:
-            return self._stacked(self._singletons.fold(data), None)
-        return self._stacked(data, self.defaults)
+            return (
+                cost,
+                float(offset),
+                self.stacked(self._singletons.fold(self.problem.data(values))),
+            )
+        limits = self.own_limits.copy()
+        flat = limits.ravel()
+        for places, numbers in self.moved_limits(moves):
+            flat[places] = numbers
+        return cost, float(offset), limits
 
-    def _stacked(self, data: LinearData, known: LinearData | None) -> Floats:
-        n, factors = self.n, self._factors
-        leading = max(getattr(data, field).shape[:-1] for field, _, _ in _PARTS)
-        limits = np.empty((*leading, 2, n + self.m))
-        for field, side, of_rows in _PARTS:
-            given, part = getattr(data, field), slice(n, None) if of_rows else slice(n)
-            out = limits[..., side, part]
-            if known is not None and given is getattr(known, field):
-                out[...] = self.own_limits[side, part]
-            elif factors is None:
-                out[...] = given
+    def objective(self, moves: Moves) -> tuple[Floats, Floats]:
+        """Return the given cost and offset, of an instance or a batch."""
+        cost, offset = self.defaults.cost, self.defaults.offset
+        if "cost" in moves:
+            places, numbers = moves["cost"]
+            if places is None:
+                cost = numbers
             else:
-                np.multiply(given, factors[part], out=out)
-                none = given >= HUGE if side else given <= -HUGE
-                np.copyto(out, np.inf if side else -np.inf, where=none)
+                cost = np.tile(cost, (*numbers.shape[:-1], 1))
+                cost[..., places] = numbers
+                cost = read_only(cost)
+        return cost, moves["offset"][1] if "offset" in moves else offset
+
+    def moved_limits(self, moves: Moves) -> Iterator[tuple[Indices | slice, Floats]]:
+        """Yield the places in the flattened limits that each field moves, and their numbers."""
+        for field, (places, numbers) in moves.items():
+            if field in _PARTS:
+                key = field, places is None
+                if key not in self._places:
+                    self._places[key] = self._locate(field, places)
+                where, factors = self._places[key]
+                if factors is not None:
+                    upper, given, numbers = _PARTS[field][0], numbers, numbers * factors
+                    none = given >= HUGE if upper else given <= -HUGE
+                    np.copyto(numbers, np.inf if upper else -np.inf, where=none)
+                yield where, numbers
+
+    def _locate(self, field: str, places: Indices | None) -> tuple[Indices | slice, Floats | None]:
+        (upper, of_rows), n, size = _PARTS[field], self.n, self.n + self.m
+        first, last = (n, size) if of_rows else (0, n)
+        factors = None if self._factors is None else self._factors[first:last]
+        if places is None:
+            return slice(upper * size + first, upper * size + last), factors
+        return upper * size + first + places, None if factors is None else factors[places]
+
+    def stacked(self, data: LinearData) -> Floats:
+        """Return the limits of an instance whose rows need no folding."""
+        limits = np.empty((2, self.n + self.m))
+        for places, numbers in self.moved_limits({f: (None, getattr(data, f)) for f in _PARTS}):
+            limits.ravel()[places] = numbers
         return limits
 
     def cost(self, given: Floats) -> tuple[Floats, float]:
@@ -94,15 +187,12 @@ class ScaledLp:
         return x if self.units is None else x * self.column_units
 
     def dual_details(
-        self, data: LinearData, cost: Floats, unit: float, scaled: Callable[[], Floats]
+        self, values: Values, cost: Floats, unit: float, scaled: Callable[[], Floats]
     ) -> dict[str, Any]:
         """Return lazy `duals` and `reduced_costs`, from the duals that go with a scaled cost."""
         problem, singletons = self.problem, self._singletons
-        own = snapshot(problem, data) if singletons else None
+        own = snapshot(problem, problem.data(values)) if singletons else None
         return _dual_details(problem, self._factors, singletons, own, cost, unit, scaled)
-
-
-_PARTS = ("lower", 0, False), ("upper", 1, False), ("row_lower", 0, True), ("row_upper", 1, True)
 
 
 def _dual_details(
@@ -123,6 +213,26 @@ def _dual_details(
         return singletons.unfold(data, reduced_by(y), y, problem.sign) if singletons and data else y
 
     return {"duals": duals, "reduced_costs": lambda: reduced_by(duals())}
+
+
+def _fill_in(A: Any, columns: Floats, rows: Floats, new_columns: Mask, new_rows: Mask) -> None:
+    """Give new variables, whose units are zero, those in which their largest entries are 1."""
+    for turn in ("rows", "columns", "rows"):
+        if turn == "rows" and len(new := new_rows.nonzero()[0]):
+            first, last = A.indptr[new[0]], A.indptr[new[-1] + 1]
+            owner = np.arange(new[0], new[-1] + 1).repeat(np.diff(A.indptr[new[0] : new[-1] + 2]))
+            largest = np.zeros(len(rows))
+            np.maximum.at(
+                largest, owner, np.abs(A.data[first:last]) * columns[A.indices[first:last]]
+            )
+            new = new[largest[new] > 0]
+            rows[new] = power_of_two(largest[new])
+        elif turn == "columns" and new_columns.any():
+            at = new_columns[A.indices].nonzero()[0]
+            units, largest = rows[A.indptr.searchsorted(at, "right") - 1], np.zeros(len(columns))
+            at, units = at[units > 0], units[units > 0]
+            np.maximum.at(largest, A.indices[at], np.abs(A.data[at]) / units)
+            columns[largest > 0] = 1 / power_of_two(largest[largest > 0])
 
 
 def small_limit(limits: Floats) -> float:

@@ -12,7 +12,8 @@ LEAST, LEAST_SHARE = 100, 0.2
 
 
 def worth_folding(A: Any) -> bool:
-    return np.count_nonzero(np.diff(A.indptr) == 1) >= max(LEAST, LEAST_SHARE * A.shape[0])
+    least = max(LEAST, LEAST_SHARE * A.shape[0])
+    return bool(A.shape[0] >= least and np.count_nonzero(np.diff(A.indptr) == 1) >= least)
 
 
 class Singletons:

@@ -7,7 +7,7 @@ the slack basis nothing is eliminated, and this is plain dropping of rows and co
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from time import perf_counter
 from typing import Any
 
@@ -22,7 +22,7 @@ from .accuracy import MAX_ZOOM, STRICTEST
 from .bases import COSTS, LIMITS, Members
 from .instances import Reference, Screened, Whole
 from .meter import size_of
-from .model import AT_LOWER, BASIC, Model, basis_of, floats
+from .model import AT_LOWER, BASIC, PRESOLVE_FROM, Model, basis_of, floats
 from .recurring import Recurring
 from .sparse import Lines
 
@@ -44,7 +44,7 @@ FILL_IN = 4
 #: Fewer forgotten members than this may as well stay.
 WORTH_REBUILDING = 40
 #: Nor do any go while known bases, which a rebuild loses, serve this share of the instances.
-WELL_SERVED = 0.4
+WELL_SERVED = 0.1
 #: The most bytes, and the most bases, for which the signs of reduced costs are kept.
 SIGN_BYTES, MAX_SIGNED = 2**23, 1024
 
@@ -104,9 +104,11 @@ class SmallLp:
         self.moving = self.bounded = NO_ELEMENTS
         self._entries = self._included = 0
         self._noise, self._zoom = np.zeros(2), (1.0, 1.0)
-        self._limits: Floats | None = None
+        self._limits: Any = None
         self._cost: Floats | None = None
         self._moved = self._unsent = COSTS | LIMITS
+        self._cold = False
+        self.members: Any = None
         self._enlist(always)
 
     def include(self, kept: Indices) -> None:
@@ -130,8 +132,20 @@ class SmallLp:
         self.bounded = np.concatenate((self.bounded, variables[basic]))
         self._members = np.concatenate((self.moving, self.bounded))
         columns, rows = len(self.moving), len(self.bounded)
-        numbers = map(np.zeros, ((2, columns), (2, rows), columns, columns, rows))
-        self.members = Members(self.moving, self.bounded, *numbers, self._noise)
+        room, varied = np.full((2, columns), np.nan), np.zeros(columns, bool)
+        if old := self.members:
+            room[:, : len(old.moving)], varied[: len(old.moving)] = old.room, old.varied
+        self.members = Members(
+            self.moving,
+            self.bounded,
+            room,
+            sides=np.zeros((2, rows)),
+            reduced=np.zeros(columns),
+            steps=np.zeros(columns),
+            multipliers=np.zeros(rows),
+            noise=self._noise,
+            varied=varied,
+        )
         self._home_basis: Any = None
         self._grown = True
         self._recurring.fit(self.members)
@@ -152,27 +166,31 @@ class SmallLp:
         return instances.attempt(self.box, limits, cost, moved, grown, x)
 
     def screen(
-        self, limits: Floats, given: Floats, sign: float, shared: Floats | None, out: Screened
+        self,
+        batch: tuple[Floats, Indices, Floats, Floats, float],
+        shared: Floats | None,
+        out: Screened,
     ) -> None:
         """See `instances.screen`. `shared` is the scaled cost, if all instances have the same."""
         moved = LIMITS | COSTS * (shared is None or shared is not self._cost)
         self._limits, self._cost, self._unsent = None, shared, self._unsent | moved
-        instances.screen(self.box, limits, given, sign, moved, out)
+        instances.screen(self.box, *batch, moved, out)
 
-    def _lines(self, of: Indices, across: Indices, by_row: bool) -> tuple[Array, Array, Floats]:
+    def _lines(
+        self, moving: Indices, bounded: Indices, by_row: bool
+    ) -> tuple[Array, Array, Floats]:
         most = entries = len(self._rows.value)
         if self.eliminates:
             # What plain dropping would cost: the eliminated block, and its share of the entries.
             size = len(self.factors.basic)
             share = min((size + len(self.moving)) / max(self._n, 1), 1.0)
             most = int(2 * size * LINE_WEIGHT + FILL_IN * share * entries) - self._entries
-        lines = elimination.tableau_lines(
-            self.factors, self._rows, self._columns, of, across, by_row, max(most, 0)
-        )
-        if len(lines[0]) <= len(of):
+        whole = self.factors, self._rows, self._columns
+        part = elimination.tableau(*whole, moving, bounded, by_row, max(most, 0))
+        if part is None:
             raise TooDense
-        self._entries += len(lines[2])
-        return lines
+        self._entries += len(part[2])
+        return part
 
     @property
     def size(self) -> int:
@@ -183,14 +201,20 @@ class SmallLp:
         """The HiGHS model, brought up to date on use: while known bases serve, none is needed."""
         model, (_, _, room, sides, *_) = self._model, self.members
         if model is None:
-            lines = self._lines(self.bounded, self.moving, by_row=True)
+            lines = self._lines(self.moving, self.bounded, by_row=True)
             model = self._model = self._new_model()
             # Magnified so that HiGHS's tolerance is the proof's: less would leave it chasing noise.
             self._zoom = tuple(power_of_two(STRICTEST / self._noise).clip(0, MAX_ZOOM).tolist())
             room, sides = room * self._zoom[0], sides * self._zoom[0]
             model.load(lines, (room[0], room[1]), (sides[0], sides[1]))
             self._unsent = COSTS
-            self.go_home()
+            # Growing from nothing starts with as good as a whole LP, on which presolve pays.
+            self._cold = (
+                min(model.rows, model.columns) >= PRESOLVE_FROM
+                and (self.home[self._n :] == BASIC).all()
+            )
+            if not self._cold:
+                self.go_home()
             return model
         columns, rows = model.columns, model.rows
         if columns < len(self.moving):
@@ -198,7 +222,7 @@ class SmallLp:
             model.add_columns(lines, *room[:, columns:] * self._zoom[0])
             self._unsent |= COSTS
         if rows < len(self.bounded):
-            lines = self._lines(self.bounded[rows:], self.moving, by_row=True)
+            lines = self._lines(self.moving, self.bounded[rows:], by_row=True)
             model.add_rows(lines, *sides[:, rows:] * self._zoom[0])
         return model
 
@@ -208,6 +232,11 @@ class SmallLp:
         if self._home_basis is None:
             self._home_basis = basis_of(self.home[self.moving], self.home[self.bounded])
         model.start_from(self._home_basis)
+
+    @cached_property
+    def whole_home(self) -> Any:
+        """That basis for the whole LP's model."""
+        return basis_of(self.home[: self._n], self.home[self._n :])
 
     def take_basis(self, places: Array, x: Floats) -> Indices:
         """Copy the last run's basis into `places`; return the variables whose place changed."""
@@ -227,13 +256,26 @@ class SmallLp:
         if self._unsent & COSTS:
             model.set_cost(members.reduced * self._zoom[1])
         self._unsent = 0
-        status, work = model.run(time_limit), model.iterations
+        status, work = self._presolved(time_limit) if self._cold else (Status.OPTIMAL, 0)
+        if status is not Status.LIMIT:
+            status, work = (
+                model.run(time_limit - (perf_counter() - started)),
+                work + model.iterations,
+            )
         if status is Status.UNBOUNDED:
             steps = next(rays.versions(model.primal_ray(members.reduced, *members.room)))
             if len(rays.blocked(steps, members.room)):
                 status = model.run(time_limit - (perf_counter() - started))
                 work += model.iterations
         return status, work
+
+    def _presolved(self, time_limit: float) -> tuple[Status, int]:
+        """Find a first basis with presolve. A plain run must follow, so that it is factorised."""
+        model, self._cold = self.model, False
+        model.set_option("presolve", "on")
+        status = model.run(time_limit)
+        model.set_option("presolve", "off")
+        return status, model.iterations
 
     def expand(self, x: Floats) -> None:
         """Fill in the whole LP's columns where the last run ended."""
@@ -272,15 +314,13 @@ def all_duals(
 def _dense(
     factors: elimination.Factors, rows: Lines, columns: Lines, moving: Indices, bounded: Indices
 ) -> Floats:
-    """Return the tableau with a row for each moving variable, by the fewer of its lines."""
-    by_row = len(bounded) < len(moving)
-    of, across = (bounded, moving) if by_row else (moving, bounded)
-    dense = np.zeros((len(of), len(across)))
-    start, position, value = elimination.tableau_lines(
-        factors, rows, columns, of, across, by_row, dense.size
-    )
-    dense[np.arange(len(of)).repeat(np.diff(start)), position] = value
-    return dense.T if by_row else dense
+    """Return the tableau with a row for each moving variable."""
+    dense = np.zeros((len(moving), len(bounded)))
+    part = elimination.tableau(factors, rows, columns, moving, bounded, False, dense.size)
+    assert part is not None
+    start, position, value = part
+    dense[np.arange(len(moving)).repeat(np.diff(start)), position] = value
+    return dense
 
 
 def take_basis(

@@ -31,4 +31,5 @@ def remembered(memory: sc.Memory, shape: tuple[int, int]) -> Any:
     if codes is None or codes.shape != (rows + columns,) or codes.dtype != np.uint8:
         return None
     statuses = _STATUSES.take(codes, mode="clip").tolist()
-    return basis_with(statuses[:columns], statuses[columns:])
+    basics = np.count_nonzero(codes == int(highspy.HighsBasisStatus.kBasic))
+    return basis_with(statuses[:columns], statuses[columns:], basics == rows)

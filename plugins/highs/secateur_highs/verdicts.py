@@ -99,9 +99,8 @@ class Verdicts:
         """Return by how much to magnify the limits and the costs; zero where nothing is missed."""
         if not self.lp.n:  # HiGHS has not run.
             return 0.0, 0.0
-        highs = self._model.highs
-        miss = highs.getInfoValue("max_primal_infeasibility")[1] / primal
-        gain = highs.getInfoValue("max_dual_infeasibility")[1] / dual
+        miss = self._model.info("max_primal_infeasibility") / primal
+        gain = self._model.info("max_dual_infeasibility") / dual
         return (
             _zoom_for(miss, optimum.x) if 0 < miss < np.inf else 0.0,
             _zoom_for(gain, optimum.duals()) if 0 < gain < np.inf else 0.0,
@@ -165,8 +164,10 @@ class Verdicts:
         model, highs = self._model, self._model.highs
         presolve, zoom, claims = highs.getOptionValue("presolve")[1], 1.0, set()
         for remedy in ("dual simplex", "cold start", "other presolve", "instance's units", None):
+            status: Status = claim
+            found: Any = None
             if claim is Status.OPTIMAL:
-                status, found = claim, self.point(zoom)
+                found = self.point(zoom)
                 break
             claims.add(claim)
             status, found = self._stands(claim, cost, limits)
@@ -175,7 +176,7 @@ class Verdicts:
             if remedy == "dual simplex":
                 model.shun_primal()
             else:
-                highs.clearSolver()
+                model.start_cold()
             if remedy == "other presolve":
                 model.set_option("presolve", "on" if presolve == "off" else "off")
             if remedy == "instance's units":
@@ -189,7 +190,7 @@ class Verdicts:
             return self._refine(found, more, cost, limits, deadline)
         if status is Status.FAILED and claims == {Status.INFEASIBLE}:
             status = Status.INFEASIBLE  # Every way of solving agrees, though none left a clean ray.
-        if status is Status.UNBOUNDED and highs.getInfoValue("max_primal_infeasibility")[1] > NOISE:
+        if status is Status.UNBOUNDED and self._model.info("max_primal_infeasibility") > NOISE:
             # The ray starts from a point that may be only nearly feasible.
             work, nothing = self._work, np.zeros(len(cost))
             self._altered = True

@@ -2,6 +2,8 @@ import pickle
 
 import numpy as np
 import pytest
+
+import secateur as sc
 from quadratics import (
     assert_optimum,
     assert_right,
@@ -10,10 +12,8 @@ from quadratics import (
     published_optima,
     random_qp,
 )
-from support import needs_data
-
-import secateur as sc
 from secateur_quadratic.scaled import Scaled, Units
+from support import needs_data
 
 BACKENDS = ["quadratic:daqp", "quadratic:piqp"]
 

@@ -2,11 +2,11 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from quadratics import assert_optimum, assert_right, instance_of, random_curvature, random_qp
 from scipy import sparse
-from support import insistent
 
 import secateur as sc
+from quadratics import assert_optimum, assert_right, instance_of, random_curvature, random_qp
+from support import insistent
 
 
 def moved(random, problem):
