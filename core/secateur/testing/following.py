@@ -40,8 +40,9 @@ def _follow_copies(trial: Trial, solver: Solver, example: Example, problem: Line
     with trial.blame("follow", example.name, "after its entries changed"):
         # Doubling both sides of every row changes no answer.
         twice = {"row_lower": 2 * data.row_lower, "row_upper": 2 * data.row_upper}
-        if solution and trial.open(replace(plain, problem=whole.altered(A=2 * whole.A))):
-            expect_right(plain, solver.solve(twice, A=2 * whole.A))
+        doubled = replace(plain, problem=whole.altered(data._replace(**twice), A=2 * whole.A))
+        if solution and trial.open(doubled):
+            expect_right(doubled, solver.solve(twice, A=2 * whole.A))
             expect_right(plain, solver.solve())
     with trial.blame("follow", example.name, "after rows and columns were reversed"):
         if solution := _visit(solver, whole.altered(rows=rows[::-1], columns=columns[::-1])):
