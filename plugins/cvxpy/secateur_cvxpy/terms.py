@@ -34,8 +34,8 @@ class Terms(NamedTuple):
         return cls(rows, columns, slots, terms.data)
 
     @classmethod
-    def of_matrix(cls, matrix: Any, first: int = 0) -> Self:
-        """Read a constant matrix, and number its columns from `first`."""
+    def of_matrix(cls, matrix: Any) -> Self:
+        """Read a constant matrix, dense or sparse."""
         if sparse.issparse(matrix):
             matrix = matrix.tocsc()
             present = matrix.data != 0
@@ -44,11 +44,14 @@ class Terms(NamedTuple):
         else:
             rows, columns = matrix.nonzero()
             factors = matrix[rows, columns]
-        return cls(rows, columns + first, np.full(len(rows), CONSTANT), factors)
+        return cls(rows, columns, np.full(len(rows), CONSTANT), factors)
 
     @classmethod
     def joined(cls, *parts: Self) -> Self:
         return cls._make(map(np.concatenate, zip(*parts, strict=True)))
+
+    def equals(self, other: Self) -> bool:
+        return all(map(np.array_equal, self, other))
 
     def where(self, chosen: Array) -> Self:
         return type(self)._make(part[chosen] for part in self)
@@ -60,22 +63,17 @@ class Terms(NamedTuple):
         return self._replace(rows=self.columns, columns=self.rows)
 
 
-def terms_of(program: Any, parametric: bool) -> tuple[Terms, Terms, Terms]:
-    """Return P, (q, d) and (A, b) of: minimise `x'Px / 2 + q'x + d` with `Ax + b` in a cone.
+def terms_of(program: Any, parametric: bool) -> tuple[Terms, Terms, Terms, Terms]:
+    """Return P, (q, d), A and b of: minimise `x'Px / 2 + q'x + d` with `Ax + b` in a cone.
 
-    The second is a column, and b is the last column of the third. Unless `parametric`, the
-    Parameters' present values are put in.
+    The second and the last are columns. Unless `parametric`, present values are put in.
     """
-    size = program.x.size
     if parametric:
-        return (
-            Terms.of_tensor(program.P, size),
-            Terms.of_tensor(program.q, size + 1),
-            Terms.of_tensor(program.A, program.constr_size),
-        )
-    *P, q, d, A, b = program.apply_parameters(quad_obj=program.has_quad_obj)
-    return (
-        Terms.of_matrix(P[0] if P else np.empty((0, 0))),
-        Terms.of_matrix(np.append(q, d)[:, None]),
-        Terms.joined(Terms.of_matrix(A), Terms.of_matrix(b[:, None], size)),
-    )
+        size = program.x.size
+        P, goal = Terms.of_tensor(program.P, size), Terms.of_tensor(program.q, size + 1)
+        body = Terms.of_tensor(program.A, program.constr_size)
+        return P, goal, body.where(body.columns < size), body.where(body.columns == size)
+    *square, q, d, A, b = program.apply_parameters(quad_obj=program.has_quad_obj)
+    P = Terms.of_matrix(square[0] if square else np.empty((0, 0)))
+    goal = Terms.of_matrix(np.append(q, d)[:, None])
+    return P, goal, Terms.of_matrix(A), Terms.of_matrix(b[:, None])

@@ -1,7 +1,8 @@
 """CVXPY's compiled program as a problem of ours, and our solutions as its answers."""
 
+import copy
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 from itertools import chain, compress, product
 from math import inf, prod
@@ -43,6 +44,7 @@ class Translation:
 
     Attributes:
         columns: Our column for each of the program's.
+        continuous: Whether no variable is integer.
     """
 
     def __init__(
@@ -55,27 +57,29 @@ class Translation:
         declared: bool = False,
     ) -> None:
         self._inputs, self._maps = inputs, dict[str, Any]()
-        self._id, self._sign = program.x.id, 1.0 if sense == "min" else -1.0
+        self._sign = 1.0 if sense == "min" else -1.0
         self._count, size = program.constr_size, program.x.size
         names = self._order_columns(program, variables)
-        row_names = self._order_rows(program.constraints, constraints)
-        boolean, integer = self._flags(program.x.boolean_idx), self._flags(program.x.integer_idx)
-        self._continuous = not (boolean.any() or integer.any())
+        self._address(program)
+        self._equal = np.arange(self._count) < program.cone_dims.zero
+        self._boolean = self._flags(program.x.boolean_idx)
+        integer = self._boolean | self._flags(program.x.integer_idx)
+        self.continuous = not integer.any()
 
-        P, goal, body = terms_of(program, inputs is not None)
+        P, goal, entries, sides = terms_of(program, inputs is not None)
+        self._structure = _outline(program), (P, entries) if inputs is None else None
         # Each row becomes `entries @ x <= side` or `== side`, the way round that it was written.
-        equal = np.arange(self._count) < program.cone_dims.zero
-        body = body.times(np.where(equal[body.rows] ^ (body.columns == size), 1.0, -1.0))
-        sides, entries = body.where(body.columns == size), body.where(body.columns < size)
+        entries = entries.times(np.where(self._equal, 1.0, -1.0)[entries.rows])
         entries = entries._replace(columns=self.columns[entries.columns])
-        self._find_bounds(entries, equal, boolean, integer)
-        numbers = self._limits(sides, equal, boolean) | self._costs(goal.times(self._sign))
+        self._find_bounds(entries, integer)
+        numbers = self._limits(sides) | self._costs(goal)
 
         rows = _positions(self._rows, np.arange(len(self._rows)), self._count)
         entries = entries._replace(rows=rows[entries.rows])
         A, places = self._matrix("entries", entries.where(entries.rows >= 0), len(self._rows))
-        numbers |= {"A": A, "integer": boolean | integer, "sense": sense, "names": names}
-        numbers["row_names"] = list(compress(row_names, (rows >= 0).tolist()))
+        numbers |= {"A": A, "integer": integer, "sense": sense, "names": names}
+        blocks = (entry_names(constraints[row.id], row.shape, "F") for row in program.constraints)
+        numbers["row_names"] = list(compress(chain.from_iterable(blocks), (rows >= 0).tolist()))
         varying = [places]
         self.problem: sc.LinearProblem | sc.QuadraticProblem
         if len(P.rows):
@@ -92,6 +96,24 @@ class Translation:
             parameters = inputs.parameters(finite, declared)
             self.problem = self.problem.with_parameters(parameters, self._maps, *varying)
 
+    def renewed(self, program: Any) -> "tuple[Translation, dict[str, Floats]] | None":
+        """Restate another program, at its present values, as an instance of the same problem.
+
+        Return None unless only its costs and sides differ. Else also return its own translation.
+        """
+        outline, matrices = self._structure
+        if matrices is None or _outline(program) != outline:
+            return None
+        P, goal, entries, sides = terms_of(program, False)
+        if not (P.equals(matrices[0]) and entries.equals(matrices[1])):
+            return None
+        other, own = copy.copy(self), self.problem.defaults
+        other._address(program)
+        numbers = self._limits(sides) | self._costs(goal)
+        return other, {
+            field: array for field, array in numbers.items() if (array != getattr(own, field)).any()
+        }
+
     def _order_columns(self, program: Any, variables: Mapping[int, str]) -> list[str]:
         """Put each variable's entries row by row, as NumPy does. Return the columns' names."""
         self.columns, names = np.empty(program.x.size, dtype=np.int64), list[str]()
@@ -106,28 +128,26 @@ class Translation:
             return [f"{name}#{at}" if uses[name] > 1 else name for at, name in enumerate(names)]
         return names
 
-    def _order_rows(self, constraints: Sequence[Any], names: Mapping[int, str]) -> Iterable[str]:
-        """Note where each constraint's rows lie, column by column. Return the rows' names."""
-        self._spans: dict[int, int | slice] = {}
-        start = 0
-        for constraint in constraints:
+    def _address(self, program: Any) -> None:
+        """Note the ids that answers go to, and where each constraint's rows lie."""
+        self._id, self._spans, start = program.x.id, dict[int, int | slice](), 0
+        for constraint in program.constraints:
             size = constraint.size
             self._spans[constraint.id] = start if size == 1 else slice(start, start + size)
             start += size
-        return chain.from_iterable(entry_names(names[c.id], c.shape, "F") for c in constraints)
 
     def _flags(self, chosen: Any) -> Mask:
         flags = np.zeros(len(self.columns), dtype=bool)
         flags[self.columns[np.array(chosen, dtype=np.int64).ravel()]] = True
         return flags
 
-    def _find_bounds(self, entries: Terms, equal: Mask, boolean: Mask, integer: Mask) -> None:
+    def _find_bounds(self, entries: Terms, integer: Mask) -> None:
         """Choose the first inequality on each side of a variable alone. The others stay rows."""
         alone = np.bincount(entries.rows, minlength=self._count) == 1
-        single = entries.where((alone & ~equal)[entries.rows] & (entries.slots == CONSTANT))
+        single = entries.where((alone & ~self._equal)[entries.rows] & (entries.slots == CONSTANT))
         # Dividing could leave an integer's bound just short of a whole number.
         exact = ~integer[single.columns] | (np.abs(single.factors) == 1)
-        single = single.where(exact & ~boolean[single.columns])
+        single = single.where(exact & ~self._boolean[single.columns])
         single = single.where(single.rows.argsort())
         _, first = np.unique(2 * single.columns + (single.factors > 0), return_index=True)
         self._bounds = single.where(first)
@@ -135,7 +155,9 @@ class Translation:
         stays[self._bounds.rows] = False
         self._rows = stays.nonzero()[0]
 
-    def _limits(self, sides: Terms, equal: Mask, boolean: Mask) -> dict[str, Any]:
+    def _limits(self, sides: Terms) -> dict[str, Any]:
+        sides = sides.times(np.where(self._equal, -1.0, 1.0)[sides.rows])
+
         def field(name: str, unset: Floats, rows: Indices, places: Indices, by: Any) -> Floats:
             """Give these places the sides of these rows, divided by something."""
             divisors = np.ones(self._count)
@@ -145,24 +167,24 @@ class Translation:
             return self._vector(name, unset, terms.where(at >= 0))
 
         count, rows = len(self._rows), self._rows
-        equations = equal[rows].nonzero()[0]
+        equations = self._equal[rows].nonzero()[0]
         limits = {
             "row_lower": field("row_lower", np.full(count, -inf), rows[equations], equations, 1),
             "row_upper": field("row_upper", np.full(count, inf), rows, np.arange(count), 1),
         }
         for name, sign, flagged in (("lower", -1, 0.0), ("upper", 1, 1.0)):
             own = self._bounds.where(sign * self._bounds.factors > 0)
-            unset = np.where(boolean, flagged, sign * inf)
+            unset = np.where(self._boolean, flagged, sign * inf)
             limits[name] = field(name, unset, own.rows, own.columns, own.factors)
         return limits
 
     def _costs(self, goal: Terms) -> dict[str, Any]:
-        size = len(self.columns)
+        size, goal = len(self.columns), goal.times(self._sign)
         cost, offset = goal.where(goal.rows < size), goal.where(goal.rows == size)
         cost = cost._replace(rows=self.columns[cost.rows])
         return {
             "cost": self._vector("cost", np.zeros(size), cost),
-            "offset": self._vector("offset", np.zeros(1), offset._replace(rows=offset.columns)),
+            "offset": self._vector("offset", np.zeros(1), offset._replace(rows=offset.columns))[0],
         }
 
     def _vector(self, field: str, start: Floats, terms: Terms) -> Floats:
@@ -200,7 +222,7 @@ class Translation:
         if solution.status in (sc.Status.INFEASIBLE, sc.Status.UNBOUNDED) or not solution.has_x:
             return Answer(status, -inf if status == settings.UNBOUNDED else inf, {}, {}, notes)
         duals = {}
-        if self._continuous and "duals" in solution.details:
+        if self.continuous and "duals" in solution.details:
             prices, bounds = np.empty(self._count), self._bounds
             prices[self._rows] = -self._sign * solution.duals
             reduced = solution.reduced_costs[bounds.columns]
@@ -208,6 +230,18 @@ class Translation:
             duals = {key: prices[span] for key, span in self._spans.items()}
         x = solution.x[self.columns]
         return Answer(status, self._sign * solution.objective, {self._id: x}, duals, notes)
+
+
+def _outline(program: Any) -> tuple[Any, ...]:
+    """Return all that a translation rests on but numbers and names."""
+    variables = [(program.var_id_to_col[one.id], one.shape) for one in program.variables]
+    whole = program.x.boolean_idx, program.x.integer_idx
+    return (
+        variables,
+        program.cone_dims.zero,
+        program.constr_size,
+        [np.ravel(w).tolist() for w in whole],
+    )
 
 
 @lru_cache(maxsize=1024)

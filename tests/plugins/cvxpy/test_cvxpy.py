@@ -156,6 +156,21 @@ def test_one_solver_goes_on_through_problems_built_anew():
     assert model.solver_stats.extra_stats.stats.solves == 8
 
 
+def test_problems_built_anew_with_the_same_matrices_share_a_problem():
+    random, solver = np.random.default_rng(7), secateur_cvxpy.Secateur()
+    A, problems = random.random((3, 5)), []
+    for step in range(7):
+        x, weight = cp.Variable(5), 1 + (step >= 4)
+        rows = [A @ x <= random.random(3), -2 * x <= random.random() * (step % 2), x[0] == 0.01]
+        goal = random.normal(size=5) @ x - weight * cp.sum_squares(x) + step
+        model = cp.Problem(cp.Maximize(goal), rows if step < 6 else [*rows[:2], x[0] <= 0.01])
+        expected = reference(model)
+        model.solve(solver=solver)
+        assert_same(model, expected)
+        problems.append(model.solver_stats.extra_stats.problem)
+    assert list(map(problems.index, problems)) == [0, 0, 0, 0, 4, 4, 6]
+
+
 def test_one_solver_serves_problems_of_every_kind_in_turn():
     random, solver = np.random.default_rng(3), secateur_cvxpy.Secateur()
     models = [transport(), packing(), knapsack(), markowitz()]
