@@ -53,47 +53,66 @@ def fill(
 
 
 @kernel
-def add_line(matrix: Lines, line: int, factor: float, total: Floats, terms: Floats) -> None:
-    """Add a multiple of one line to `total`, and its magnitude to `terms`."""
+def add_lines(matrix: Lines, factors: Floats, total: Floats, terms: Floats) -> None:
+    """Add a multiple of each line to `total`, and its magnitude to `terms`."""
     starts, columns, entries = matrix
-    start, end = np.uint64(starts[line]), np.uint64(starts[line + 1])
-    if end - start == len(total):
-        for k in range(end - start):
-            term = factor * entries[start + k]
-            total[k] += term
-            terms[k] += abs(term)
-    else:
-        for k in range(start, end):
-            term, column = factor * entries[k], np.uint64(columns[k])
-            total[column] += term
-            terms[column] += abs(term)
+    for line in range(len(starts) - 1):
+        factor = factors[line]
+        if factor == 0:
+            continue
+        start, end = np.uint64(starts[line]), np.uint64(starts[line + 1])
+        if end - start == len(total):
+            for k in range(end - start):
+                term = factor * entries[start + k]
+                total[k] += term
+                terms[k] += abs(term)
+        else:
+            for k in range(start, end):
+                term, column = factor * entries[k], np.uint64(columns[k])
+                total[column] += term
+                terms[column] += abs(term)
 
 
 @kernel
-def line_times(matrix: Lines, line: int, x: Floats) -> tuple[float, float]:
-    """Return one line's product with `x`, and the magnitude of its terms."""
+def multiply(matrix: Lines, x: Floats, products: Floats, sizes: Floats) -> None:
+    """Find each line's product with `x`, and the magnitude of its terms."""
     starts, columns, entries = matrix
-    start, end = np.uint64(starts[line]), np.uint64(starts[line + 1])
-    total = terms = 0.0
-    if end - start == len(x):
-        for k in range(end - start):
-            term = entries[start + k] * x[k]
-            total += term
-            terms += abs(term)
-    else:
-        for k in range(start, end):
-            term = entries[k] * x[np.uint64(columns[k])]
-            total += term
-            terms += abs(term)
-    return total, terms
+    for line in range(len(starts) - 1):
+        start, end = np.uint64(starts[line]), np.uint64(starts[line + 1])
+        total = terms = 0.0
+        if end - start == len(x):
+            for k in range(end - start):
+                term = entries[start + k] * x[k]
+                total += term
+                terms += abs(term)
+        else:
+            while start < end:  # Most lines are too short for the vector code of a counted loop.
+                term = entries[start] * x[np.uint64(columns[start])]
+                total += term
+                terms += abs(term)
+                start += np.uint64(1)
+        products[line], sizes[line] = total, terms
+
+
+@kernel
+def curve(Q: Lines, units: Floats, weight: float, x: Floats, sums: Floats) -> None:
+    """Put the scaled Q's product with `x` into the first line of `sums`, and its terms below."""
+    n = len(x)
+    for j in range(n):
+        sums[0, j], sums[1, j], sums[2, j] = 0.0, 0.0, x[j] * units[0, j] * weight
+    add_lines(Q, sums[2], sums[0, :n], sums[1, :n])
+    for j in range(n):
+        sums[0, j] *= units[0, j]
+        sums[1, j] *= units[0, j]
 
 
 @kernel
 def _largest(values: Floats) -> float:
-    most = 0.0
-    for value in values:
-        most = max(most, abs(value))
-    return most
+    # Magnitudes order like their bit patterns, and integer loops vectorise.
+    bits, most = values.view(np.int64), np.int64(0)
+    for k in range(len(bits)):
+        most = max(most, bits[k] & np.int64(2**63 - 1))
+    return float(np.int64(most).view(np.float64))
 
 
 @kernel
@@ -107,6 +126,7 @@ def judge(
     A: Lines,
     units: Floats,
     weight: float,
+    stiffest: float,
     numbers: Floats,
     point: Floats,
     marks: Array,
@@ -116,20 +136,20 @@ def judge(
     """Count the faults of a point, and return its objective too. A NaN is a fault.
 
     The point needs x and the rows' multipliers. It is cleaned of noise and completed, and the two
-    lines of `marks` get each variable's place and fault. `Q` is as the user gave it, and `sums`
-    is room for two lines over the columns. A `leeway` of infinity lifts the absolute caps on
-    what counts as rounding, which is safe once the instance is known to have an optimum.
+    lines of `marks` get each variable's place and fault. `Q` is as the user gave it, `stiffest`
+    is its largest entry once scaled, and `sums` is room for three lines of numbers. A `leeway`
+    of infinity lifts the absolute caps on what counts as rounding, which is safe once the
+    instance is known to have an optimum.
     """
-    n, count = sums.shape[1], 0
-    x, gradient, terms = point[0, :n], sums[0], sums[1]
+    n, count = len(Q[0]) - 1, 0
+    x, gradient, terms = point[0, :n], sums[0, :n], sums[1, :n]
     largest = _largest(x)
     noise = NOISE * min(largest, LARGEST * leeway)
-    sums[:] = 0.0
     for j in range(n):
         low, high, value = numbers[1, j], numbers[2, j], x[j]
         near = NEAR * largest if point[1, j] != 0 else noise + ROUNDING * abs(value)
         place = fault = FREE
-        if abs(value - low) <= near and not value - low > high - value:
+        if abs(value - low) <= near and (low == high or value - low <= high - value):
             value, place = low, LOWER
         elif abs(value - high) <= near:
             value, place = high, UPPER
@@ -138,23 +158,23 @@ def judge(
         elif value > high + noise + ROUNDING * abs(value):
             fault = UPPER
         x[j], marks[0, j], marks[1, j] = value, place, fault
-        if value != 0:
-            add_line(Q, j, value * units[0, j], gradient, terms)
+    curve(Q, units, weight, x, sums)
+    multiply(A, x, point[0, n:], sums[1, n:])
 
     objective = curved = priced = 0.0
     most = _largest(point[1, n:])
     for j in range(n):
-        cost, unit = numbers[0, j], units[0, j] * weight
-        slope, size = gradient[j] * unit, terms[j] * abs(unit)
+        cost, slope, size = numbers[0, j], gradient[j], terms[j]
         objective += (slope / 2 + cost) * x[j]
         curved, priced = max(curved, size), max(priced, abs(cost))
         gradient[j], terms[j] = slope + cost, size + abs(cost)
         if marks[0, j] == FREE:
             most = max(most, terms[j])
-    dual_noise = NOISE * min(max(most, curved), LARGEST * leeway)
+    # Where the whole gradient vanishes, the last bit of x is all that is left to measure by.
+    dual_noise = NOISE * min(max(most, curved, 1e-4 * largest * stiffest), LARGEST * leeway)
 
     for v in range(n, point.shape[1]):
-        value, size = line_times(A, v - n, x)
+        value, size = point[0, v], sums[1, v]
         low, high, y = numbers[1, v], numbers[2, v], point[1, v]
         slack = _allowance(size, noise, leeway)
         place = LOWER if y > 0 or low == high else UPPER if y < 0 else FREE
@@ -164,10 +184,9 @@ def judge(
                 fault = GAINS
             else:
                 point[1, v], y, place = 0.0, 0.0, FREE
-        point[0, v], marks[0, v], marks[1, v] = value, place, fault
+        sums[2, v], marks[0, v], marks[1, v] = -y, place, fault
         count += fault != 0
-        if y != 0:
-            add_line(A, v - n, -y, gradient, terms)
+    add_lines(A, sums[2, n:], gradient, terms)
 
     for j in range(n):
         reduced = gradient[j]

@@ -35,10 +35,18 @@ class Elimination:
         self._weights: dict[int, Floats] = {}
 
     @classmethod
-    def find(cls, qp: Scaled, free: Mask, equal: Mask) -> "Elimination | None":
-        """Eliminate the free columns that are linear and link equations, if they are independent."""
-        links = np.bincount(qp.A[equal].indices, minlength=qp.n)
-        columns = np.flatnonzero(free & (qp.diagonal == 0) & (links > 1))
+    def find(cls, qp: Scaled, free: Mask, unbounded: Mask, equal: Mask) -> "Elimination | None":
+        """Eliminate the free columns that are linear, if they are independent.
+
+        Those in one equation only, such as a generator's output, tend to come and go, or to
+        stand in for each other. They are taken only if they are `unbounded`, or are needed.
+        """
+        links = np.bincount(qp.A[equal].indices, minlength=qp.n) * (free & (qp.diagonal == 0))
+        first = cls._of(qp, np.flatnonzero(links + unbounded > 1), equal)
+        return first or cls._of(qp, np.flatnonzero(links), equal)
+
+    @classmethod
+    def _of(cls, qp: Scaled, columns: Indices, equal: Mask) -> "Elimination | None":
         if len(columns) < LEAST:
             return None
         block = qp.A[:, columns]

@@ -50,7 +50,7 @@ class FullSolver:
         self.problem = problem
         self._qp = self._qp and self._qp.following(problem)
         self._engine: ActiveSet | Interior | None = None
-        self._verdicts = Verdicts(problem, self._plugins)
+        self._verdicts, self._solves = Verdicts(problem, self._plugins), 0
 
     def effort(self) -> float:
         return self.spent + self.polisher.effort
@@ -65,7 +65,9 @@ class FullSolver:
         if seconds <= 0:
             return sc.Solution(Status.LIMIT)
         deadline, qp = perf_counter() + seconds, self._qp or self.scaled(data)
-        engine = self._engine = self._engine or self._first_engine(qp)
+        if self._engine is None or (self._solves == 2 and isinstance(self._engine, Interior)):
+            self._engine = self._first_engine(qp)
+        engine, self._solves = self._engine, self._solves + 1
         found = self._attempt(qp, engine, data, deadline)
         if found is None or found.faults:
             return self._persist(qp, data, found, deadline)
@@ -73,7 +75,9 @@ class FullSolver:
         return qp.solution(found, data.offset, engine.iterations)
 
     def _first_engine(self, qp: Scaled) -> ActiveSet | Interior:
-        if self._variant == "daqp" or (not self._variant and suits_daqp(self.problem)):
+        # A large active set is slow to build, and pays only if the matrices stay.
+        pays = suits_daqp(self.problem) and (qp.n <= SMALL or self._solves >= 2)
+        if self._variant == "daqp" or (pays and not self._variant):
             return ActiveSet(qp.Q, qp.A, self.places)
         return Interior(qp.Q, qp.A)
 
@@ -106,21 +110,25 @@ class FullSolver:
             verdict.work = work
             if verdict.status is not Status.FAILED:
                 return verdict
-        if not (units := Units.of(self.problem, data)).resemble(qp.units):
-            qp = self._qp = Scaled(self.problem, units)
-            self._engine = None
-        leeway = 1.0 if verdict else np.inf
-        for _ in range(2):
+        leeway, tried = 1.0 if verdict else np.inf, list[Units]()
+        for attempt in range(3):
+            units = self._zoomed(qp, data, found) if attempt == 2 else None
+            units = units or Units.of(self.problem, data, rounded=not attempt)
+            if any(map(units.resemble, tried)):
+                continue
+            tried.append(units)
+            qp = qp if units.resemble(qp.units) else Scaled(self.problem, units)
             for engine in self._all_engines(qp):
                 latest = self._attempt(qp, engine, data, deadline, leeway)
                 work += engine.iterations
                 if latest is not None and not latest.faults:
+                    if qp is not self._qp:
+                        self._qp, self._engine = qp, None
                     self.places = latest.marks[0]
                     return qp.solution(latest, data.offset, work)
                 if perf_counter() > deadline:
                     return sc.Solution(Status.LIMIT, work=work)
                 found = latest or found
-            qp = self._zoomed(qp, data, found)
         return sc.Solution(Status.FAILED, work=work)
 
     def _all_engines(self, qp: Scaled) -> Iterator[ActiveSet | Interior]:
@@ -132,8 +140,8 @@ class FullSolver:
         if fits and not first:
             yield ActiveSet(qp.Q, qp.A)
 
-    def _zoomed(self, qp: Scaled, data: LinearData, found: Judged | None) -> Scaled:
-        """Return the problem in units in which the best point so far is of size 1."""
+    def _zoomed(self, qp: Scaled, data: LinearData, found: Judged | None) -> Units:
+        """Return units in which the best point so far is of size 1."""
         size: Floats | float = 0.0 if found is None else np.abs(found.point[0, : qp.n]).max()
         units = qp.units.variables[0] * (size if 1e-30 < size < 1e30 else 2.0**10)
-        return Scaled(self.problem, Units.weighed(units, data.cost, qp.diagonal))
+        return Units.weighed(units, data.cost, qp.diagonal)

@@ -14,6 +14,8 @@ from .dense import CALL
 MAX_ITERATIONS = 200
 #: The accuracy at which `polish` can mostly tell which limits hold.
 ACCURACY = 1e-9
+#: A limit beyond this most likely stands for none, and would only upset PIQP.
+DISTANT = 1e10
 
 
 class Interior:
@@ -36,7 +38,8 @@ class Interior:
     def solve(self, numbers: Floats, seconds: float) -> Floats | None:
         """Return the last iterate, whose multipliers are zero where it is clear of the limits."""
         deadline, n = perf_counter() + seconds, self._A.shape[1]
-        lower, upper = numbers[1:]
+        lower = np.where(numbers[1] < -DISTANT, -np.inf, numbers[1])
+        upper = np.where(numbers[2] > DISTANT, np.inf, numbers[2])
         equal = lower[n:] == upper[n:]
         ranged = ~equal & (np.isfinite(lower[n:]) | np.isfinite(upper[n:]))
         vectors = {"c": numbers[0, :n], "b": lower[n:][equal], "x_l": lower[:n], "x_u": upper[:n]}

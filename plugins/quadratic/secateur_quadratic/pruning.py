@@ -13,7 +13,7 @@ from secateur import Status
 from secateur.arrays import NO_ELEMENTS, Array, Floats, Indices
 from secateur.problems.linear import LinearData
 
-from .conditions import FREE, GAINS, LOWER
+from .conditions import FREE, GAINS, LOWER, UPPER
 from .dense import CALL
 from .elimination import Elimination
 from .full import MAX_ENTRIES, POLISH_ROUNDS, FullSolver, suits_daqp
@@ -46,7 +46,7 @@ class Pruning:
         full, deadline = self._full, perf_counter() + seconds
         if seconds <= 0:
             return sc.Solution(Status.LIMIT)
-        if not len(memory.kept) and "places" not in memory.arrays:
+        if not len(memory.kept) and "places" not in memory.arrays and not _lopsided(full.problem):
             return sc.Solution(Status.FAILED)
         qp = full.scaled(data)
         numbers = qp.numbers(data)
@@ -111,7 +111,8 @@ class Pruning:
             self._searched, self._elimination = qp.A, None
             equal = (data.row_lower == data.row_upper) & ~memory.mask[qp.n :]
             if not suits_daqp(qp.problem):
-                self._elimination = Elimination.find(qp, places[: qp.n] == FREE, equal)
+                unbounded = np.isinf(data.lower) & np.isinf(data.upper)
+                self._elimination = Elimination.find(qp, places[: qp.n] == FREE, unbounded, equal)
         return self._elimination
 
     def _small_for(self, qp: Scaled, data: LinearData, memory: sc.Memory) -> SmallQp | None:
@@ -121,7 +122,7 @@ class Pruning:
         places = _places(qp, memory)
         elimination = self._eliminated(qp, data, places, memory)
         columns = np.count_nonzero(memory.kept < qp.n)
-        if columns > MAX_COLUMNS and not suits_daqp(qp.problem):
+        if columns > MAX_COLUMNS * (2 if elimination else 1) and not suits_daqp(qp.problem):
             return None
         width = max(columns, len(elimination.rows) if elimination else 0)
         if columns**2 + (len(memory.kept) - columns) * width > MAX_ENTRIES:
@@ -158,9 +159,10 @@ class Pruning:
     def _wider(self, qp: Scaled, numbers: Floats, memory: sc.Memory) -> Indices:
         """Return columns that may make an infeasible small QP feasible."""
         self._widened += 1
-        if self._widened > WIDENINGS or self._last is None:
+        if self._widened > WIDENINGS:
             return NO_ELEMENTS
-        return self._cheapest(qp, numbers, self._last[1][1], memory, BATCH << (self._widened - 1))
+        prices = self._last[1][1] if self._last else numbers[0]
+        return self._cheapest(qp, numbers, prices, memory, BATCH << (self._widened - 1))
 
     def _cheapest(
         self, qp: Scaled, numbers: Floats, multipliers: Floats, memory: sc.Memory, count: int
@@ -171,7 +173,8 @@ class Pruning:
         if self._elimination:
             resting[self._elimination.columns] = False
         columns = resting.nonzero()[0]
-        price = np.abs(multipliers[columns]) * qp.units.variables[1, columns]
+        side = np.where(_places(qp, memory)[columns] == UPPER, -1, 1)
+        price = side * multipliers[columns] * qp.units.variables[1, columns]
         return columns[np.argsort(price)[:count]]
 
 
@@ -188,6 +191,12 @@ def remembered(memory: sc.Memory, name: str, variables: int, dimensions: int) ->
     if places is None or places.dtype != np.int8 or places.ndim != dimensions:
         return None
     return np.sign(places) if places.shape[-1] == variables else None
+
+
+def _lopsided(problem: sc.QuadraticProblem) -> bool:
+    """Whether a small QP that is grown from nothing is likely to beat a first full solve."""
+    m, n = problem.A.shape
+    return suits_daqp(problem) and (m > 10 * n or (n > 10 * m and (problem.defaults.lower == 0).all()))
 
 
 def _places(qp: Scaled, memory: sc.Memory) -> Array:

@@ -36,8 +36,8 @@ class Units(NamedTuple):
     objective: float
 
     @classmethod
-    def of(cls, problem: sc.QuadraticProblem, data: LinearData) -> "Units":
-        """Choose the units that suit an instance."""
+    def of(cls, problem: sc.QuadraticProblem, data: LinearData, rounded: bool = True) -> "Units":
+        """Choose the units that suit an instance. If it is `rounded`, tiny limits stand for 0."""
         n, curvature = problem.size, np.abs(problem.Q.diagonal())
         limits = np.array([np.r_[data.lower, data.row_lower], np.r_[data.upper, data.row_upper]])
         limits[np.abs(limits) >= HUGE] = 0.0
@@ -48,7 +48,7 @@ class Units(NamedTuple):
         units = _balanced(problem.A, curvature, units)
         # x is about as large as the limits that exclude zero; or else as far as the cost pulls it.
         sizes, forced = np.abs(limits) / units, np.maximum(limits[0], -limits[1]) / units
-        noise = 1e-13 * max(forced.max(), _typical(sizes, 0.0))
+        noise = rounded * 1e-13 * max(forced.max(), _typical(sizes, 0.0))
         size = _typical(forced - noise)
         if size == np.inf:
             pull = np.abs(data.cost)[curvature > 0] / (curvature * units[:n])[curvature > 0]
@@ -91,7 +91,8 @@ class Scaled:
             self._sizes = np.bincount(places, np.concatenate((sizes, sizes)), n + m)
         #: The arguments with which every kernel begins.
         self.lines = _lines(problem.Q), _lines(self.A), units.variables, self.weight
-        self._sums = np.empty((2, n))
+        self.stiffest = float((self.diagonal * self.column_units**2 * self.weight).max(initial=0))
+        self.sums = np.empty((3, n + m))
         self._profile = np.concatenate((self._sizes, np.abs(self.diagonal)))
         self._first_profile = self._profile if like is None else like._first_profile
 
@@ -126,7 +127,7 @@ class Scaled:
     def judge(self, numbers: Floats, point: Floats, leeway: float = 1.0) -> Judged:
         """Test a point, which this changes, against the conditions of the whole problem."""
         marks = np.empty(point.shape, np.int8)
-        faults, objective = hot_judge(*self.lines, numbers, point, marks, self._sums, leeway)
+        faults, objective = hot_judge(*self.lines, self.stiffest, numbers, point, marks, self.sums, leeway)
         return Judged(faults, objective, point, marks)
 
     def solution(self, found: Judged, offset: Floats, work: int) -> sc.Solution:

@@ -8,7 +8,7 @@ from secateur.arrays import Array, Floats, Indices
 from secateur.problems.linear import LinearData
 from secateur.toolkit.kernels import kernel
 
-from .conditions import FREE, GAINS, LOWER, Lines, add_line, fill, judge, line_times
+from .conditions import FREE, GAINS, LOWER, Lines, add_lines, curve, fill, judge
 from .scaled import Scaled
 
 #: Faces are remembered for problems of up to this many columns, and this many entries.
@@ -61,7 +61,7 @@ class KnownFaces:
         x, multipliers = np.empty((count, qp.n)), np.empty((count, qp.n + qp.m))
         objective = np.full(count, np.nan)
         fields = tuple(_table(field) for field in (data.cost, *data.limits))
-        _screen(*qp.lines, fields, *self._packed, self._order, x, multipliers, objective)
+        _screen(*qp.lines, qp.stiffest, fields, *self._packed, self._order, x, multipliers, objective)
         settled = ~np.isnan(objective)
         # Where faces do not recur, ever fewer batches are tried.
         self._idle = 0 if 8 * np.count_nonzero(settled) > count else self._idle + 1
@@ -119,6 +119,7 @@ def _screen(
     A: Lines,
     units: Floats,
     weight: float,
+    stiffest: float,
     fields: tuple[Floats, ...],
     places: Array,
     unknowns: Indices,
@@ -131,7 +132,7 @@ def _screen(
     objective: Floats,
 ) -> None:
     n, size = x.shape[1], multipliers.shape[1]
-    numbers, point, sums = np.empty((3, size)), np.empty((2, size)), np.empty((2, n))
+    numbers, point, sums = np.empty((3, size)), np.empty((2, size)), np.empty((3, size))
     marks, residual = np.empty((2, size), np.int8), np.empty(size)
     cost, row_lower, row_upper, lower, upper = fields
     successor, last = np.arange(len(order)), order[0]
@@ -151,7 +152,7 @@ def _screen(
                 _residual(Q, A, units, weight, numbers, places[face], own, point, sums, residual)
                 if not _step(numbers, places[face], own, inverse, residual, n, point):
                     break
-                faults, value = judge(Q, A, units, weight, numbers, point, marks, sums, 1.0)
+                faults, value = judge(Q, A, units, weight, stiffest, numbers, point, marks, sums, 1.0)
                 if not faults:
                     found, objective[i] = face, value
                 if not faults or _off_face(places[face], marks[1]):
@@ -193,22 +194,20 @@ def _residual(
     residual: Floats,
 ) -> None:
     """Find by how much the point misses the face's equations."""
-    n = sums.shape[1]
-    x, gradient, unused = point[0, :n], sums[0], sums[1]
-    gradient[:] = 0.0
-    for j in range(n):
-        if x[j] != 0:
-            add_line(Q, j, x[j] * units[0, j], gradient, unused)
-    for j in range(n):
-        gradient[j] = gradient[j] * units[0, j] * weight + numbers[0, j]
-    for k in range(len(unknowns) - 1, -1, -1):  # The rows come last.
+    n = len(Q[0]) - 1
+    curve(Q, units, weight, point[0, :n], sums)
+    for v in range(n, point.shape[1]):
+        sums[2, v] = -point[1, v]
+    add_lines(A, sums[2, n:], sums[0, :n], sums[1, :n])
+    starts, columns, entries = A
+    for k in range(len(unknowns)):
         v = unknowns[k]
         if v < n:
-            residual[k] = -gradient[v]
-        else:
-            residual[k] = numbers[1 if places[v] == LOWER else 2, v] - line_times(A, v - n, x)[0]
-            if point[1, v] != 0:
-                add_line(A, v - n, -point[1, v], gradient, unused)
+            residual[k] = -sums[0, v] - numbers[0, v]
+            continue
+        residual[k] = numbers[1 if places[v] == LOWER else 2, v]
+        for at in range(starts[v - n], starts[v - n + 1]):
+            residual[k] -= entries[at] * point[0, columns[at]]
 
 
 @kernel

@@ -5,7 +5,7 @@ import numpy as np
 from secateur.arrays import Array, Floats, Indices
 from secateur.toolkit.kernels import hot_kernel
 
-from .conditions import UPPER, Lines, add_line, line_times
+from .conditions import UPPER, Lines, curve, multiply
 from .dense import ActiveSet
 from .elimination import Elimination
 from .face import Face, places_of
@@ -49,7 +49,7 @@ class SmallQp:
         """Return the point of the whole problem that is optimal here, if there is one."""
         qp, elimination, count = self.qp, self.elimination, len(self.columns)
         point, small = np.zeros((2, numbers.shape[1])), np.zeros((3, self._size))
-        _restrict(*qp.lines, numbers, self._rests, self._variables, count, point, small)
+        _restrict(*qp.lines, numbers, self._rests, self._variables, count, point, small, qp.sums)
         if elimination:
             sides = numbers[1, qp.n + elimination.rows]
             if not np.isfinite(sides).all():
@@ -117,19 +117,23 @@ def _restrict(
     count: int,
     point: Floats,
     small: Floats,
+    sums: Floats,
 ) -> None:
     """Put the resting columns into `point`, and the numbers that they leave into `small`."""
-    n = len(rests)
-    x, gradient, unused = point[0, :n], np.zeros(n), np.zeros(n)
+    n, all_zero = len(rests), True
+    x = point[0, :n]
     for j in range(n):
         if rests[j] != _MOVES:
             value = numbers[2 if rests[j] == UPPER else 1, j]
             x[j] = value if np.isfinite(value) else min(max(0.0, numbers[1, j]), numbers[2, j])
-            if x[j] != 0:
-                add_line(Q, j, x[j] * units[0, j], gradient, unused)
+            all_zero &= x[j] == 0
+    if not all_zero:
+        curve(Q, units, weight, x, sums)
+        multiply(A, x, sums[0, n:], sums[1, n:])
     for k in range(len(variables)):
         v = variables[k]
-        used = line_times(A, v - n, x)[0] if v >= n else 0.0
+        effect = 0.0 if all_zero else sums[0, v]
+        used = effect if v >= n else 0.0
         small[1, k], small[2, k] = numbers[1, v] - used, numbers[2, v] - used
         if k < count:
-            small[0, k] = numbers[0, v] + gradient[v] * units[0, v] * weight
+            small[0, k] = numbers[0, v] + effect
