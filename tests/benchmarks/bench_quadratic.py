@@ -131,7 +131,8 @@ def clocked(loop, stream, seconds=np.inf):
 
 def differing(theirs, ours):
     ours = ours[: len(theirs)]
-    return int((~np.isclose(theirs, ours, 1e-6, 1e-6 * np.abs(ours).mean())).sum())
+    size = np.abs(ours).mean()  # Beside an optimum of zero, only an absolute error has a meaning.
+    return int((~np.isclose(theirs, ours, 1e-6, 1e-6 * size if size > 1e-12 else 1e-4)).sum())
 
 
 def race(title, stream, quick):
@@ -184,7 +185,7 @@ STREAMS = {
         for name in ("PRIMAL3", "MOSARQP2", "AUG3DCQP", "CONT-050", "QSCSD8", "QPCSTAIR")
     },
 }
-CONTROLLERS = {"LIPMWALK": 30_000, "WHLIPBAL": 30_000, "QUADCMPC": 3_000}
+CONTROLLERS = {"LIPMWALK": 30_000, "WHLIPBAL": 30_000, "QUADCMPC": 200}
 
 
 def run(options):
@@ -203,4 +204,4 @@ def run(options):
     table("Robot controllers: time a solve, and speed-up", "Set", *columns)
     for name, count in CONTROLLERS.items():
         if wanted(options, name):
-            race_controller(name, 60 if options.quick else count)
+            race_controller(name, 6 if options.quick else count)

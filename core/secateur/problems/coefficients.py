@@ -38,7 +38,7 @@ def as_matrix(A: Any, row_names: Names, names: Names, name: str = "A") -> Matrix
     else:
         matrix = sparse.csr_array(A.astype(np.float64, copy=False), copy=True)
         matrix.sum_duplicates()
-    if not _storable(matrix.data):
+    if not storable(matrix.data):
         matrix.eliminate_zeros()
         limit = MAX_ENTRY**2 if name == "Q" else MAX_ENTRY  # Its units are squared.
         for entry in np.flatnonzero(~(np.abs(matrix.data) < limit))[:1]:
@@ -81,8 +81,8 @@ class MatrixRule:
         if dense:
             if np.count_nonzero(value) == len(self._places):
                 entries = value.take(self._places)
-                if _storable(entries):
-                    return _refilled(self.default, entries)
+                if storable(entries):
+                    return refilled(self.default, entries)
         elif value.format == "csr" and _same_pattern(value, self.default):
             return self.with_entries(as_floats(self.name, value.data).copy())
         return as_matrix(value, *self._names)
@@ -97,8 +97,8 @@ class MatrixRule:
 
     def with_entries(self, entries: Floats) -> Matrix:
         """Return the matrix with these numbers, which it keeps, in the places of its own."""
-        matrix = _refilled(self.default, entries)
-        return matrix if _storable(entries) else as_matrix(matrix, *self._names)
+        matrix = refilled(self.default, entries)
+        return matrix if storable(entries) else as_matrix(matrix, *self._names)
 
 
 class VaryingEntries:
@@ -132,7 +132,7 @@ def _flat_places(matrix: Matrix) -> Indices:
     return (np.arange(rows) * columns).repeat(np.diff(matrix.indptr)) + matrix.indices
 
 
-def _refilled(matrix: Matrix, entries: Floats) -> Matrix:
+def refilled(matrix: Matrix, entries: Floats) -> Matrix:
     """Return a shallow copy with other data. SciPy's constructor costs as much as a small solve."""
     entries.setflags(write=False)
     other = object.__new__(type(matrix))
@@ -140,7 +140,8 @@ def _refilled(matrix: Matrix, entries: Floats) -> Matrix:
     return other
 
 
-def _storable(entries: Floats) -> bool:
+def storable(entries: Floats) -> bool:
+    """Whether no entry is zero, too large or NaN."""
     sizes = np.abs(entries)  # argmin and argmax both stop at a NaN.
     if not len(sizes):
         return True

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
-from .coefficients import MatrixRule, Names, as_matrix, same_matrix
+from ..arrays import Array, Floats
+from .coefficients import MatrixRule, Names, as_matrix, refilled, same_matrix, storable
 from .matrices import Matrix
 
 #: Rounding may leave an eigenvalue this far below zero, once the diagonal is scaled to 1.
@@ -24,17 +24,24 @@ class ConvexRule(MatrixRule):
 
     def __init__(self, own: Matrix, names: Names, sign: float) -> None:
         super().__init__(own, names, names, "Q")
-        self._sign, self._last = sign, own
+        self._sign, self._last, self._hopeful = sign, own, True
 
     @cached_property
-    def _full(self) -> MatrixRule:
-        return MatrixRule(as_matrix(np.ones(self.shape), None, None), *self._names)
+    def _full(self) -> Matrix:
+        return as_matrix(np.ones(self.shape), None, None)
 
     def check(self, value: Any) -> Matrix:
         plain = type(value) is np.ndarray and value.dtype == np.float64
-        if plain and value.shape == self.shape and value[:1].all():  # Most likely, it has no zeros.
-            return self.approve(self._full.with_entries(value.flatten()))
-        return self.approve(super().check(value))
+        if not (plain and value.shape == self.shape and (value != 0).all()):
+            return self.approve(super().check(value))
+        # A covariance, most likely. One that is clearly good needs no other test.
+        Q = refilled(self._full, value.flatten())
+        if self._hopeful and not (same_matrix(Q, self._last) or same_matrix(Q, self.default)):
+            self._hopeful = _clearly_convex(Q.data.reshape(self.shape), self._sign)
+            if self._hopeful:
+                self._last = Q
+                return Q
+        return self.approve(Q if storable(Q.data) else super().check(value))
 
     def approve(self, Q: Matrix) -> Matrix:
         """Return `convex(Q)`."""
@@ -96,13 +103,30 @@ def _symmetrised(Q: Matrix, diagonal: Floats) -> Matrix:
     return as_matrix((Q + Q.T) / 2, None, None, "Q")
 
 
-def _dense_factorises(matrix: Floats) -> bool:
+def _clearly_convex(dense: Floats, sign: float) -> bool:
+    """Whether single precision, at twice the speed, proves a matrix symmetric and definite.
+
+    Its diagonal is first lowered by all that rounding could add (Rump, BIT 46, 2006).
+    """
+    size, diagonal = len(dense), sign * dense.diagonal()
+    margin = 1.1 * size * (size + 3) * 2.0**-24
+    if not (margin < 0.1 and diagonal.min() > 1e-15 and diagonal.max() < 1e15):
+        return False
+    with np.errstate(over="ignore"):
+        single = dense.astype(np.float32)
+    return bool((dense == dense.T).all()) and _dense_factorises(
+        single if sign > 0 else -single, -margin
+    )
+
+
+def _dense_factorises(matrix: Array, shift: float = ROUNDING) -> bool:
     """Whether Cholesky's method gets through. It overwrites the matrix."""
-    from scipy.linalg.lapack import dpotrf
+    from scipy.linalg.lapack import dpotrf, spotrf
 
     matrix = matrix if matrix.flags.f_contiguous else matrix.T
-    matrix[np.diag_indices(len(matrix))] *= 1 + ROUNDING
-    factor, failed = dpotrf(matrix, lower=True, clean=False, overwrite_a=True)
+    matrix[np.diag_indices(len(matrix))] *= 1 + shift
+    factorise = dpotrf if matrix.dtype == np.float64 else spotrf
+    factor, failed = factorise(matrix, lower=True, clean=False, overwrite_a=True)
     return not failed and bool((factor.diagonal() > 0).all())
 
 

@@ -196,7 +196,9 @@ def remembered(memory: sc.Memory, name: str, variables: int, dimensions: int) ->
 def _lopsided(problem: sc.QuadraticProblem) -> bool:
     """Whether a small QP that is grown from nothing is likely to beat a first full solve."""
     m, n = problem.A.shape
-    return suits_daqp(problem) and (m > 10 * n or (n > 10 * m and (problem.defaults.lower == 0).all()))
+    return suits_daqp(problem) and (
+        m > 10 * n or (n > 10 * m and (problem.defaults.lower == 0).all())
+    )
 
 
 def _places(qp: Scaled, memory: sc.Memory) -> Array:

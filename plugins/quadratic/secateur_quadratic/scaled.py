@@ -127,7 +127,9 @@ class Scaled:
     def judge(self, numbers: Floats, point: Floats, leeway: float = 1.0) -> Judged:
         """Test a point, which this changes, against the conditions of the whole problem."""
         marks = np.empty(point.shape, np.int8)
-        faults, objective = hot_judge(*self.lines, self.stiffest, numbers, point, marks, self.sums, leeway)
+        faults, objective = hot_judge(
+            *self.lines, self.stiffest, numbers, point, marks, self.sums, leeway
+        )
         return Judged(faults, objective, point, marks)
 
     def solution(self, found: Judged, offset: Floats, work: int) -> sc.Solution:

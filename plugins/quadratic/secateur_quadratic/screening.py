@@ -61,7 +61,9 @@ class KnownFaces:
         x, multipliers = np.empty((count, qp.n)), np.empty((count, qp.n + qp.m))
         objective = np.full(count, np.nan)
         fields = tuple(_table(field) for field in (data.cost, *data.limits))
-        _screen(*qp.lines, qp.stiffest, fields, *self._packed, self._order, x, multipliers, objective)
+        _screen(
+            *qp.lines, qp.stiffest, fields, *self._packed, self._order, x, multipliers, objective
+        )
         settled = ~np.isnan(objective)
         # Where faces do not recur, ever fewer batches are tried.
         self._idle = 0 if 8 * np.count_nonzero(settled) > count else self._idle + 1
@@ -152,7 +154,9 @@ def _screen(
                 _residual(Q, A, units, weight, numbers, places[face], own, point, sums, residual)
                 if not _step(numbers, places[face], own, inverse, residual, n, point):
                     break
-                faults, value = judge(Q, A, units, weight, stiffest, numbers, point, marks, sums, 1.0)
+                faults, value = judge(
+                    Q, A, units, weight, stiffest, numbers, point, marks, sums, 1.0
+                )
                 if not faults:
                     found, objective[i] = face, value
                 if not faults or _off_face(places[face], marks[1]):

@@ -60,13 +60,17 @@ def test_convexity_agrees_with_eigenvalues_in_any_units(size):
                 continue
             for sign, sense in [(1, "min"), (-1, "max")]:
                 scaled = sign * units[:, None] * matrix * units
+                solver = sc.Solver(free(sign * np.eye(size), 0, sense=sense))
                 if good:
+                    solver.problem.instance({"Q": scaled}, True)
                     kept = free(scaled, 0, sense=sense).Q.toarray()
                     assert np.array_equal(kept, kept.T)
                     assert np.allclose(kept, scaled, 1e-12, 0)
                 else:
                     with pytest.raises(ValueError, match="semidefinite"):
                         free(scaled, 0, sense=sense)
+                    with pytest.raises(ValueError, match="semidefinite"):
+                        solver.solve(Q=scaled)
 
 
 def test_another_matrix_is_copied_and_lasts_one_solve():

@@ -57,7 +57,7 @@ def test_a_portfolio_keeps_few_columns_and_saves_them(tmp_path):
         given = {"cost": problem.defaults.cost + 0.1 * random.normal(size=problem.size)}
         given |= {"Q": portfolio(random).Q.toarray()} if day % 3 == 2 else {}
         assert_optimum(instance_of(problem, given), pruner.solve(given))
-    assert pruner.stats.full_solves == 1 and len(pruner.memory.kept) < 110
+    assert pruner.stats.full_solves == 0 and len(pruner.memory.kept) < 110
     pruner.save(tmp_path / "state")
     other = sc.Pruner.load(tmp_path / "state", problem)
     before = other.stats.full_solves
@@ -72,7 +72,8 @@ def test_what_was_learned_follows_the_names():
     for _ in range(5):
         assert_optimum(pruner.problem, pruner.solve())
         pruner.follow(whole.altered(columns=random.permutation(220)[:210]))
-    assert pruner.stats.full_solves == 1
+        assert len(pruner.memory.kept) > 10
+    assert pruner.stats.full_solves == 0 and pruner.stats.repairs < 3
 
 
 def network(random, buses=120):
