@@ -36,18 +36,7 @@ def test_installed_backends_pass(name):
     if plugin.error or (name == "pyomo" and not shutil.which("glpsol")):
         pytest.skip(plugin.error or "GLPK is not installed")
     checks = testing.checks("pyomo:glpk" if name == "pyomo" else name, foreign_objects(name))
-    if name == "pyomo":  # The next test has that law.
-        checks = [check for check in checks if "units" not in str(check)]
     assert not [str(check) for check in checks if not check()]
-
-
-@pytest.mark.skipif(not shutil.which("glpsol"), reason="GLPK is not installed")
-@pytest.mark.xfail(
-    raises=testing.ConformanceError, strict=True, reason="GLPK gets the numbers unscaled"
-)
-def test_glpk_does_not_depend_on_units():
-    (check,) = (check for check in testing.checks("pyomo:glpk") if "units" in str(check))
-    check()
 
 
 def test_enumerated_answers_agree_with_scipy():
