@@ -115,6 +115,7 @@ def in_other_units(random, problem, decades):
         10 ** (random.uniform(-decades, decades, size) / 2 + random.uniform(-decades, decades) / 2)
         for size in (*problem.A.shape, 1)
     )
+    columns[problem.integer] = 1.0
     data, by_column = problem.defaults, sparse.diags_array(columns)
     other = sc.QuadraticProblem(
         worth * by_column @ problem.Q @ by_column,

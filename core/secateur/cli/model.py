@@ -8,7 +8,7 @@ from typing import Any
 
 from ..loading import load
 from ..problems.base import Problem
-from ..problems.linear import LinearProblem
+from ..problems.polyhedron import Polyhedral
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def problem_from(options: argparse.Namespace) -> Problem:
     given = {name: getattr(options, name) for name in ("source", "target", "weight")}
     problem = load(options.model, **{n: value for n, value in given.items() if value is not None})
-    return problem.relax() if options.relax and isinstance(problem, LinearProblem) else problem
+    return problem.relax() if options.relax and isinstance(problem, Polyhedral) else problem
 
 
 def solver_arguments(options: argparse.Namespace) -> dict[str, Any]:

@@ -12,10 +12,10 @@ import numpy as np
 
 from ..arrays import Floats, Indices
 from ..problems.base import Problem
-from ..problems.linear import LinearProblem
 from ..problems.matrices import is_sparse
 from ..problems.parameters import FINITE, Parameter, Values
 from ..problems.path import ShortestPath
+from ..problems.polyhedron import Polyhedral
 from .predictor import Predictor
 from .tables import Chunk, Names, Table
 from .tables.names import Family
@@ -132,7 +132,7 @@ def _families(problem: Problem) -> Iterator[Family]:
     parameters = {n: p for n, p in problem.parameters.items() if not is_sparse(p.default)}
     for name, parameter in parameters.items():
         yield name, partial(_entries, problem, parameter, f"{name}:")
-    if isinstance(problem, LinearProblem) and {"row_lower", "row_upper"} <= parameters.keys():
+    if isinstance(problem, Polyhedral) and {"row_lower", "row_upper"} <= parameters.keys():
         yield "rhs:", lambda: dict(_right_hand_sides(problem))
     if "cost" in parameters:
         yield "", partial(_entries, problem, parameters["cost"], "")
@@ -144,7 +144,7 @@ def _entries(problem: Problem, parameter: Parameter, prefix: str) -> dict[str, T
     return dict(zip(headings if parameter.shape else [parameter.name], targets, strict=False))
 
 
-def _right_hand_sides(problem: LinearProblem) -> Iterator[tuple[str, Target]]:
+def _right_hand_sides(problem: Polyhedral) -> Iterator[tuple[str, Target]]:
     lower, upper = problem.defaults.row_lower.tolist(), problem.defaults.row_upper.tolist()
     for row, (label, low, high) in enumerate(zip(problem.row_names, lower, upper, strict=True)):
         sides = ("row_lower",) * (low > -FINITE) + ("row_upper",) * (high < FINITE)
@@ -156,7 +156,7 @@ def _labels(problem: Problem, parameter: Parameter) -> Iterable[str]:
     labels: Iterable[Hashable] = np.ndindex(parameter.shape)
     if parameter.labels is not None:
         labels = parameter.labels
-    elif parameter.name in ("row_lower", "row_upper") and isinstance(problem, LinearProblem):
+    elif parameter.name in ("row_lower", "row_upper") and isinstance(problem, Polyhedral):
         labels = problem.row_names
     elif parameter.shape == (problem.size,):
         labels = problem.names

@@ -133,6 +133,9 @@ class QuadraticProblem(Polyhedral):
         problem.__dict__.update(linear.__dict__)
         return problem._hold(Q)
 
+    def solve_size(self) -> int | None:
+        return None if self.integer.any() else int(self.Q.size + self.A.size + sum(self.A.shape))
+
     def objective(self, x: Floats, values: Values) -> float:
         data = self.data(values)
         return float((self.Q_of(values) @ x / 2 + data.cost) @ x + data.offset)

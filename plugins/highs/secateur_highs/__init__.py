@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 sc.require("highspy")
 
-SECATEUR_READS = SECATEUR_WRITES = (".mps", ".lp")
+SECATEUR_READS = SECATEUR_WRITES = (".mps", ".qps", ".lp")
 
 
 def __getattr__(name: str) -> Any:
@@ -42,7 +42,7 @@ def is_lopsided(rows: int, columns: int) -> bool:
 
 @sc.hookimpl
 def secateur_load(source: object, options: Mapping[str, Any]) -> sc.Problem | None:
-    if file_format(source) not in (".mps", ".lp"):
+    if file_format(source) not in SECATEUR_READS:
         return None
     if options:
         raise ValueError(f"a model file takes no {', '.join(options)}")
@@ -53,7 +53,9 @@ def secateur_load(source: object, options: Mapping[str, Any]) -> sc.Problem | No
 
 @sc.hookimpl
 def secateur_write(problem: sc.Problem, path: Path) -> bool | None:
-    if not isinstance(problem, sc.LinearProblem) or file_format(path) not in (".mps", ".lp"):
+    if not isinstance(problem, sc.LinearProblem | sc.QuadraticProblem):
+        return None
+    if file_format(path) not in SECATEUR_WRITES:
         return None
     from .files import write
 

@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg.lapack import dpstrf
 
 import secateur as sc
 from secateur import Status
 from secateur.arrays import HUGE
 from secateur.problems.linear import LinearData
+from secateur.toolkit.squares import square_root
 
-#: With Q's diagonal scaled to 1, a curvature below this is a rounding error.
-FLAT = 1e-13
 #: The most columns of Q that are factorised as a dense matrix.
 MAX_DENSE = 2000
 
@@ -64,12 +62,4 @@ class Verdicts:
 
 def _curved_directions(Q: Any) -> Any:
     """Return rows with Q's null space. Where that is affordable, none depends on the others."""
-    curved = np.flatnonzero(Q.diagonal())
-    if len(curved) > MAX_DENSE or Q.nnz == len(curved):
-        return Q[curved]
-    roots = np.sqrt(Q.diagonal()[curved])
-    factor, order, rank, _ = dpstrf(Q[curved][:, curved].toarray() / roots / roots[:, None], FLAT)
-    rows = np.zeros((rank, Q.shape[0]))
-    factor = np.triu(factor[:rank]) if rank < len(curved) else np.eye(rank)
-    rows[:, curved[order - 1]] = factor * (np.abs(factor) > FLAT) * roots[order - 1]
-    return sparse.csr_array(rows)
+    return Q if np.count_nonzero(np.diff(Q.indptr) > 1) > MAX_DENSE else square_root(Q)

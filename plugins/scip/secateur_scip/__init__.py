@@ -1,7 +1,7 @@
 """SCIP backend: MIPs on one kept model, and their relaxations with cutting planes."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import secateur as sc
 from secateur.problems.parameters import Values
@@ -16,10 +16,12 @@ sc.require("pyscipopt")
 class State:
     """One model that solves and another that cuts: a cut run must never see a solution."""
 
-    def __init__(self, problem: sc.LinearProblem, settings: sc.Settings) -> None:
+    def __init__(self, problem: Any, settings: sc.Settings) -> None:
+        from .quadratic import QuadraticSearch
         from .solving import search
 
-        self.search, self.plugins = search(problem, settings), settings.plugins
+        make: Any = QuadraticSearch if isinstance(problem, sc.QuadraticProblem) else search
+        self.search, self.plugins = make(problem, settings), settings.plugins
 
     @cached_property
     def cutter(self) -> "Cutter":
@@ -30,6 +32,9 @@ class State:
 
 @sc.hookimpl
 def secateur_open(problem: sc.Problem, settings: sc.Settings) -> sc.Offer | None:
+    if isinstance(problem, sc.QuadraticProblem) and problem.integer.any():
+        reason = "SCIP solves quadratic problems with integers"
+        return sc.Offer(25, reason, lambda: State(problem, settings), work="nodes")
     if not isinstance(problem, sc.LinearProblem):
         return None
     # Each of SCIP's options has a slash in its name. Others are meant for another solver.

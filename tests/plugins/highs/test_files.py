@@ -41,7 +41,7 @@ def test_sense_offset_names_and_integrality_are_read(tmp_path, name):
         ("m.mps", b"not a model", "m.mps"),
         ("m.lp", b"", "m.lp"),
         ("m.lp.gz", gzip.compress(LP.encode())[:-20], "not a whole gzip file"),
-        ("m.lp", b"Minimize\n obj: x + [ x^2 ] / 2\nSubject To\n c: x >= 1\nEnd\n", "quadratic"),
+        ("m.lp", b"Minimize\n obj: x\nSubject To\n c: [ x^2 ] <= 1\nEnd\n", "quadratic"),
         ("m.lp", LP.replace("General\n y", "Semi-continuous\n x").encode(), "semi-continuous"),
         ("m.lp", LP.replace("y <= 4.5", "y + 2 <= 4.5").encode(), "constant .* m.lp:4"),
         ("m.mps", MPS.replace(b"r c", b"r cc"), '"cc" in RHS section is not defined'),

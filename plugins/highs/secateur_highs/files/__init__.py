@@ -1,4 +1,4 @@
-"""Reading and writing .mps and .lp files."""
+"""Reading and writing .mps, .qps and .lp files."""
 
 from .reading import read
 from .writing import write

@@ -22,6 +22,9 @@ _LINES = {
     "COLUMNS": rf"{_ENTRIES}|    {_NAME} +'MARKER' +\S+",
     "RHS": _ENTRIES,
     "RANGES": _ENTRIES,
+    "QUADOBJ": _ENTRIES,
+    "QMATRIX": _ENTRIES,
+    "QSECTION": _ENTRIES,
     "BOUNDS": rf" \w\w {_NAME}  (?:{_NAME} +\S+|{_LAST_NAME})",
 }
 _ALIGNED = {

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from .curvature import refuse_row
 from .hiding import as_written, hidden
 
 _FLAGS = re.MULTILINE | re.IGNORECASE
@@ -20,6 +21,7 @@ _BINARIES = re.compile(
     r"(?=(?<!\S)(?:gen|generals?|integers?|bounds?|semis?|semi-continuous|sos|end)(?!\S)|\Z)",
     re.IGNORECASE | re.DOTALL,
 )
+_ROWS = re.compile(r"(?<!\S)(?:subject\s+to|such\s+that|st|s\.t\.)(?![^\s:])", _FLAGS)
 _GLPK_CONSTANT = re.compile(r"\\\* constant term = (\S+) \*\\")
 
 
@@ -29,9 +31,11 @@ class LpText:
     def __init__(self, text: str) -> None:
         names = _GUROBI_NAME if _GUROBI_COMMENT in text else _SUBSCRIPT
         self.legible = names.sub(lambda name: hidden(name[0]), _LAZY.sub("\n", text))
+        if "[" in self.legible:
+            _refuse_quadratic_rows(re.sub(r"\\.*", "", self.legible))
 
     def correct(self, model: dict[str, Any]) -> None:
-        """Add what HiGHS missed to these arguments of `LinearProblem`."""
+        """Add what HiGHS missed to these arguments of `QuadraticProblem`."""
         if constant := _GLPK_CONSTANT.search(self.legible):
             model["offset"] += float(constant[1])
         listed = " ".join(_BINARIES.findall(re.sub(r"\\.*", "", self.legible)))
@@ -40,3 +44,11 @@ class LpText:
             if model["integer"][column] and name in binaries:  # HiGHS lets Bounds widen these.
                 model["lower"][column] = max(model["lower"][column], 0.0)
                 model["upper"][column] = min(model["upper"][column], 1.0)
+
+
+def _refuse_quadratic_rows(text: str) -> None:
+    before, bracket, _ = "".join(_ROWS.split(text, 1)[1:]).partition("[")
+    if bracket:
+        head, colon, terms = before.rpartition(":")
+        named = colon and head.strip() and not re.search("[<=>]", terms)
+        raise refuse_row(head.rsplit(None, 1)[-1] if named else None)

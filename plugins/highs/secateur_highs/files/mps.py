@@ -6,20 +6,24 @@ from typing import Any
 
 from . import fixed
 from .bounds import set_bounds
+from .curvature import SECTIONS, curvature, refuse_row
 from .hiding import as_written, hidden
 
 _FLAGS = re.MULTILINE | re.IGNORECASE
 #: Indented or not, a line that begins with one of these ends its section for HiGHS.
 KEYWORDS = ("NAME", "OBJSENSE", "QSECTION", "CSECTION", "QCMATRIX")
 _KEYWORD = re.compile(rf"\n[ \t]++({'|'.join(KEYWORDS)})[ \t]", _FLAGS)
-_SECTIONS = ("ROWS", "COLUMNS", "RHS", "RANGES", "BOUNDS")
+_SECTIONS = ("ROWS", "COLUMNS", "RHS", "RANGES", "BOUNDS", *SECTIONS)
 _HEADING = re.compile(
-    rf"\n(?:[ \t]*+({'|'.join(_SECTIONS)}|ENDATA|QUADOBJ|QMATRIX|SOS|SETS|INDICATORS)[ \t]*+$"
+    rf"\n(?:[ \t]*+({'|'.join(_SECTIONS)}|ENDATA|SOS|SETS|INDICATORS)[ \t]*+$"
     rf"|({'|'.join(KEYWORDS)}|OBJNAME)(?!\S).*)",
     _FLAGS,
 )
 #: These headings only tell a search when to look at the rows below. Gurobi may add a level.
 _LAZY = re.compile(r"\n[ \t]*+(?:LAZYCONS|USERCUTS)(?:[ \t]+\d)?[ \t]*$", _FLAGS)
+_QUADRATIC_HEADING = re.compile(
+    rf"^(?:[ \t]*(?=\w+[ \t]*$))?({'|'.join(SECTIONS)}|QCMATRIX)(?!\S)(.*)", _FLAGS
+)
 _COMMENT = re.compile(r"[ \t]\$[ \t].*")
 _GLPK_HEADER = re.compile(r"\* Non-zeros:\s+\d+\s+\* Format:\s+(Free|Fixed) MPS")
 
@@ -50,19 +54,33 @@ class MpsText:
         self._text = text
         self._bounds: list[tuple[int, str]] = []
         self._free_rows: list[str] = []
+        self._curvature: list[tuple[str, list[tuple[int, str]]]] = []
         is_fixed = fixed.needs_columns([part for part in parts if part[0] in _SECTIONS])
         legible, line = [], 0
         for heading, body in parts:
             if heading in _SECTIONS:
                 body = self._section(heading, fixed.as_free(body) if is_fixed else body, line)
+            else:
+                body = _QUADRATIC_HEADING.sub(self._drop_heading, body)
             legible.append(body)
             line += body.count("\n")
         self.legible = "".join(legible)[1:]
+
+    def _drop_heading(self, heading: re.Match[str]) -> str:
+        row = hidden(heading[2].strip())
+        if heading[1].upper() == "QCMATRIX" or (
+            row and [row] != [*map(hidden, self._free_rows[:1])]
+        ):
+            raise refuse_row(row or None)
+        return ""
 
     def _section(self, heading: str, body: str, line: int) -> str:
         """Check a section that starts at this line, and return what HiGHS is to see of it."""
         if heading == "BOUNDS":
             self._bounds += enumerate(body.split("\n"), line)
+            return "\n" * body.count("\n")
+        if heading in SECTIONS:
+            self._curvature.append((heading, list(enumerate(body.split("\n"), line))))
             return "\n" * body.count("\n")
         if heading == "ROWS":
             self._free_rows += _FREE_ROW.findall("\n" + body)
@@ -91,8 +109,12 @@ class MpsText:
         return " ".join(["", hidden(" "), *entries]) if entries else ""
 
     def correct(self, model: dict[str, Any]) -> None:
-        """Add what HiGHS missed to these arguments of `LinearProblem`."""
+        """Add what HiGHS missed to these arguments of `QuadraticProblem`."""
         set_bounds(model, self._bounds)
+        if len(self._curvature) > 1:
+            raise ValueError("it states the quadratic part of the objective twice")
+        for heading, lines in self._curvature:
+            model["Q"] = curvature(heading, lines, model["names"])
         # HiGHS misses "OBJSENSE MAXIMIZE" on one line, and the comment in which PuLP says it.
         stated = re.search(r"\n[ \t]*+OBJSENSE\s+(MAX|MIN)", self._text, _FLAGS)
         if stated := stated or re.search(r"\n\*SENSE:(Max)", self._head):

@@ -31,9 +31,14 @@ _RESERVED = {
 _TERMS_PER_LINE = 4
 
 
-def write(problem: sc.LinearProblem, path: Path) -> None:
+def dialect(path: Path) -> str:
+    """Return ".lp" or ".mps": a .qps file is an .mps file."""
+    return ".lp" if file_format(path) == ".lp" else ".mps"
+
+
+def write(problem: sc.LinearProblem | sc.QuadraticProblem, path: Path) -> None:
     """Write a problem with its own numbers. The file appears only when it is whole."""
-    ending = file_format(path)
+    ending = dialect(path)
     lines = (_mps if ending == ".mps" else _lp)(_Model(problem, ending))
     text = "\n".join([*lines, ""]).encode()
     with replacing(path) as draft:
@@ -75,7 +80,7 @@ def _spelt(name: str, ending: str) -> str:
 class _Model:
     """A problem as lists, with names for the file and its constant as one more column."""
 
-    def __init__(self, problem: sc.LinearProblem, ending: str) -> None:
+    def __init__(self, problem: sc.LinearProblem | sc.QuadraticProblem, ending: str) -> None:
         data, self.sense = problem.defaults, problem.sense
         self.row_names = _Names(problem.row_names, ending)
         self.names = _Names(problem.names, ending)
@@ -93,6 +98,11 @@ class _Model:
             self.notes.append(CONSTANT_NOTE.format(self.columns[-1]))
         self.A = sparse.csr_array(problem.A, copy=True)
         self.A.resize(len(self.rows), len(self.columns))
+        #: The upper triangle of Q, as (name, name, value).
+        self.squares = []
+        if isinstance(problem, sc.QuadraticProblem):
+            for row, entries in enumerate(_entries(sparse.triu(problem.Q, format="csr"))):
+                self.squares += [(self.columns[row], self.columns[at], v) for at, v in entries]
 
     def split_rows(self, ranges: bool) -> list[tuple[int, str, float, float]]:
         """List (row, name, lower, upper), making two of a row that the format cannot hold."""
@@ -134,6 +144,14 @@ def _lp(model: _Model) -> Iterator[str]:
     yield from (f"\\ {note}" for note in model.notes)
     yield "Maximize" if model.sense == "max" else "Minimize"
     yield f" {model.objective}:{total(enumerate(model.cost))}"  # Zeros too: this sets the order.
+    if model.squares:
+        yield " + ["
+        for first, second, value in model.squares:
+            size, term = (
+                (value, f"{first} ^2") if first == second else (2 * value, f"{first} * {second}")
+            )
+            yield f"  {'-' if size < 0 else '+'} {_number(abs(size))} {term}"
+        yield " ] / 2"
     yield "Subject To"
     totals = [total(entries or [(0, 0.0)]) for entries in _entries(model.A)]
     for row, name, lower, upper in model.split_rows(ranges=False):
@@ -209,4 +227,6 @@ def _mps(model: _Model) -> Iterator[str]:
             yield line("UP", bounds, name, upper)
         elif whole and lower > -inf:  # Or some would take it for a binary.
             yield line("PL", bounds, name)
+    if model.squares:
+        yield from ("QUADOBJ", *(line("", *entry) for entry in model.squares))
     yield "ENDATA"
