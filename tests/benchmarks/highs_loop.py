@@ -6,6 +6,8 @@ import highspy
 import numpy as np
 
 VARIANTS = ("warm primal", "warm dual", "cold")
+#: Values of the option `simplex_strategy`.
+DUAL, PRIMAL = 1, 4
 
 
 def open_highs(problem, **options):
@@ -33,7 +35,7 @@ def run_loop(problem, stream, variant, to_beat=None):
         if variant == "cold":
             highs.clearSolver()
         elif variant == "warm primal" and number == 1:
-            highs.setOptionValue("simplex_strategy", 4)
+            highs.setOptionValue("simplex_strategy", PRIMAL)
         if "cost" in given:
             highs.changeColsCost(columns, positions, given["cost"])
         else:
@@ -58,3 +60,28 @@ def fastest_loop(problem, stream):
         if result and (best is None or result[0][-1] < best[0][-1]):
             best = (*result, variant)
     return best[0][-1], best[1], best[2]
+
+
+def answer(highs):
+    """Solve, and return the objective (NaN without an optimum) and x."""
+    highs.run()
+    solved = highs.getModelStatus() == highspy.HighsModelStatus.kOptimal
+    return highs.getObjectiveValue() if solved else np.nan, np.array(highs.getSolution().col_value)
+
+
+def add_rows(highs, rows, lower, upper):
+    """Append the rows of a dense array or of a CSR matrix."""
+    highs.addRows(len(lower), lower, upper, *_entries(rows))
+
+
+def add_columns(highs, columns, cost):
+    """Append variables that are not negative. Each row of `columns` is one."""
+    count = len(cost)
+    highs.addCols(count, cost, np.zeros(count), np.full(count, np.inf), *_entries(columns))
+
+
+def _entries(lines):
+    if isinstance(lines, np.ndarray):
+        line, place = lines.nonzero()
+        return len(line), line.searchsorted(np.arange(len(lines))), place, lines[line, place]
+    return lines.nnz, lines.indptr[:-1], lines.indices, lines.data

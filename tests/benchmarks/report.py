@@ -6,6 +6,9 @@ from time import perf_counter
 
 import numpy as np
 
+import secateur as sc
+from secateur import generate
+
 
 def timed(function, *arguments, **named):
     """Return the seconds that a call takes, and its result."""
@@ -13,6 +16,21 @@ def timed(function, *arguments, **named):
     started = perf_counter()
     result = function(*arguments, **named)
     return perf_counter() - started, result
+
+
+def fastest(functions):
+    """Return the seconds and the result of the fastest of these calls."""
+    return min(map(timed, functions), key=lambda run: run[0])
+
+
+def load_lp_kernels():
+    """Load the kernels that prune LPs, off the clock. A default pruner waits for a long stream."""
+    sc.Pruner(generate.auction(5, 5), policy="always").solve()
+
+
+def differing(objectives, truth, tolerance=2e-6):
+    """Count the objectives that differ. NaN stands for no optimum."""
+    return int((~np.isclose(objectives, truth, tolerance, 1e-6, equal_nan=True)).sum())
 
 
 def table(title, *columns):
