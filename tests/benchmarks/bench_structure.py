@@ -55,19 +55,20 @@ def entry(quick):
     count, random = 10 if quick else 3000, np.random.default_rng(0)
     columns = "LP", "Kind", "A cost", "A matrix entry", "Entry / cost", "Answers that differ"
     table(f"One number moves by 2%: time a solve over {count}. Target: 1.5 at most", *columns)
-    dense, auction = generate.dense_lp(40, 20), generate.auction(40, 60)
+    dense, auction = generate.dense_lp(60, 12), generate.auction(40, 60)
 
     def moves(numbers):
         places = random.integers(len(numbers), size=count)
         return places, numbers[places] * random.normal(1, 0.02, count)
 
     for title, problem, A in (
-        ("40 x 20, as an array", dense, dense.A.toarray()),
+        ("60 x 12, as an array", dense, dense.A.toarray()),
         ("40 x 60, as CSR", auction, auction.A),
     ):
         cost = problem.defaults.cost
         costs, entries = moves(cost), moves(problem.A.data)
         truth = raw_entries(problem, *entries)
+        assert np.isfinite(truth).all()
         for kind in KINDS:
             base, _ = timed(one_at_a_time, kind, problem, "cost", cost, *costs)
             seconds, found = timed(one_at_a_time, kind, problem, "A", A, *entries)

@@ -102,16 +102,23 @@ def commitment(units, gap=None, days=60, weather=irish_days, seed=1):
     return stream_of(A, fixed, moving, np.arange(A.shape[1]) < n, gap)
 
 
-def competition(name, gap=None):
-    """A series of the MIP Workshop's 2023 competition, or without a gap its relaxation."""
-    with np.load(DATA / f"mipcc23/{name}.npz") as file:
-        A = sparse.csr_array((file["data"], file["indices"], file["indptr"]), tuple(file["shape"]))
-        tables, integer = {field: np.atleast_2d(file[field]) for field in FIELDS}, file["integer"]
-    moving = {}
+def matrix_in(file):
+    return sparse.csr_array((file["data"], file["indices"], file["indptr"]), tuple(file["shape"]))
+
+
+def stream_of_tables(A, fields, integer=False, gap=None):
+    """Each of `fields` has a row for each instance, or is one row for all."""
+    tables, moving = {field: np.atleast_2d(fields[field]) for field in FIELDS}, {}
     for field, table in tables.items():
         if len(places := np.flatnonzero((table != table[0]).any(axis=0))):
             moving[field] = places, table[:, places]
     return stream_of(A, {field: table[0] for field, table in tables.items()}, moving, integer, gap)
+
+
+def competition(name, gap=None):
+    """A series of the MIP Workshop's 2023 competition, or without a gap its relaxation."""
+    with np.load(DATA / f"mipcc23/{name}.npz") as file:
+        return stream_of_tables(matrix_in(file), file, file["integer"], gap)
 
 
 def changes(stream):
