@@ -104,6 +104,42 @@ def test_a_forked_child_solves_even_if_another_thread_was_solving():
     assert subprocess.run([sys.executable, "-c", FORKING]).returncode == 0
 
 
+@pytest.mark.parametrize("interrupted", ["solve", "relaxation"])
+def test_a_state_that_was_interrupted_neither_cuts_nor_solves_again(interrupted):
+    stops = [KeyboardInterrupt]
+
+    def work(state):
+        assert not state, "it was left half way"
+        if stops:
+            state.append("half way")
+            raise stops.pop()
+
+    class Cutter:
+        @sc.hookimpl
+        def secateur_open(self):
+            return sc.Offer(1, "it cuts", list)
+
+        @sc.hookimpl
+        def secateur_solve(self, state):
+            work(state)
+            return sc.Solution("optimal", 0.0, np.zeros(1))
+
+        @sc.hookimpl
+        def secateur_relax(self, problem, state):
+            work(state)
+            return problem.relax()
+
+    solver = sc.Solver(sc.LinearProblem([1], integer=True), Cutter())
+    for after in (solver.relaxation, solver.solve):
+        stops.clear()
+        solver.relaxation()
+        stops.append(KeyboardInterrupt)
+        with pytest.raises(KeyboardInterrupt):
+            getattr(solver, interrupted)()
+        after()
+        assert solver.relaxation().cuts == 0 and solver.solve().objective == 0
+
+
 @pytest.mark.parametrize("problem", [generate.dense_lp(40, 8), generate.grid(5, 5, two_way=True)])
 def test_an_interrupt_at_any_line_leaves_the_pruner_usable(problem):
     random, truth = np.random.default_rng(0), sc.Solver(problem)

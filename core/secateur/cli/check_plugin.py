@@ -5,7 +5,7 @@ import traceback
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", help="as `backend=` takes it, such as highs or pyomo:glpk")
+    parser.add_argument("name", help="as `backend=` takes it; `secateur plugins` lists them")
     parser.add_argument("--traceback", action="store_true", help="show where a hook raised")
 
 

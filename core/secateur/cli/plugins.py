@@ -3,8 +3,8 @@
 import argparse
 import warnings
 
+from ..dispatch.formats import formats
 from ..dispatch.registry import PluginWarning, installed
-from ..loading import formats
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -13,7 +13,7 @@ class Settings:
     Attributes:
         gap: The relative gap at which a search may stop, with status `approximate`.
         options: The backend's own options. Raise ValueError on those that you do not know.
-        variant: What follows the colon in a name such as `backend="pyomo:glpk"`.
+        variant: What follows the colon in `backend="NAME:VARIANT"`.
         pruning: Whether a `Pruner` asks, so that the pruning hooks may be called.
         certify: False for the published algorithm, whose answers are not checked.
         timed: Whether the backend may tune itself by the clock. Otherwise it must repeat exactly.

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from math import inf
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -206,7 +205,7 @@ def takers(
     for plugin, form, offer in choices:
         if offer is SILENT:
             silent = [Backend(plugins, *one, settings) for one in [(plugin, form, offer), *choices]]
-            yield from silent if len(silent) == 1 else filter(_solves, silent)
+            yield from silent if len(silent) == 1 else filter(solves, silent)
         elif not (whole and offer.partial):
             yield Backend(plugins, plugin, form, offer, settings)
 
@@ -225,32 +224,8 @@ def choose(
     raise PluginError(f"backend {backend!r} cannot {job} {problem!r}")
 
 
-def _solves(backend: Backend) -> bool:
+def solves(backend: Backend, values: Values | None = None, time_limit: float = inf) -> bool:
+    """Whether a plugin that makes no offers takes its problem, tried on one instance."""
     with suppress(PluginError, AttributeError):  # It declined, or expects another kind of problem.
-        return bool(backend.solve(backend.problem.instance({}), None, inf))
+        return bool(backend.solve(values or backend.problem.instance({}), None, time_limit))
     return False
-
-
-def read(source: object, options: Mapping[str, Any], plugins: Plugins) -> Problem | None:
-    """Load a source through the first plugin that recognises it."""
-    failures = []
-    for plugin in (plugin for plugin in plugins.backends() if plugin.has("load")):
-        try:
-            problem = plugins.hooks(plugin).secateur_load(source=source, options=options)
-            if problem is not None:
-                return returned(Problem, problem, plugin, "load", source)
-        except Exception as error:  # One broken plugin must not hide the right one.
-            failures.append(error)
-    if failures:
-        raise next((error for error in failures if isinstance(error, ValueError)), failures[0])
-    return None
-
-
-def write(problem: Problem, path: Path, plugins: Plugins) -> None:
-    """Write a problem through the first plugin that knows the path's ending."""
-    writers = (plugins.hooks(plugin) for plugin in plugins.backends() if plugin.has("write"))
-    if not any(hooks.secateur_write(problem=problem, path=path) for hooks in writers):
-        raise PluginError(
-            f"no plugin writes {path.name!r}: try an ending such as .lp or .mps"
-            + plugins.unavailable()
-        )

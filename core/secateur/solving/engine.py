@@ -9,6 +9,7 @@ from ..contracts.solution import Batch, Solution
 from ..dispatch.binding import Binding, Move, Request
 from ..problems.base import Problem
 from ..problems.parameters import Instances, Values
+from .relaxation import Relaxation, Relaxer
 
 
 class Engine:
@@ -22,6 +23,7 @@ class Engine:
 
     def __init__(self, problem: Problem, request: Request, time_limit: float) -> None:
         self.binding, self.time_limit = Binding(problem, request), time_limit
+        self._relaxer: Relaxer | None = None
         self._unfinished = False
 
     def solve(self, values: Values) -> Solution:
@@ -53,8 +55,20 @@ class Engine:
         self.moved(self.binding.follow(problem))
         self._unfinished = False
 
+    def relax(self, values: Values, max_cuts: int | None) -> Relaxation:
+        """Return one checked instance as an LP."""
+        problem = self.binding.problem.with_structure(values)
+        self._prepare(None)
+        if self._relaxer is None or self._relaxer.problem is not problem:
+            self._relaxer = Relaxer(problem, self.binding.backend)
+        relaxation = self._relaxer.relax(values, max_cuts, self.time_limit)
+        self._unfinished = False
+        return relaxation
+
     def _prepare(self, values: Values | None) -> None:
+        """Begin a call, after recovering from one that did not finish."""
         if self._unfinished:
+            self._relaxer = None
             self.recover()
         self._unfinished = True
         unsettled = values is not None and len(values) != self.binding.width

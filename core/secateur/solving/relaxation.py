@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import whole_number
 from ..contracts.offer import Settings
 from ..contracts.solution import Status
-from ..dispatch.backend import Backend, choose, write
+from ..dispatch.backend import Backend, choose
+from ..dispatch.formats import write
 from ..dispatch.registry import PluginError, Plugins
 from ..problems.base import Problem
 from ..problems.linear import LinearProblem
@@ -69,7 +69,6 @@ class Relaxer:
     def relax(self, values: Values, max_cuts: int | None, time_limit: float) -> Relaxation:
         """Return this instance's LP, with up to `max_cuts` cuts."""
         problem = self._problem
-        max_cuts = None if max_cuts is None else whole_number("max_cuts", max_cuts)
         if max_cuts == 0 or not problem.integer.any():
             lp = problem.altered(problem.data(values), integer=False)
         else:

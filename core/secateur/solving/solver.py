@@ -10,6 +10,7 @@ from math import inf
 from numbers import Real
 from typing import Any
 
+from ..arrays import whole_number
 from ..contracts.memory import Memory
 from ..contracts.offer import Settings
 from ..contracts.solution import Batch, Solution
@@ -20,7 +21,6 @@ from ..problems.linear import LinearProblem
 from ..problems.parameters import Instances
 from .engine import Engine
 from .executors import Executor, checked_client, executor_for
-from .relaxation import Relaxer
 
 
 class Solver:
@@ -62,7 +62,6 @@ class Solver:
             _not_negative("time_limit", time_limit, inf),
         )
         self._executor: Executor | None = None
-        self._relaxer: Relaxer | None = None
         self._lock = threading.RLock()  # A signal handler or a wrapper may save in mid-solve.
         _SOLVERS.add(self)
 
@@ -129,13 +128,10 @@ class Solver:
         self, values: Mapping[str, Any] | None = None, /, max_cuts: int | None = None, **named: Any
     ) -> LinearProblem:
         """Return one instance as an LP; for a MIP, with up to `max_cuts` cutting planes."""
-        given, engine = named if values is None else _merge(values, named), self._engine
+        given = named if values is None else _merge(values, named)
+        max_cuts = None if max_cuts is None else whole_number("max_cuts", max_cuts)
         with self._lock:
-            instance = self.problem.instance(given, True)
-            problem = self.problem.with_structure(instance)
-            if self._relaxer is None or self._relaxer.problem is not problem:
-                self._relaxer = Relaxer(problem, engine.binding.backend)
-            return self._relaxer.relax(instance, max_cuts, engine.time_limit)
+            return self._engine.relax(self.problem.instance(given, True), max_cuts)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Solver libraries and clients do not pickle, so a copy starts cold and solves by itself.

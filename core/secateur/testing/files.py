@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from ..contracts.example import Example
 from ..contracts.offer import Settings
 from ..dispatch.backend import choose
-from ..loading import load
+from ..dispatch.formats import formats, formats_at_hand, read
 from ..problems.base import Problem
 from . import catalogue
 from .answers import expect, expect_right
@@ -56,6 +56,8 @@ def declines_foreign_sources(trial: Trial) -> None:
 
 
 def writes_what_loads_again(trial: Trial) -> None:
+    stated = formats(trial.plugin, "WRITES") or formats_at_hand(trial.plugins, "READS")
+    endings = [form for form in stated if form.startswith(".")]
     with TemporaryDirectory() as folder:
         with trial.blame("write", "a foreign ending"):
             path, problem = Path(folder, "model.unheard"), catalogue.examples()[0].problem
@@ -64,9 +66,10 @@ def writes_what_loads_again(trial: Trial) -> None:
         for example in trial.examples:
             if example.given:
                 continue
-            for ending in (".mps", ".lp"):
+            for ending in endings:
                 path = Path(folder, f"model{ending}")
                 with trial.blame("write", example.name, f"as {ending}"):
-                    if trial.hooks.secateur_write(problem=example.problem, path=path):
-                        _expect_same_problem(trial, example, load(path, plugins=trial.plugins))
+                    written = trial.hooks.secateur_write(problem=example.problem, path=path)
+                    if written and (loaded := read(path, {}, trial.plugins)) is not None:
+                        _expect_same_problem(trial, example, loaded)
                         trial.cases.add(example.name)

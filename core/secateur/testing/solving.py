@@ -125,7 +125,13 @@ def serves_a_pruner(trial: Trial) -> None:
     job = "certify" if trial.has("certify") else "solve"
     for family in trial.families:
         with trial.blame("open", family[0].name, "for sc.Pruner"):
-            pruner = Pruner(family[0].problem, trial.backend, timed=False, plugins=trial.plugins)
+            pruner = Pruner(
+                family[0].problem,
+                trial.backend,
+                timed=False,
+                policy="always",
+                plugins=trial.plugins,
+            )
         for example in list(family) * PASSES:
             with trial.case(job, example.name, "in a stream through sc.Pruner"):
                 expect_right(example, pruner.solve(dict(example.given)))

@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import inf
 from typing import Any
 
 import numpy as np
 
 from ..contracts.example import Example
-from ..contracts.offer import Offer, Settings
+from ..contracts.offer import Settings
 from ..contracts.solution import Solution
-from ..dispatch.backend import Backend
-from ..dispatch.registry import PluginError, Plugins, checked
-from ..problems.base import Problem
+from ..dispatch.backend import Backend, solves
+from ..dispatch.chooser import SILENT, candidates, ranked
+from ..dispatch.registry import Plugins
 from ..problems.linear import LinearProblem
 from ..problems.parameters import Instances
 from . import catalogue
@@ -37,15 +37,8 @@ class Trial:
 
     def __init__(self, backend: Any, examples: Iterable[Example], plugins: Plugins) -> None:
         self.backend, self.plugins, self._given = backend, plugins, list(examples)
-        self._variant = ""
-        if isinstance(backend, str):
-            name, _, self._variant = backend.partition(":")
-            self.plugin, self.name = plugins.get(name), backend
-            if self.plugin.error:
-                raise PluginError(self.plugin.complaint)
-        else:
-            self.name = getattr(backend, "__name__", type(backend).__name__)
-            self.plugin = checked(self.name, backend)
+        (self.plugin,), self._settings = candidates(backend, Settings(), plugins)
+        self.name = backend if isinstance(backend, str) else self.plugin.name
         self.hooks = plugins.hooks(self.plugin)
         self.cases: set[str] = set()
 
@@ -102,29 +95,19 @@ class Trial:
 
     def open(self, example: Example, settings: Settings | None = None) -> Backend | None:
         """Return a new state for the example's problem, as it is or as a linear one."""
-        settings = replace(settings or Settings(), variant=self._variant)
-        for form in (example.problem, example.problem.as_linear()):
-            if form is None or not form.size:
-                continue
-            with self.blame("open" if self.has("open") else "solve", example.name):
-                offer = self._offer(form, example, settings)
-                if offer is not None:
-                    expect(isinstance(offer, Offer), f"it returned {offer!r}, not an Offer")
-                    return Backend(self.plugins, self.plugin, form, offer, settings)
+        variant = self._settings.variant
+        settings = replace(settings or self._settings, variant=variant, plugins=self.plugins)
+        with self.blame("open" if self.has("open") else "solve", example.name):
+            for plugin, form, offer in ranked(example.problem, [self.plugin], settings, named=True):
+                start = partial(Backend, self.plugins, plugin, form, offer, settings)
+                if form.size and (offer is not SILENT or self._takes(start(), example)):
+                    return start()
         return None
 
-    def _offer(self, problem: Problem, example: Example, settings: Settings) -> Offer | None:
-        if self.has("open"):
-            return self.hooks.secateur_open(problem=problem, settings=settings)
-        offer = Offer(0, "it makes no offers")
-        if self.has("solve"):  # It can decline only by not solving, as when core chooses.
-            try:
-                Backend(self.plugins, self.plugin, problem, offer, settings).solve(
-                    example.values, None, 1.0
-                )
-            except (PluginError, AttributeError):
-                return None
-        return offer if any(map(self.has, ("solve", "relax", "solve_smoothed"))) else None
+    def _takes(self, silent: Backend, example: Example) -> bool:
+        if self.has("solve"):
+            return solves(silent, example.values, 1.0)
+        return self.has("relax") or self.has("solve_smoothed")
 
     def start(self, example: Example, settings: Settings | None = None) -> Backend:
         """Open a problem that the plugin has taken before."""

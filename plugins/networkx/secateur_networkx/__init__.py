@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 sc.require("networkx")
 
+SECATEUR_READS = (".graphml", ".gr", ".tntp", "networkx graphs")
+
 #: With fewer arcs than this, a full search takes less time than calling a hook.
 WORTH_PRUNING = 500
 

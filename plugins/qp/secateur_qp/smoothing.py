@@ -49,7 +49,7 @@ class Smoothing:
 
     def _limits(self, data: LinearData) -> Limits | None:
         """Return the limits for rows of length 1, or None if two cross by more than rounding."""
-        limits = [np.where(abs(a) < HUGE, a, np.copysign(np.inf, a)) for a in data[2:]]
+        limits = [np.where(abs(a) < HUGE, a, np.copysign(np.inf, a)) for a in data.limits]
         for lower, upper in (limits[:2], limits[2:]):
             if (crossed := lower > upper).any():
                 low, high = lower[crossed], upper[crossed]

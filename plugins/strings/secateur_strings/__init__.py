@@ -11,7 +11,7 @@ from secateur.arrays import NO_ELEMENTS, Indices
 from secateur.loading import file_format
 from secateur.problems.parameters import Values
 
-from .fasta import ENDINGS, read_fasta
+from .fasta import read_fasta
 from .problem import LONGEST, Search, pattern_of
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 __all__ = ["Search"]
 
 SECATEUR_HOOKS = 1
+SECATEUR_READS = (".fa", ".fasta", ".fna", ".faa", ".fas")
 
 
 def answer(start: int, work: int) -> sc.Solution:
@@ -100,7 +101,7 @@ def secateur_certify(
 
 @sc.hookimpl
 def secateur_load(source: object, options: Mapping[str, Any]) -> Search | None:
-    if not isinstance(source, Path) or file_format(source) not in ENDINGS:
+    if not isinstance(source, Path) or file_format(source) not in SECATEUR_READS:
         return None
     if unknown := options.keys() - {"record", "longest"}:
         raise ValueError(f"a FASTA file takes record= and longest=, not {', '.join(unknown)}")

@@ -5,8 +5,6 @@ from pathlib import Path
 from secateur.loading import open_bytes
 from secateur.messages import choices
 
-ENDINGS = (".fa", ".fasta", ".fna", ".faa", ".fas")
-
 
 def read_fasta(path: Path, record: str | None) -> str:
     """Return the sequence whose header starts with the word `record`, or else the only one."""

@@ -24,7 +24,7 @@ def cheapest(name, cost, **more):
 
 
 class Sound(PruningScanner):
-    """Every hook but write and relax, for a problem type that the kit has never seen."""
+    """Every hook but write, follow and relax, for a problem type that the kit has never seen."""
 
     @hookimpl
     def secateur_examples(self):
@@ -284,6 +284,34 @@ def doubles_the_gradient(self, solution, cotangent):
     return Sound.secateur_smoothed_vjp(self, solution, 2 * cotangent)
 
 
+class SoundFollower:
+    """Its state holds the number of items."""
+
+    @hookimpl
+    def secateur_examples(self):
+        more = testing.Example("five items", Cheapest(5), {"cost": [5, 4, 3, 2, 1]}, objective=1)
+        return [*Sound.secateur_examples(self), more]
+
+    @hookimpl
+    def secateur_open(self, problem):
+        if isinstance(problem, Cheapest):
+            return sc.Offer(50, "it scans", lambda: {"items": problem.size})
+
+    @hookimpl
+    def secateur_solve(self, state, values):
+        return pick(values["cost"], np.arange(state["items"]), 1)
+
+    @hookimpl
+    def secateur_follow(self, problem, state):
+        state["items"] = problem.size
+        return True
+
+
+@breaks("leaves nothing behind", "secateur_follow fails on 'five items' after", SoundFollower)
+def keeps_its_old_items(self):
+    return True
+
+
 class Forgetful(Sound):
     @hookimpl
     def secateur_solve_smoothed(self, state, values, gamma):
@@ -300,7 +328,7 @@ def law_of(check):
     return str(check).partition(": ")[2]
 
 
-@pytest.mark.parametrize("plugin", [Sound(), SoundCutter(), Forgetful()])
+@pytest.mark.parametrize("plugin", [Sound(), SoundCutter(), SoundFollower(), Forgetful()])
 def test_sound_plugins_pass_and_every_check_has_cases(plugin):
     assert all(check() for check in testing.checks(plugin))
 

@@ -189,7 +189,7 @@ def test_new_instances_start_from_the_last_face_and_give_up_where_that_fails(mon
     count("_polish")
     projector = Projector(problem.A.tocsc())
     for cost in costs.numpy():
-        projector.project(cost, Limits(*map(np.array, problem.defaults[2:])), None)
+        projector.project(cost, Limits(*map(np.array, problem.defaults.limits)), None)
     assert 3 < calls["_polish"] < 8
 
 

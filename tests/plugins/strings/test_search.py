@@ -129,7 +129,7 @@ def test_the_kit_catches_a_proof_that_accepts_every_match():
 
 
 def test_the_readme_runs(monkeypatch, plugins):
-    monkeypatch.setattr("secateur.solving.solver.installed", lambda: plugins)
+    monkeypatch.setattr("secateur.dispatch.binding.installed", lambda: plugins)
     result = doctest.testfile(str(ROOT / "plugins/strings/README.md"), module_relative=False)
     assert result.attempted and not result.failed
 
