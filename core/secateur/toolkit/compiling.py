@@ -105,7 +105,8 @@ class _Holding(Kernel):
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """Like `numba.njit(cache=True)`."""
     with held_interrupts():  # The first one sets Numba up.
-        kernel = _Holding(function, {}, {"nopython": True, **options})
+        # A wrapper can take longer to compile than the function, and C never calls these.
+        kernel = _Holding(function, {}, {"nopython": True, "no_cfunc_wrapper": True, **options})
     with suppress(RuntimeError):  # The function has no source file.
         kernel._cache = _Cache(function)
     return kernel

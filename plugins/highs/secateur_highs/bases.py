@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from secateur.arrays import Array, Floats, Indices, Mask
-from secateur.toolkit.kernels import hot_kernel, kernel
+from secateur.toolkit.kernels import hot_kernel
 
 from .elimination import FAR
 from .model import AT_LOWER, AT_UPPER, BASIC
+from .sparse import helper
 
 #: The most numbers in the dense tableau, tight rows in a basis, bases, and entries in all bases.
 MAX_TABLEAU, MAX_TIGHT, MAX_BASES, MAX_ENTRIES = 2**19, 64, 4096, 2**19
@@ -101,13 +102,13 @@ class Bases(NamedTuple):
         self.counters[[COUNT, LATEST, PICKED]] = count, 0, 0
 
 
-@kernel
+@helper
 def _rest(limits: Floats, member: int, place: int) -> float:
     limit = limits[1 if place == AT_UPPER else 0, member]
     return limit if abs(limit) < FAR else 0.0
 
 
-@kernel
+@helper
 def _rank(bases: Bases, members: Members, moved: int, first: int, scores: Floats) -> None:
     """Score bases from the `first` on: by their bound if only limits moved, else by their cost."""
     _, start, member, place, step, price, steady, constant, used, _ = bases
@@ -126,7 +127,7 @@ def _rank(bases: Bases, members: Members, moved: int, first: int, scores: Floats
         scores[k - first] = total if used[k] >= 0 else -np.inf
 
 
-@kernel
+@helper
 def _invert(matrix: Floats, size: int) -> bool:
     """Turn `[M | I]` into `[I | inverse]`, for the leading `size` rows. False if M is singular."""
     for p in range(size):
@@ -146,7 +147,7 @@ def _invert(matrix: Floats, size: int) -> bool:
     return True
 
 
-@kernel
+@helper
 def _within(values: Floats, limits: Floats, noise: float) -> bool:
     fits = True
     for q in range(len(values)):
@@ -154,7 +155,7 @@ def _within(values: Floats, limits: Floats, noise: float) -> bool:
     return fits
 
 
-@kernel
+@helper
 def _is_optimal(bases: Bases, basis: int, members: Members) -> bool:
     """Test a basis, and fill in its steps and multipliers. Prices choose each column's bound."""
     _, _, room, sides, reduced, steps, multipliers, noise, _ = members
@@ -213,7 +214,7 @@ def _is_optimal(bases: Bases, basis: int, members: Members) -> bool:
     return _within(activity, sides, noise[0])
 
 
-@kernel
+@helper
 def recall(bases: Bases, members: Members, moved: int) -> int:
     """Return a known basis that is optimal, with its steps and multipliers filled in; or -1."""
     counters, used = bases.counters, bases.used

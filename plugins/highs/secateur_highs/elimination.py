@@ -16,7 +16,7 @@ from secateur.arrays import Array, Floats, Indices
 from secateur.toolkit.kernels import hot_kernel, kernel
 
 from .model import AT_LOWER, AT_UPPER, BASIC
-from .sparse import Lines, add_to, dot
+from .sparse import Lines, add_to, dot, helper
 
 #: Tableau entries below this are rounding error.
 NEGLIGIBLE = 1e-12
@@ -115,7 +115,7 @@ def _submatrix(lines: Lines, chosen: Indices, slot: Array) -> tuple[Array, Array
     return start, position[:count].copy(), value[:count].copy()
 
 
-@kernel
+@helper
 def tight_duals(factors: Factors, cost: Floats) -> Floats:
     """Return the tight rows' duals that leave the basic columns without reduced cost."""
     basic, lower, upper, diagonal = factors.basic, factors.lower, factors.upper, factors.diagonal
@@ -128,7 +128,7 @@ def tight_duals(factors: Factors, cost: Floats) -> Floats:
     return duals
 
 
-@kernel
+@helper
 def reduce(factors: Factors, cost: Floats, variables: Indices, out: Floats) -> Floats:
     """Write `cost @ x` in terms of some nonbasic variables. Return the tight rows' duals."""
     n, block, slot = len(cost), factors.block, factors.slot

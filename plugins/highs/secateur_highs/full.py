@@ -24,7 +24,9 @@ from .verdicts import Optimum, Verdicts
 TALL = 4
 #: For a pruner, solves that take this many iterations start from the most similar instance.
 MANY_PIVOTS = 25
-_PRICING, _DEVEX = "simplex_dual_edge_weight_strategy", 1
+#: With this many rows for each of them, it prices by Devex.
+ROWS_PER_PIVOT = 30
+_PRICING, _USUAL, _DEVEX = "simplex_dual_edge_weight_strategy", -1, 1
 
 
 class FullSolver:
@@ -41,7 +43,10 @@ class FullSolver:
         self._verdicts = Verdicts(lp, self._model, self.options)
         #: A start for the next solve that pruning has found: places, or a `HighsBasis`.
         self.hint: Any = None
-        self._loaded = self._idle = self._restarts = False
+        self._loaded = self._idle = self._devex = False
+        self._chooses_pricing = (
+            settings.pruning and lp.m >= PRESOLVE_FROM and _PRICING not in self.options
+        )
         self._learns, self._pivots, self._solves = settings.pruning, 0.0, 0
         self._nearest: Nearest | None = None
         self._optimum: Optimum | None = None
@@ -128,10 +133,16 @@ class FullSolver:
         if basis is not None:
             model.start_from(basis)
             self.meter.charge(RESTART, self.size)
-            if basis is hint and not self._restarts and _PRICING not in self.options:
-                model.set_option(_PRICING, _DEVEX)  # For a few pivots, exact weights cost too much.
-                self._restarts = True
+        if self._chooses_pricing:
+            self._choose_pricing()
         return nearest
+
+    def _choose_pricing(self) -> None:
+        """Exact edge weights take a solve for each row to set up, which few pivots never repay."""
+        few = self._pivots * (ROWS_PER_PIVOT if self._devex else 3 * ROWS_PER_PIVOT) < self.lp.m
+        if self._solves and few != self._devex:
+            self._devex = few
+            self._model.set_option(_PRICING, _DEVEX if few else _USUAL)
 
     def ending(self) -> tuple[Floats, Floats, Floats, Floats]:
         """Return the scaled cost and limits of the last solve, and the x and duals it ended on."""

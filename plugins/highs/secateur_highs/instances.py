@@ -17,7 +17,7 @@ from .bases import COSTS, LIMITS, Bases, Members, recall
 from .elimination import FAR, Factors
 from .model import AT_UPPER
 from .optimality import Products, check, dual_signs, noise_beside
-from .sparse import combine, dot, largest
+from .sparse import combine, dot, helper, largest
 
 
 class Whole(NamedTuple):
@@ -64,14 +64,14 @@ def packed(whole: Whole, reference: Reference, members: Members, bases: Bases) -
     return box
 
 
-@kernel
+@helper
 def _shift(limits: Floats, z: Floats, variables: Indices, out: Floats) -> None:
     for q in range(len(variables)):
         v = variables[q]
         out[0, q], out[1, q] = limits[0, v] - z[v], limits[1, v] - z[v]
 
 
-@kernel
+@helper
 def _find_vertex(reference: Reference, limits: Floats, n: int) -> None:
     resting, places, z = reference.resting, reference.places, reference.vertex
     lower, upper, count = limits[0], limits[1], 0
@@ -86,7 +86,7 @@ def _find_vertex(reference: Reference, limits: Floats, n: int) -> None:
     elimination.move(reference.factors, variables[:count], values[:count], z[:n])
 
 
-@kernel
+@helper
 def _take_in(
     whole: Whole,
     reference: Reference,
@@ -124,7 +124,7 @@ def _take_in(
         reference.signed[:] = -1
 
 
-@kernel
+@helper
 def _expand(reference: Reference, members: Members, limits: Floats, x: Floats) -> None:
     for j in range(len(x)):
         x[j] = reference.vertex[j]
@@ -137,7 +137,7 @@ def _expand(reference: Reference, members: Members, limits: Floats, x: Floats) -
             x[v] = held if abs(price) > members.noise[1] else min(max(x[v], lower), upper)
 
 
-@kernel
+@helper
 def _find_duals(whole: Whole, reference: Reference, members: Members, cost: Floats) -> None:
     factors, y = reference.factors, whole.y
     if members.multipliers.any():
@@ -148,7 +148,7 @@ def _find_duals(whole: Whole, reference: Reference, members: Members, cost: Floa
             y[factors.tight[t]] = reference.duals[t]
 
 
-@kernel
+@helper
 def _prove(
     whole: Whole,
     reference: Reference,
@@ -171,7 +171,7 @@ def _prove(
     return check(rows, columns.lines, limits, x, signs, whole.faulty) if finite else -1
 
 
-@kernel
+@helper
 def _scale(given: Floats, units: Floats, sign: float, cost: Floats) -> float:
     for j in range(len(cost)):
         cost[j] = given[j] * units[j]

@@ -13,9 +13,9 @@ from secateur.toolkit.kernels import kernel
 
 from . import accuracy
 from .accuracy import ROUNDING, SHARE, TOLERANCE
-from .sparse import Lines, combine, dot, dot_and_size, largest, norms
+from .sparse import Lines, combine, dot, dot_and_size, helper, largest, norms
 
-noise_beside = kernel(accuracy.noise_beside)
+noise_beside = helper(accuracy.noise_beside)
 
 
 class Products(NamedTuple):
@@ -36,12 +36,12 @@ class Products(NamedTuple):
         return cls(lines, norm, np.zeros(length), np.zeros(len(norm)))
 
 
-@kernel
+@helper
 def _allowance(terms: float, noise: float) -> float:
     return noise + min(SHARE * terms, TOLERANCE) + ROUNDING * terms
 
 
-@kernel
+@helper
 def _distance(a: Floats, b: Floats) -> float:
     total = 0.0
     for i in range(len(a)):
@@ -49,14 +49,14 @@ def _distance(a: Floats, b: Floats) -> float:
     return np.sqrt(total)
 
 
-@kernel
+@helper
 def _reanchor(products: Products, crosswise: Lines, vector: Floats) -> None:
     for i in range(len(vector)):
         products.anchor[i] = vector[i]
     combine(crosswise, vector, products.value)
 
 
-@kernel
+@helper
 def _rough_signs(columns: Products, moved: float, cost: Floats, noise: float, signs: Array) -> int:
     """Fill in the signs that are beyond doubt, and 2 for the others. Count those."""
     value, norm, count = columns.value, columns.norm, 0
@@ -92,7 +92,7 @@ def dual_signs(rows: Lines, columns: Products, cost: Floats, y: Floats, signs: A
     return size < np.inf
 
 
-@kernel
+@helper
 def _fine(value: float, lower: float, upper: float, sign: int, slack: float) -> bool:
     """Whether a variable is within its limits, with nothing to gain by moving."""
     return (
@@ -103,7 +103,7 @@ def _fine(value: float, lower: float, upper: float, sign: int, slack: float) -> 
     )
 
 
-@kernel
+@helper
 def _suspects(
     value: Floats,
     limits: Floats,
@@ -123,6 +123,16 @@ def _suspects(
     return count
 
 
+@helper
+def _mostly_doubtful(rows: Products, limits: Floats, n: int, moved: float) -> bool:
+    """Tell from a sample whether x has moved too far for the anchor to settle most rows."""
+    sample, doubtful = range(0, len(rows.norm), 61), 0
+    for i in sample:
+        slack = -rows.norm[i] * moved
+        doubtful += not _fine(rows.value[i], limits[0, n + i], limits[1, n + i], 0, slack)
+    return 3 * doubtful > len(sample)
+
+
 @kernel
 def check(
     rows: Products, columns: Lines, limits: Floats, x: Floats, signs: Array, faulty: Indices
@@ -134,7 +144,7 @@ def check(
     n, m = len(x), len(rows.norm)
     noise, suspect = noise_beside(largest(x)), np.empty(n + m, np.bool_)
     moved, suspects = _distance(x, rows.anchor), m
-    if m > 4 * n:
+    if m > 4 * n and (moved == 0.0 or not _mostly_doubtful(rows, limits, n, moved)):
         suspects = _suspects(rows.value, limits, n, signs, noise, rows.norm, moved, suspect)
     if 4 * suspects > m:
         if moved != 0.0:

@@ -3,9 +3,18 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import njit
 
 from secateur.arrays import Array, Floats
 from secateur.toolkit.kernels import kernel
+
+#: For a kernel that only other kernels call. The way in from Python would double its compile time.
+helper = njit(
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
+    error_model="numpy",
+    fastmath={"reassoc", "contract"},
+)
 
 
 class Lines(NamedTuple):
@@ -21,7 +30,7 @@ class Lines(NamedTuple):
         return cls(start, position, matrix.data.copy())
 
 
-@kernel
+@helper
 def dot(lines: Lines, line: int, vector: Floats) -> float:
     total = 0.0
     for entry in range(lines.start[line], lines.start[line + 1]):
@@ -29,19 +38,23 @@ def dot(lines: Lines, line: int, vector: Floats) -> float:
     return total
 
 
-@kernel
+@helper
 def add_to(vector: Floats, lines: Lines, line: int, factor: float) -> None:
     if factor != 0.0:
         for entry in range(lines.start[line], lines.start[line + 1]):
             vector[lines.position[entry]] += lines.value[entry] * factor
 
 
-@kernel
+@helper
 def combine(lines: Lines, factors: Floats, out: Floats) -> None:
     """Set `out` to the sum of the lines, each times its factor."""
     out[:] = 0.0
+    start, position, value = lines
     for line in range(len(factors)):
-        add_to(out, lines, line, factors[line])
+        factor = factors[line]
+        if factor != 0.0:
+            for entry in range(start[line], start[line + 1]):
+                out[position[entry]] += value[entry] * factor
 
 
 @kernel
@@ -53,7 +66,7 @@ def norms(lines: Lines) -> Floats:
     return np.sqrt(result)
 
 
-@kernel
+@helper
 def dot_and_size(lines: Lines, line: int, vector: Floats) -> tuple[float, float]:
     """Return `dot`, and the sum of its terms' magnitudes."""
     total = size = 0.0
@@ -64,7 +77,7 @@ def dot_and_size(lines: Lines, line: int, vector: Floats) -> tuple[float, float]
     return total, size
 
 
-@kernel
+@helper
 def largest(vector: Floats) -> float:
     """Return the largest magnitude, or NaN if there is one."""
     bits, most = vector.view(np.int64), np.int64(0)  # Magnitudes order like their bit patterns.
