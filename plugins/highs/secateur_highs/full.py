@@ -123,6 +123,8 @@ class FullSolver:
         """Give the model the best basis known. Return what wants the basis that it ends on."""
         lp, model, basis, nearest = self.lp, self._model, None, None
         hint, self.hint = self.hint, None
+        if self._chooses_pricing:
+            self._choose_pricing(hint is not None)
         if memory is not None:
             basis = starts.remembered(memory, (lp.m, lp.n))
         elif hint is None and self._learns and self._pivots >= MANY_PIVOTS:
@@ -133,16 +135,14 @@ class FullSolver:
         if basis is not None:
             model.start_from(basis)
             self.meter.charge(RESTART, self.size)
-        if self._chooses_pricing:
-            self._choose_pricing()
         return nearest
 
-    def _choose_pricing(self) -> None:
+    def _choose_pricing(self, hinted: bool) -> None:
         """Exact edge weights take a solve for each row to set up, which few pivots never repay."""
         few = self._pivots * (ROWS_PER_PIVOT if self._devex else 3 * ROWS_PER_PIVOT) < self.lp.m
-        if self._solves and few != self._devex:
+        if (self._solves or hinted) and few != self._devex:
             self._devex = few
-            self._model.set_option(_PRICING, _DEVEX if few else _USUAL)
+            self._model.restart_with(_PRICING, _DEVEX if few else _USUAL)
 
     def ending(self) -> tuple[Floats, Floats, Floats, Floats]:
         """Return the scaled cost and limits of the last solve, and the x and duals it ended on."""

@@ -192,6 +192,14 @@ class Model:
         if self._strategy is None and self._may_choose:  # No run will show what a cold one takes.
             self._strategy = Strategy(4 * min(self.rows, self.columns))
 
+    def restart_with(self, name: str, value: Any) -> None:
+        """Set an option that simplex reads only when it starts afresh, and keep the basis."""
+        basis = self.highs.getBasis()
+        self.set_option(name, value)
+        self.start_cold()
+        if basis.valid:
+            self.start_from(basis)
+
     def start_cold(self) -> None:
         """Start the next run from nothing."""
         self.highs.clearSolver()

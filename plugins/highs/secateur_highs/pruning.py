@@ -20,7 +20,7 @@ from . import screening
 from .centre import Centre
 from .conflict import conflict_details
 from .full import FullSolver
-from .meter import ELIMINATION, PROOF, SMALL_ITERATION, SMALL_RUN
+from .meter import ELIMINATION, ITERATION, PROOF, SMALL_ITERATION, SMALL_RUN
 from .model import AT_LOWER, AT_UPPER, BASIC, Model, Refused
 from .optimality import Products, dual_signs
 from .proof import Evidence, Proof
@@ -168,7 +168,8 @@ class LpPruning:
                 small.go_home()
             status, work = small.run(time_limit)
             self._charge(SMALL_RUN, small.size)
-            self._charge(SMALL_ITERATION, small.size, work)
+            crowded = 2 * small.size > self._full.size
+            self._charge(ITERATION if crowded else SMALL_ITERATION, small.size, work)
             if status is Status.OPTIMAL or status is Status.UNBOUNDED:  # That ends at a vertex too.
                 small.expand(x)
             if status is not Status.OPTIMAL:
