@@ -7,6 +7,7 @@ installed that get them right. A loop that feeds on its decisions is recorded, t
 
 import warnings
 from functools import cache, partial
+from math import inf
 from time import perf_counter
 
 import numpy as np
@@ -16,9 +17,10 @@ from scipy.linalg import expm
 import secateur as sc
 from support import DATA
 
-FREE = ("CLARABEL", "DAQP", "HIGHS", "OSQP", "PIQP", "PROXQP", "SCS")
-TRIAL, YEAR, MONTH, FACTORS = 8, 250, 21, 10
-AGREEMENT = 1e-3
+FREE = ("OSQP", "PIQP", "CLARABEL", "HIGHS", "SCS", "DAQP", "PROXQP")
+TRIAL, YEAR, MONTH, FACTORS = 6, 250, 21, 10
+#: A solver drops out of the trial if it is this many times slower than another, or this far off.
+HOPELESS, AGREEMENT = 3, 1e-3
 
 
 def returns_of(assets):
@@ -142,11 +144,11 @@ def rebuilt(cp, build, stream, solver):
     return np.array([model.solve(solver=solver) for model in models])
 
 
-def loaded(cp, build, stream):
+def loaded(cp, build, stream, policy="auto"):
     from secateur_cvxpy import columns
 
     model, decision = with_parameters(cp, build)
-    pruner, objectives = sc.Pruner(sc.load(model)), []
+    pruner, objectives = sc.Pruner(sc.load(model), policy=policy), []
     places = columns(model, decision)
     for values in stream:
         solution = pruner.solve(values)
@@ -167,13 +169,15 @@ def fastest(cp, loop, build, stream):
         for values in stream[:TRIAL]:
             yield values
             marks.append(perf_counter())
+            if marks[2:] and np.diff(marks).min() > HOPELESS * min(seconds.values(), default=inf):
+                return
 
-    for solver in sorted(set(FREE) & set(cp.installed_solvers())):
+    for solver in filter(cp.installed_solvers().__contains__, FREE):
         try:
             objectives = loop(cp, build, clocked(marks := []), solver)
         except (cp.SolverError, AssertionError):
             continue
-        if difference(objectives, truth) <= AGREEMENT:
+        if len(objectives) == TRIAL and difference(objectives, truth) <= AGREEMENT:
             seconds[solver] = np.median(np.diff(marks))
     return min(seconds, key=seconds.get)
 
@@ -201,9 +205,10 @@ def run(options):
     for name, (make, loop) in CASES.items():
         if not wanted(options, name) or (make is not masses and not DATA.is_dir()):
             continue
-        loaded(cp, *made(make, True))  # Imports, and Numba's compiling.
+        if not options.quick:
+            loaded(cp, *made(make, True), "always")  # Imports, and Numba's compiling.
         build, stream = made(make, options.quick)
-        stream = stream if loop is kept else stream[:100]
+        stream = stream if loop is kept else stream[:50]
         with warnings.catch_warnings(action="ignore"):
             solver = fastest(cp, loop, build, stream)
         base, truth = timed(loop, cp, build, stream, solver)
