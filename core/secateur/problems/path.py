@@ -15,7 +15,7 @@ from .cycles import negative_cycles
 from .linear import LinearProblem
 from .objective import LinearObjective
 from .parameters import Instances, Parameter, Values
-from .trips import Atlas, Costs, Node, Routes
+from .trips import Atlas, Costs, Held, Node, Routes
 
 
 class Arcs(NamedTuple):
@@ -68,8 +68,8 @@ class ShortestPath(LinearObjective):
         self.start, self.goal = (node.default["position"].item() for node in self._trip.values())
         self.source, self.target = self.nodes[self.start], self.nodes[self.goal]
         self.directed = directed
-        pairs = np.array([position[node] for node in ends], dtype=np.int64).reshape(-1, 2)
-        self._atlas = Atlas(self.nodes, pairs)
+        self._ends = np.array([position[node] for node in ends], dtype=np.int64).reshape(-1, 2)
+        self._atlas = Atlas(self.nodes, self._ends[:, 0] ^ self._ends[:, 1])
         zone = np.zeros(len(self.nodes), dtype=bool)
         zone[[position[node] for node in zones if node in position]] = True
         self.is_zone: Mask = read_only(zone)
@@ -131,7 +131,7 @@ class ShortestPath(LinearObjective):
     @property
     def all_arcs(self) -> Arcs:
         """Every arc of the graph. An undirected edge is two."""
-        tail, head = self._atlas.ends.T
+        tail, head = self._ends.T
         edge = np.arange(self.size)
         if self.directed:
             return Arcs(read_only(tail), read_only(head), edge)
@@ -219,11 +219,11 @@ class ShortestPath(LinearObjective):
         objective: Floats,
         starts: Indices,
         edges: Array,
-        spans: Indices,
+        offset: Indices,
         works: Indices,
     ) -> Batch:
-        """Build a batch whose trip i follows `edges[slice(*spans[i])]` from `starts[i]`."""
-        return Routes(self._atlas, status, objective, starts, edges, spans, works)
+        """Build a batch whose trip i follows `edges[offset[i]:offset[i + 1]]` from `starts[i]`."""
+        return Routes(Held(self._atlas, status, objective, starts, edges, offset, works))
 
     def as_linear(self) -> LinearProblem:
         """Restate this as one unit of flow, with a variable for each of `arcs`."""

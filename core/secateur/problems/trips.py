@@ -90,10 +90,10 @@ class Costs(Parameter):
 
 
 class Atlas(NamedTuple):
-    """The nodes' labels, and the positions of each edge's two nodes."""
+    """The nodes' labels; and for each edge, what turns either end's position into the other's."""
 
     nodes: Sequence[Hashable]
-    ends: Indices
+    toggles: Indices
 
     def solution(
         self, status: Any, objective: float, start: int, edges: Indices, work: int
@@ -109,38 +109,28 @@ class Atlas(NamedTuple):
         )
 
     def _indicator(self, edges: Indices) -> Floats:
-        x = np.zeros(len(self.ends))
+        x = np.zeros(len(self.toggles))
         x[edges] = 1.0
         return x
 
     def _route(self, start: int, edges: Indices) -> list[Hashable]:
-        route = [start]
-        for tail, head in self.ends[edges].tolist():
-            route.append(head if tail == route[-1] else tail)
-        return [self.nodes[node] for node in route]
+        nodes, onward = self.nodes, np.bitwise_xor.accumulate(self.toggles[edges]).tolist()
+        return [nodes[start], *[nodes[start ^ toggle] for toggle in onward]]
 
 
 class Routes(Batch):
-    """A batch that holds, and pickles, its routes' edges alone. `ShortestPath.batch` makes it."""
+    """A batch that holds, and pickles, its routes' edges alone."""
 
-    def __init__(
-        self,
-        atlas: Atlas,
-        status: Array,
-        objective: Floats,
-        starts: Indices,
-        edges: Array,
-        spans: Indices,
-        works: Indices,
-    ) -> None:
-        held = self._held = _Held(atlas, status, objective, starts, edges, spans, works)
-        super().__init__(status, objective, held.indicators, int(works.sum()), held.solution)
+    def __init__(self, held: "Held") -> None:
+        work = int(np.add.reduce(held.works))
+        super().__init__(held.status, held.objective, held.indicators, work, held.solution)
+        self._held = held
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Routes, tuple(self._held)
+        return Routes, (self._held,)
 
 
-class _Held(NamedTuple):
+class Held(NamedTuple):
     """A batch's arrays, apart from it so that no cycle of references keeps them alive."""
 
     atlas: Atlas
@@ -148,15 +138,12 @@ class _Held(NamedTuple):
     objective: Floats
     starts: Indices
     edges: Array
-    spans: Indices
+    offset: Indices
     works: Indices
 
     def indicators(self) -> Floats:
-        first, last = self.spans.T
-        x, counts = np.zeros((len(first), len(self.atlas.ends))), last - first
-        places = (last - counts.cumsum()).repeat(counts)
-        places += np.arange(len(places))
-        x[np.arange(len(x)).repeat(counts), self.edges[places]] = 1.0
+        x = np.zeros((len(self.status), len(self.atlas.toggles)))
+        x[np.arange(len(x)).repeat(self.offset[1:] - self.offset[:-1]), self.edges] = 1.0
         x[np.isnan(self.objective)] = np.nan
         return x
 
@@ -164,6 +151,6 @@ class _Held(NamedTuple):
         status, work = self.status[index], self.works.item(index)
         if status is not Status.OPTIMAL:
             return Solution(status, work=work)
-        edges = self.edges[self.spans.item(index, 0) : self.spans.item(index, 1)].astype(np.int64)
+        edges = self.edges[self.offset.item(index) : self.offset.item(index + 1)].astype(np.int64)
         objective, start = self.objective.item(index), self.starts.item(index)
         return self.atlas.solution(status, objective, start, edges, work)

@@ -85,7 +85,7 @@ def _eliminate(graph: Graph, most_steps: int, most_links: int) -> tuple[Array, I
         if key[node] != top:
             continue
         around = pool[first[node] : first[node] + degree[node]]
-        if used + len(around) ** 2 > 16 * most_links:
+        if used + len(around) ** 2 > 4 * most_links:
             break
         key[node], rank[node], counts[done] = -1, done, len(around)
         links = with_room(links, linked + len(around))

@@ -149,7 +149,7 @@ def _routes(
 ) -> Found:
     count, length, low, depth = len(sources), lengths.length, shape.low, shape.depth
     ended, total, visited = np.full(count, FOUND), np.zeros(count), np.zeros(count, np.int64)
-    spans, edges, used = np.zeros((count, 2), np.int64), np.empty(64 * count, np.uint32), 0
+    offset, edges, used = np.zeros(count + 1, np.int64), np.empty(64 * count, np.uint32), 0
     # The last row of these is the source's.
     chain, via = np.empty((kept + 1, height), np.uint32), np.empty((kept + 1, height), np.uint32)
     distance, holder = np.empty((kept + 1, height)), np.full(kept + 1, -1)
@@ -168,7 +168,7 @@ def _routes(
             if distance[kept, level] + distance[place, level] < best:
                 best, top = distance[kept, level] + distance[place, level], level
         if best == np.inf:
-            ended[trip], total[trip] = UNREACHABLE, np.nan
+            ended[trip], total[trip], offset[trip + 1] = UNREACHABLE, np.nan, used
             continue
         size = 0
         for node, row, down in ((goal, place, 1), (source, kept, 0)):
@@ -183,8 +183,8 @@ def _routes(
         for step in range(steps):
             edges[used + step] = graph.edge[walk[step]]
             total[trip] += cost[edges[used + step]]
-        spans[trip, 0], spans[trip, 1], used = used, used + steps, used + steps
-    return ended, total, spans, visited, edges[:used]
+        used = offset[trip + 1] = used + steps
+    return ended, total, offset, visited, edges[:used]
 
 
 @kernel

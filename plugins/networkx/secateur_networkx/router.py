@@ -34,6 +34,7 @@ class Router:
         self._graph, number, ascending = search.compile_arcs(tail, head, edge, used)
         self._labels = search.Labels.of(self._graph)
         self._query = int(number[problem.start]), int(number[problem.goal]), ascending
+        self._trips, self._starts = np.empty((3, 0), np.int64), NO_ELEMENTS  # Of the last batch.
 
     @cached_property
     def trips(self) -> Trips:
@@ -60,15 +61,15 @@ class Router:
         if time_limit < inf:
             return None
         allowed = ALL_EDGES if allowed is None else allowed
-        trips = np.empty((3, len(costs)), np.int64)
-        trips[0] = np.arange(len(costs))
-        trips[1], trips[2], ascending = self._query
-        ended, lengths, spans, visited, edges = search.routes(
-            self._graph, self._labels, costs, allowed, trips, ascending, search.UNLIMITED
+        if len(self._trips[0]) != len(costs):
+            self._trips = np.empty((3, len(costs)), np.int64)
+            self._trips[0] = np.arange(len(costs))
+            self._trips[1], self._trips[2] = self._query[:2]
+            self._starts = np.full(len(costs), self._problem.start)
+        ended, lengths, offset, visited, edges = search.routes(
+            self._graph, self._labels, costs, allowed, self._trips, self._query[2], search.UNLIMITED
         )
-        starts = trips[0]
-        starts.fill(self._problem.start)
-        batch = self._problem.batch(STATUS[ended], lengths, starts, edges, spans, visited)
+        batch = self._problem.batch(STATUS[ended], lengths, self._starts, edges, offset, visited)
         self.effort += batch.work
         return batch
 

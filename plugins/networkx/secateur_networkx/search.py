@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from math import inf
 from time import perf_counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ UNLIMITED = 2**62
 ALL_EDGES = np.empty(0, dtype=bool)
 
 
-#: For each trip how it ended, its length, its span of the edges and its visits; then the edges.
+#: For each trip how it ended, its length, where its edges begin, and its visits; then the edges.
 Found = tuple[Indices, Floats, Indices, Indices, Array]
 
 
@@ -126,7 +126,7 @@ def _topological_order(graph: Graph) -> Indices:
 @kernel
 def dijkstra(
     graph: Graph, labels: Labels, cost: Floats, allowed: Mask, source: int, goals: Indices
-) -> tuple[int, int]:
+) -> tuple[int, Any]:
     """Settle the goals, or all nodes if there are none.
 
     Return the nodes visited, and the length of `labels.touched`.
@@ -134,15 +134,16 @@ def dijkstra(
     start, _, head, edge = graph
     distance, arc_in, heap, key, touched = labels
     distance[source], touched[0], heap[1], key[1] = 0.0, source, source, 0.0
-    size = reached = 1
+    one: Any = np.uint64(1)  # Unsigned places need no test for a negative index.
+    size = reached = one
     visited = settled = 0
     goal = goals[0] if len(goals) else -1
     while size:
         node, length = heap[1], key[1]
-        last, last_key, hole = heap[size], key[size], 1
-        size -= 1
-        while 2 * hole <= size:
-            child = 2 * hole + (key[2 * hole + 1] < key[2 * hole])
+        last, last_key, hole = heap[size], key[size], one
+        size -= one
+        while hole + hole <= size:
+            child = hole + hole + np.uint64(key[hole + hole + one] < key[hole + hole])
             if key[child] >= last_key:
                 break
             heap[hole], key[hole], hole = heap[child], key[child], child
@@ -163,13 +164,16 @@ def dijkstra(
             if through < distance[neighbour]:
                 distance[neighbour], arc_in[neighbour] = through, arc
                 touched[reached] = neighbour
-                reached += 1
-                size += 1
+                reached += one
+                size += one
                 hole = size
-                while hole > 1 and key[hole // 2] > through:
-                    heap[hole], key[hole], hole = heap[hole // 2], key[hole // 2], hole // 2
+                while hole > one:
+                    parent = np.uint64(hole) // np.uint64(2)
+                    if key[parent] <= through:
+                        break
+                    heap[hole], key[hole], hole = heap[parent], key[parent], parent
                 heap[hole], key[hole] = neighbour, through
-    return visited, reached
+    return visited, np.int64(reached)
 
 
 @kernel
@@ -178,7 +182,7 @@ def _ascend(graph: Graph, labels: Labels, cost: Floats, allowed: Mask, source: i
     _, tail, head, edge = graph
     distance, arc_in = labels.distance, labels.arc_in
     distance[source] = 0.0
-    for arc in range(graph.start[source], len(head)):
+    for arc in range(graph.start[source], graph.start[-1]):
         if len(allowed) and not allowed[edge[arc]]:
             continue
         node, through = head[arc], distance[tail[arc]] + cost[edge[arc]]
@@ -361,7 +365,7 @@ def routes(
     """
     rows, sources, goals, count = trips[0], trips[1], trips[2], trips.shape[1]
     ended, length, visited = np.empty(count, np.int64), np.empty(count), np.zeros(count, np.int64)
-    spans, edges = np.empty((count, 2), np.int64), np.empty(16 * count, np.uint32)
+    offset, edges = np.zeros(count + 1, np.int64), np.empty(16 * count, np.uint32)
     first = used = 0
     negative = False
     while first < count:
@@ -383,11 +387,11 @@ def routes(
         )
         for i in range(first, last):
             ended[i], length[i], found = _read(graph, labels, outcome, source, goals[i])
-            edges = with_room(edges, used + len(found))
+            if used + len(found) > len(edges):
+                edges = with_room(edges, used + len(found))
             for place in range(len(found)):
                 edges[used + place] = found[place]
-            spans[i, 0], spans[i, 1] = used, used + len(found)
-            used += len(found)
+            used = offset[i + 1] = used + len(found)
         _clear(labels, reached)
         first = last
-    return ended, length, spans, visited, edges[:used]
+    return ended, length, offset, visited, edges[:used]

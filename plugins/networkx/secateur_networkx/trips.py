@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 import secateur as sc
-from secateur.arrays import Floats, Indices, read_only
+from secateur.arrays import Array, Floats, Indices, read_only
 from secateur.problems.parameters import Values
 from secateur.toolkit.kernels import hot_kernel, kernel
 
@@ -82,22 +82,25 @@ class Trips:
             self._exit[starts],
             self._entrance[goals],
         )
-        ended, works = np.empty((2, count), np.int64)
-        lengths, spans, pieces, used = np.empty(count), np.empty((count, 2), np.int64), [], 0
-        for these, found in self._parts(costs, trips, most_visits):
-            ended[these], lengths[these], spans[these], works[these], edges = found
-            spans[these] += used
-            pieces.append(edges)
-            used += len(edges)
+        ended, works, sizes = np.empty((3, count), np.int64)
+        lengths, parts = np.empty(count), list(self._parts(costs, trips, most_visits))
+        for these, found in parts:
+            ended[these], lengths[these], offset, works[these], _ = found
+            sizes[these] = offset[1:] - offset[:-1]
         if ended.max() == OUT_OF_STEPS:
             return None
         # From a zone to itself, the search found a round trip or none. Staying costs nothing.
         stays = (starts == goals) & (ended <= UNREACHABLE)
         if stays.any():
             ended[stays] = np.where(lengths[stays] < 0, NEGATIVE_CYCLE, FOUND)
-            lengths[stays], spans[stays] = np.where(lengths[stays] < 0, np.nan, 0.0), 0
-        starts, edges = np.full(count, starts), np.concatenate(pieces)
-        return self._problem.batch(STATUS[ended], lengths, starts, edges, spans, works)
+            lengths[stays], sizes[stays] = np.where(lengths[stays] < 0, np.nan, 0.0), 0
+        offset = np.zeros(count + 1, np.int64)
+        edges = np.empty(sizes.cumsum(out=offset[1:])[-1], np.uint32)
+        while parts:
+            these, found = parts.pop()
+            _scatter(found[4], found[2], these, edges, offset)
+        starts = np.full(count, starts)
+        return self._problem.batch(STATUS[ended], lengths, starts, edges, offset, works)
 
     def _parts(self, costs: Floats, trips: Indices, most_visits: int) -> Iterator[Part]:
         """Answer the trips whose costs many share by the hierarchy, and the rest by searches."""
@@ -118,7 +121,8 @@ class Trips:
                     piece = by_block[first : first + size]
                     some = these[piece]
                     yield some, hierarchy.routes(costs[row], *trips[1:, some].copy(), places[piece])
-        yield from self._searched(costs, trips, order[left], most_visits)
+        if left.any():
+            yield from self._searched(costs, trips, order[left], most_visits)
 
     def _searched(
         self, costs: Floats, trips: Indices, order: Indices, most_visits: int
@@ -160,6 +164,15 @@ class Trips:
             shape = shape_of(self._graph, int(VISIT * self._missed))
             self._hierarchy, self._due = shape and Hierarchy(self._graph, shape), 3 * self._missed
         return self._hierarchy is not None
+
+
+@hot_kernel
+def _scatter(found: Array, begins: Indices, these: Indices, edges: Array, offset: Indices) -> None:
+    """Copy some trips' edges to their places among all."""
+    for index, trip in enumerate(these):
+        route, place = found[begins[index] :], edges[offset[trip] : offset[trip + 1]]
+        for step in range(len(place)):
+            place[step] = route[step]
 
 
 @hot_kernel
