@@ -191,12 +191,16 @@ def secateur_relax(
 
 @_hookspec
 def secateur_solve_smoothed(
-    problem: Problem, state: Any, values: Values, gamma: float, memory: Memory | None
+    problem: Problem, state: Any, values: Values, gamma: Any, memory: Memory | None
 ) -> Solution | None:
     """Solve with the penalty `gamma * |x|^2`: the forward pass of a differentiable layer.
 
+    `gamma` is a positive number. For a `QuadraticProblem` it may also be zero, or an array with
+    one weight per variable. That type comes with its standard parameters, and without integers.
+
     Put what the backward pass needs in the solution's `evidence`, not in the state: other
-    forward passes may come between the two.
+    forward passes may come between the two. From a cluster the evidence is pickled, and comes to
+    another state for the same problem.
     """
 
 
@@ -204,7 +208,11 @@ def secateur_solve_smoothed(
 def secateur_smoothed_vjp(
     problem: Problem, state: Any, solution: Solution, cotangent: Floats, names: Sequence[str]
 ) -> Mapping[str, Floats] | None:
-    """Differentiate `cotangent @ solution.x` by each named parameter: the backward pass."""
+    """Differentiate `cotangent @ solution.x` by each named parameter: the backward pass.
+
+    Core derives the gradients by the matrices from those by the cost and the sides. For `A` it
+    also names "duals": give the rows' multipliers there, with the signs of a full solve's.
+    """
 
 
 # Testing

@@ -164,7 +164,7 @@ class Backend:
         )
         return returned(LinearProblem, lp, self.plugin, "relax", self.problem)
 
-    def solve_smoothed(self, values: Values, gamma: float, memory: Memory | None) -> Solution:
+    def solve_smoothed(self, values: Values, gamma: Any, memory: Memory | None) -> Solution:
         solution = self.hooks.secateur_solve_smoothed(
             problem=self.problem, state=self.state, values=values, gamma=gamma, memory=memory
         )

@@ -1,18 +1,19 @@
 """A differentiable layer for coverage problems."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
-from ..arrays import Floats
-from ..contracts.memory import Memory
-from ..problems.parameters import Values
+from ..arrays import Floats, Indices
+from ..problems.parameters import Instances, Values
 from ..problems.selection import Coverage
+from .engine.minibatch import Minibatch
+from .engine.smoother import Smoothed
 from .engine.tensors import decisions_by_label, float_tensor, like, to_array
 from .methods.rounding import pipage
-from .methods.smoothed import SmoothedLayer, Smoother
+from .methods.smoothed import Scale, SmoothedLayer
 
 #: The default gamma counts on at least this share of the total weight, which bounds the gradients.
 LEAST_SHARE = 1e-9
@@ -46,15 +47,10 @@ class CoverageLayer(SmoothedLayer):
         super().__init__(problem, gamma, target=target, backend=backend, **oracle_arguments)
         self._items, self._most = problem.size, problem.budget
 
-    def _smooth(self, values: Values, gamma: float, memory: Memory | None) -> Any:
+    def _scale(self, minibatch: Minibatch, instances: Instances) -> Scale:
         if self.gamma is None and self._most:
-            return _AtOwnScale(self._smoother, values, self._most, memory)
-        return super()._smooth(values, gamma, memory)
-
-    def _warn_if_flat(self, solves: list[Any], names: Sequence[str], gamma: float) -> None:
-        if self.gamma is None and self._most:
-            gamma = max(solve.gamma for solve in solves)
-        super()._warn_if_flat(solves, names, gamma)
+            return _AtOwnScale(instances, self._most)
+        return super()._scale(minibatch, instances)
 
     def round(self, x: Any, seed: int | None = None) -> torch.Tensor:
         """Draw a 0/1 selection within the budget from each fractional one, by pipage rounding.
@@ -74,31 +70,33 @@ class CoverageLayer(SmoothedLayer):
         return like(rounded, x).reshape(x.shape)
 
 
-class _AtOwnScale:
-    """A smoothed solve at the default gamma, which moves with the instance."""
+class _AtOwnScale(Scale):
+    """The default gammas, each of which moves with its instance."""
 
-    def __init__(
-        self, smoother: Smoother, values: Values, budget: int, memory: Memory | None
-    ) -> None:
-        probabilities, weights = values["probabilities"], values["weights"].copy()
-        gains, total = probabilities @ weights, weights.sum()
-        best = gains.argpartition(-budget)[-budget:]
-        share = gains[best].sum() / total if total else 1.0
-        if LEAST_SHARE < share < 1:
-            reach = probabilities[best].sum(axis=0)
-        else:
-            best, reach = best[:0], np.full(len(weights), np.clip(share, LEAST_SHARE, 1))
-        covered = float(reach @ weights) or 1.0
-        self.gamma = covered / (2 * budget**2)
-        self._solve = smoother.solve(values, self.gamma, memory)
-        self.status, self.x = self._solve.status, self._solve.x
-        self._weights, self._best, self._reach, self._covered = weights, best, reach, covered
+    def __init__(self, instances: Instances, budget: int) -> None:
+        self._parts = [_covered(values, budget) for values in instances]
+        super().__init__(np.array([part[-1] for part in self._parts]) / (2 * budget**2))
 
-    def gradients(self, cotangent: Floats, names: Sequence[str]) -> Mapping[str, Floats]:
-        found = self._solve.gradients(cotangent, list({*names, "weights"}))
-        # Raising gamma by some share moves x as lowering all weights by that share does.
-        by_covered = -(found["weights"] @ self._weights) / self._covered
-        if "probabilities" in names:
-            found["probabilities"][self._best] += by_covered * self._weights
-        found = {**found, "weights": found["weights"] + by_covered * self._reach}
-        return {name: found[name] for name in names}
+    def gradients(self, solves: Smoothed, cotangent: Floats, names: Sequence[str]) -> list[Floats]:
+        wanted = list(dict.fromkeys([*names, "weights"]))
+        found = dict(zip(wanted, solves.gradients(cotangent, wanted), strict=True))
+        for row, (weights, best, reach, covered) in enumerate(self._parts):
+            # Raising gamma by some share moves x as lowering all weights by that share does.
+            by_covered = -(found["weights"][row] @ weights) / covered
+            if "probabilities" in names:
+                found["probabilities"][row, best] += by_covered * weights
+            found["weights"][row] += by_covered * reach
+        return [found[name] for name in names]
+
+
+def _covered(values: Values, budget: int) -> tuple[Floats, Indices, Floats, float]:
+    """Return the weights, the best items, their reach of each target, and what they cover."""
+    probabilities, weights = values["probabilities"], values["weights"].copy()
+    gains, total = probabilities @ weights, weights.sum()
+    best = gains.argpartition(-budget)[-budget:]
+    share = gains[best].sum() / total if total else 1.0
+    if LEAST_SHARE < share < 1:
+        reach = probabilities[best].sum(axis=0)
+    else:
+        best, reach = best[:0], np.full(len(weights), np.clip(share, LEAST_SHARE, 1))
+    return weights, best, reach, float(reach @ weights) or 1.0

@@ -340,11 +340,14 @@ class Polyhedral(Problem):
 
         Each weight has the shape of its field of `LinearData`, after a leading axis of instances
         that all of them, and the result, have or lack alike. A field left out weighs nothing.
+        A weight called "entries" has the shape of A, and is dense.
         """
         shape = self.parameter(name).shape
+        if self._entries and "entries" in weights:
+            weights = {**weights, "entries": weights["entries"][..., *self._entries[1].places]}
         leading: tuple[int, ...] = ()
         for field, weight in weights.items():
-            if field not in self._fields:
+            if field not in self._fields and not (field == "entries" and self._entries):
                 raise ValueError(f"unknown field {field!r}: {choices(field, self._fields)}")
             leading = np.shape(weight)[: None if field == "offset" else -1]
         gradient = np.zeros(leading + shape)

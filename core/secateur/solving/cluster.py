@@ -23,7 +23,7 @@ from ..contracts.memory import Memory
 from ..contracts.solution import Batch
 from ..problems.parameters import Instances, Values
 from .engine import Engine
-from .executors import deal, gather, share
+from .executors import deal, extras_of, gather, share
 
 #: A repeatable batch is dealt to this many solvers, however many workers hold them.
 LANES = 16
@@ -36,6 +36,7 @@ class Piece(NamedTuple):
 
     lane: int | None
     given: Values
+    extras: Values
     memories: list[dict[str, Array]]
     last: bool
 
@@ -83,6 +84,7 @@ class Cluster:
             for name, value in instances.shared.items()
             if name not in problem.parameters or value is not problem.parameters[name].default
         }
+        own, extras = extras_of(instances)
         under_way: dict[Any, Task] = {}
 
         def submit(task: Task) -> Any:
@@ -90,7 +92,8 @@ class Cluster:
             pieces = [
                 Piece(
                     lane,
-                    shared | instances.take(rows).varying,
+                    shared | own.take(rows).varying,
+                    {name: array[rows] for name, array in extras.items()},
                     [memory.to_arrays() for memory in share(memories, rows) or ()],
                     rows[-1] == len(instances) - 1,
                 )
@@ -174,6 +177,7 @@ class Workshop(WorkerPlugin):  # type: ignore[misc]
         given = {name: list(a) if a.dtype == object else a for name, a in piece.given.items()}
         memories = list(map(Memory.from_arrays, piece.memories))
         instances = engine.binding.problem.instances(given, matrices=True)
+        instances.varying |= piece.extras
         batch = engine.solve_instances(instances, memories or None)
         result = Result(batch, [m.to_arrays() for m in memories], engine.report(piece.last))
         pickled = cloudpickle.dumps(result)

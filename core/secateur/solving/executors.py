@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from typing import Any, Protocol
 
@@ -12,7 +12,7 @@ import numpy as np
 from ..arrays import Indices
 from ..contracts.memory import Memory
 from ..contracts.solution import Batch
-from ..problems.parameters import Instances
+from ..problems.parameters import Instances, Values
 from .engine import Engine
 
 #: Threads deal a batch to this many solvers. Workers only decide how many run at once, so each
@@ -20,6 +20,8 @@ from .engine import Engine
 LANES = 4
 #: The first solver takes this many instances alone, and the others start from what it learned.
 HEAD_START = 32
+#: A varying array whose name begins with this is no parameter, but travels to the engine with them.
+EXTRA = "#"
 
 
 class Executor(Protocol):
@@ -46,6 +48,13 @@ def executor_for(engine: Engine, client: Any) -> Executor:
     from .cluster import Cluster
 
     return Cluster(engine, client)
+
+
+def extras_of(instances: Instances) -> tuple[Instances, Values]:
+    """Split a batch into its instances and its extras."""
+    extras = {name: a for name, a in instances.varying.items() if name.startswith(EXTRA)}
+    varying = {name: a for name, a in instances.varying.items() if name not in extras}
+    return Instances(instances.shared, varying), extras
 
 
 def deal(count: int, memories: Sequence[Memory] | None, lanes: int) -> list[Indices]:
@@ -77,8 +86,8 @@ def gather(parts: Sequence[tuple[Indices, Batch]], size: int) -> Batch:
 class Threads:
     """Lanes in this process, each a `fork()` of the first solver."""
 
-    def __init__(self, first: Any, workers: int) -> None:
-        self._solvers, self._workers, self._head_start = [first], workers, HEAD_START
+    def __init__(self, first: Any, workers: int, head_start: int = HEAD_START) -> None:
+        self._solvers, self._workers, self._head_start = [first], workers, head_start
 
     def solve_instances(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
         """Solve a batch, in which one memory may serve several instances."""
@@ -99,8 +108,20 @@ class Threads:
         def solve_lane(solver: Executor, rows: Indices) -> tuple[Indices, Batch]:
             return rows, solver.solve_instances(instances.take(rows), share(memories, rows))
 
-        each = map if self._workers == 1 else _pool(self._workers, os.getpid()).map
-        return gather(list(each(solve_lane, self._solvers, dealt)), first.problem.size)
+        parts = in_threads(self._workers, solve_lane, self._solvers, dealt)
+        return gather(parts, first.problem.size)
+
+
+def in_threads(workers: int, function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
+    """Map a function on this many threads. None is still running when this returns or raises."""
+    if workers == 1:
+        return list(map(function, *arguments))
+    pool = _pool(workers, os.getpid())
+    futures = [pool.submit(function, *each) for each in zip(*arguments, strict=False)]
+    try:
+        return [future.result() for future in futures]
+    finally:
+        wait([future for future in futures if not future.cancel()])
 
 
 @cache

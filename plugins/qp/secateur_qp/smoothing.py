@@ -88,21 +88,28 @@ class Smoothing:
     ) -> Mapping[str, Floats]:
         """Split the cotangent into a part along the optimal face, and parts across its sides."""
         projection, point, factor, values = solution.evidence
-        x, y, _, free, delicate = projection
-        split = None if delicate else self._split(cotangent, projection)
-        along, across, rest = split or self._split_delicately(cotangent, projection)
-        weights = {"cost": along * factor}
-        if any(set(self._problem.fields_set_by(name)) - {"cost", "offset"} for name in names):
+        x, y, _, free, _ = projection
+        along, across, rest = self._split_either_way(cotangent, projection)
+        found = {"cost": along * factor}
+        problem, wanted = self._problem, [name for name in names if name != "duals"]
+        gradients = {}
+        if len(wanted) < len(names) or any(
+            set(problem.fields_set_by(name)) - {"cost", "offset"} for name in wanted
+        ):
             data, across = self._problem.data(values), across * self._scale
-            activity, pulled = (
-                self._problem.A @ x,
-                point + transposed_times(*self._projector.arrays, y),
-            )
+            activity, pull = self._problem.A @ x, transposed_times(*self._projector.arrays, y)
             on_lower = _on_lower(activity, y, data.row_lower, data.row_upper)
-            at_lower = _on_lower(x, x - pulled, data.lower, data.upper)
-            weights |= {"row_lower": across * on_lower, "row_upper": across * ~on_lower}
-            weights |= {"lower": rest * (~free & at_lower), "upper": rest * (~free & ~at_lower)}
-        return {name: self._problem.pull_back(name, weights, values) for name in names}
+            at_lower = _on_lower(x, x - (point + pull), data.lower, data.upper)
+            found |= {"row_lower": across * on_lower, "row_upper": across * ~on_lower}
+            found |= {"lower": rest * (~free & at_lower), "upper": rest * (~free & ~at_lower)}
+            if "duals" in names:  # Those that the face alone decides, wherever the solve began.
+                multipliers = self._split_either_way(pull, projection)[1]
+                gradients["duals"] = multipliers * self._scale / -factor
+        return gradients | {name: problem.pull_back(name, found, values) for name in wanted}
+
+    def _split_either_way(self, cotangent: Floats, projection: Projection) -> Split:
+        split = None if projection.delicate else self._split(cotangent, projection)
+        return split or self._split_delicately(cotangent, projection)
 
     def _split(self, cotangent: Floats, projection: Projection) -> Split | None:
         """Split by one cheap solve, unless rows turn out to be nearly parallel."""

@@ -1,9 +1,10 @@
 """Convex quadratic programs on DAQP and PIQP, with certified pruning."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import secateur as sc
-from secateur.arrays import Indices
+from secateur.arrays import Floats, Indices
 from secateur.problems.parameters import Values
 
 if TYPE_CHECKING:
@@ -99,3 +100,22 @@ def secateur_screen_batch(
     problem: sc.QuadraticProblem, state: "State", instances: sc.Instances, memory: sc.Memory
 ) -> sc.Batch | None:
     return state.screen(problem, instances, memory)
+
+
+@sc.hookimpl
+def secateur_solve_smoothed(
+    problem: sc.QuadraticProblem,
+    state: "State",
+    values: Values,
+    gamma: Any,
+    memory: sc.Memory | None,
+) -> sc.Solution:
+    return state.smoothing.at(gamma).solve(problem.data(values), memory)
+
+
+@sc.hookimpl
+def secateur_smoothed_vjp(
+    state: "State", solution: sc.Solution, cotangent: Floats, names: Sequence[str]
+) -> Mapping[str, Floats]:
+    evidence = solution.evidence
+    return state.smoothing.at(evidence.gamma).differentiate(evidence, cotangent, names)

@@ -8,6 +8,7 @@ from secateur.problems.linear import LinearData
 from .full import FullSolver
 from .pruning import Pruning, remembered
 from .screening import KnownFaces, worth_screening
+from .smoothing import Smoothing
 
 
 class State:
@@ -16,6 +17,7 @@ class State:
     def __init__(self, problem: sc.QuadraticProblem, settings: sc.Settings) -> None:
         self.full = FullSolver(problem, settings)
         self.pruning = Pruning(self.full)
+        self.smoothing = Smoothing(problem, settings)
         self._faces: KnownFaces | None = None
         self._noted: sc.Solution | None = None
 

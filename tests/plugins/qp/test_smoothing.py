@@ -139,7 +139,7 @@ def test_sides_may_cross_by_rounding():
     assert learn.QPLayer(problem)(torch.zeros(2)).tolist() == pytest.approx([0.15, 0.15])
 
 
-def test_a_gradient_by_the_matrix_is_refused_and_the_others_are_right():
+def test_parameters_in_the_matrix_get_gradients():
     pyo = pytest.importorskip("pyomo.environ")
     m = pyo.ConcreteModel()
     m.value, m.weight = (pyo.Param(range(3), initialize=1.0, mutable=True) for _ in range(2))
@@ -150,18 +150,25 @@ def test_a_gradient_by_the_matrix_is_refused_and_the_others_are_right():
     weight, value = torch.tensor([[1, 1.2, 1.5], [1, 1.1, 1.2]], dtype=torch.float64)
     by_weight, by_value = (learn.QPLayer(problem, 0.5, name) for name in ("weight", "value"))
     tracked = weight.clone().requires_grad_()
-    for call in (
-        lambda: by_weight(tracked, value=value),
-        lambda: by_value(value, weight=tracked),
-        lambda: by_value(value, known={"weight": tracked}),
-        lambda: learn.MIPLayer(problem, target="value")(value, weight=tracked),
-    ):
-        with pytest.raises(ValueError, match="no gradient by weight"):
-            call()
+    with pytest.raises(ValueError, match="no gradient by weight"):
+        learn.MIPLayer(problem, target="value")(value, weight=tracked)
     with pytest.raises(ValueError, match="sets: entries"):
         learn.MIPLayer(problem, target="weight")
-    assert_differences_agree(lambda value: by_value(value, weight=weight), value)
-    assert_differences_agree(lambda value: by_weight(weight, value=value), value)
+    for decide in (lambda v, w: by_value(v, weight=w), lambda v, w: by_weight(w, value=v)):
+        assert all(gradient.any() for gradient in assert_differences_agree(decide, value, weight))
+
+
+def test_a_known_factor_of_the_target_also_acts_through_the_default_gamma():
+    pyo = pytest.importorskip("pyomo.environ")
+    m = pyo.ConcreteModel()
+    m.price, m.volume = (pyo.Param(range(3), initialize=1.0, mutable=True) for _ in range(2))
+    m.x = pyo.Var(range(3), bounds=(-99, 99))
+    m.all = pyo.Constraint(expr=sum(m.x.values()) == 1)
+    m.cost = pyo.Objective(expr=sum(m.volume[i] * m.price[i] * m.x[i] for i in range(3)))
+    layer = learn.QPLayer(sc.load(m), target="price")
+    price, volume = torch.tensor(1 + np.random.default_rng(0).random((2, 4, 3)))
+    for own in (volume, volume[0]):
+        assert_differences_agree(lambda price, volume: layer(price, volume=volume), price, own)
 
 
 def test_routes_come_back_as_flow_on_edges():

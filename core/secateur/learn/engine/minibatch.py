@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...arrays import Floats, Indices, read_only
+from ...contracts.memory import Memory
 from ...contracts.solution import Batch, Status
 from ...problems.base import Problem
 from ...problems.parameters import Instances, Parameter
@@ -75,10 +76,13 @@ class Minibatch:
             for name, value in (known or {}).items()
         }
         if lasting:
-            rule = self.problem.parameter
-            given = {n: copy.deepcopy(by_label(rule(n), value)) for n, value in given.items()}
+            whole = {"A", "Q"} - self.problem.parameters.keys()  # Checking those copies them.
+            for name in given.keys() - whole:
+                given[name] = copy.deepcopy(by_label(self.problem.parameter(name), given[name]))
         self._known = sorted(given)
-        self._instances = self.problem.instances(given, {oracle.target: self.predicted})
+        self._instances = self.problem.instances(
+            given, {oracle.target: self.predicted}, oracle.matrices
+        )
 
     def __len__(self) -> int:
         return len(self.predicted)
@@ -119,6 +123,11 @@ class Minibatch:
             if len(keys) != len(self):
                 raise ValueError(f"there are {len(self)} predictions but {len(keys)} keys")
         return None if keys is None else list(map(self.oracle.examples.get, keys))
+
+    @property
+    def smoothing_memories(self) -> list[Memory] | None:
+        """Each example's memory for the plugin that smooths."""
+        return [example.smoothed for example in self.examples] if self.examples else None
 
     @cached_property
     def clipped(self) -> Floats:

@@ -1,6 +1,6 @@
 """The solver as training sees it: repeatable, and with a memory of each example."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
@@ -14,7 +14,7 @@ from ...problems.base import Problem, checked_problem
 from ...problems.parameters import Instances
 from ...problems.path import ShortestPath
 from ...pruning.pruner import Pruner
-from ...solving.executors import Executor, Threads
+from ...solving.executors import Executor, Threads, checked_client, executor_for, in_threads
 from .examples import BUDGET, Examples
 
 _SOLVER_ARGUMENTS = ("time_limit", "gap", "options", "plugins", "client")
@@ -31,6 +31,7 @@ class Oracle:
         budget: The bytes that warm starts and cached optima may take.
         optional: Whether the method may never solve exactly. That no plugin can is then an error
             only on the first such solve.
+        matrices: Whether the method takes whole matrices, such as `A`, among known parameters.
         **solver_arguments: `time_limit`, `gap`, `options`, `plugins` and `client`, as for `Solver`.
     """
 
@@ -42,6 +43,7 @@ class Oracle:
         workers: int = 1,
         budget: int = BUDGET,
         optional: bool = False,
+        matrices: bool = False,
         **solver_arguments: Any,
     ) -> None:
         workers = whole_number("workers", workers, 1)
@@ -63,6 +65,8 @@ class Oracle:
         self.parameter = problem.parameter(target).as_target()
         self.solver_arguments = solver_arguments
         self._workers, self._budget, self._optional = workers, budget, optional
+        self.matrices = matrices
+        self._crew: tuple[Any, Executor] | None = None
         with suppress(*[PluginError] if optional and backend is None else []):
             _ = self.pruner
         numbers = problem.size + sum(p.default.size for p in problem.parameters.values())
@@ -84,6 +88,18 @@ class Oracle:
         whole = clustered or self.pruner.plugin.has("solve_batch")
         return self.pruner if whole else Threads(self.pruner, self._workers)
 
+    def crew(self, recipe: Callable[[], Any]) -> tuple[Any, Executor]:
+        """Return the method's own engine, made on first use, and what deals batches to its kind."""
+        if self._crew is None:
+            engine, client = recipe(), checked_client(self.solver_arguments.get("client"))
+            dealer = executor_for(engine, client) if client else Threads(engine, self._workers, 0)
+            self._crew = engine, dealer
+        return self._crew
+
+    def for_each(self, function: Callable[[Any], None], jobs: Sequence[Any]) -> None:
+        """Do some jobs on the oracle's threads."""
+        in_threads(self._workers if len(jobs) > 1 else 1, function, jobs)
+
     def fresh(self) -> "Oracle":
         """Return an oracle with the same settings that has seen nothing."""
         make, arguments = self.__reduce__()
@@ -99,7 +115,8 @@ class Oracle:
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = self.problem, self.target, self.backend, self._workers, self._budget
-        return partial(Oracle, optional=self._optional, **self.solver_arguments), arguments
+        own = {"optional": self._optional, "matrices": self.matrices}
+        return partial(Oracle, **own, **self.solver_arguments), arguments
 
 
 def wants_memories(plugin: Plugin) -> bool:

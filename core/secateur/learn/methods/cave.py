@@ -1,20 +1,29 @@
 """CaVE (Tang and Khalil, 2024): aligning predictions with the cone of the best decision."""
 
-from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
-from ...arrays import Floats, Indices, read_only
+from ...arrays import Floats, read_only
+from ...contracts.memory import Memory
+from ...contracts.solution import Batch, Solution
+from ...dispatch.backend import Backend
+from ...dispatch.binding import Request
 from ...problems.base import Problem
 from ...problems.linear import LinearProblem
-from ...problems.path import ShortestPath
+from ...problems.parameters import Instances, Values
+from ...solving.executors import EXTRA, extras_of, share
+from ...solving.smoothing import Differentiating, from_columns, to_columns
 from ..engine.minibatch import USABLE, Minibatch, SolveError
+from ..engine.smoother import smoothing_request
 from ..loss import Loss, row_dots
-from .smoothed import Smoother
 
 #: A row or a bound is tight within this.
 TIGHT = 1e-6
+_BEST, _INNER = EXTRA + "best", EXTRA + "inner"
 
 
 class CaVE(Loss):
@@ -35,71 +44,94 @@ class CaVE(Loss):
         if not 0 <= inner <= 1:
             raise ValueError(f"inner must be a share from 0 to 1, not {inner!r}")
         self.inner = inner
-        self._columns: Any = slice(None)
-        linear: Any = problem
-        if isinstance(problem, ShortestPath) and problem.directed:
-            linear, self._columns = problem.as_linear(), problem.arcs.edge
-        if not isinstance(linear, LinearProblem):
+        self._recipe = partial(
+            _Aligner, problem, smoothing_request(self.oracle), self.oracle.target
+        )
+        linear = problem if isinstance(problem, LinearProblem) else problem.as_linear()
+        if linear is None or (linear is not problem and _shares_columns(linear)):
             raise ValueError(f"CaVE needs explicit rows or a directed graph, not {problem!r}")
-        self._linear, self._trip = linear, problem
-        self._use(linear)
-
-    def _use(self, linear: LinearProblem) -> None:
-        """Take the cones' normals from this problem's matrix."""
-        self._held = linear
-        norms = np.sqrt((linear.A * linear.A).sum(axis=1))
-        self._normals = (linear.A * (1 / np.where(norms > 0, norms, 1))[:, None]).T.tocsr()
-        self._cone = LinearProblem(0.0, linear.A)
-        self._projector = Smoother(self._cone, None, self.oracle.solver_arguments.get("plugins"))
+        self.oracle.crew(self._recipe)
 
     def evaluate(self, minibatch: Minibatch) -> tuple[Floats, Floats]:
-        linear, problem = self._linear, self.oracle.problem
-        if linear is not problem:
-            return self._align_trips(minibatch)
-        if linear.rigid:
-            return self._align(minibatch, np.arange(len(minibatch)))
-        parts = []
-        for row, values in enumerate(minibatch.exactly_at(minibatch.predicted)):
-            if (held := linear.with_structure(values, self._held)) is not self._held:
-                self._use(held)
-            parts.append(self._align(minibatch, np.array([row])))
-        losses, gradients = zip(*parts, strict=True)
-        return np.concatenate(losses), np.concatenate(gradients)
+        given = minibatch.exactly_at(minibatch.predicted)
+        given.varying |= {_BEST: minibatch.best, _INNER: np.full(len(minibatch), self.inner)}
+        executor = self.oracle.crew(self._recipe)[1]
+        batch = executor.solve_instances(given, minibatch.smoothing_memories)
+        for index, status in enumerate(batch.status):
+            if status not in USABLE:
+                raise SolveError(index, status, "the projection onto its cone")
+        return batch.objective, np.array([answer.details["gradient"] for answer in batch])
 
-    def _align_trips(self, minibatch: Minibatch) -> tuple[Floats, Floats]:
-        """Evaluate routes. Each pair of ends has a flow problem of its own."""
-        problem: Any = self.oracle.problem
-        instances, trips = minibatch.exactly_at(minibatch.predicted), defaultdict(list)
-        for row, values in enumerate(instances):
-            trips[problem.ends(values)].append(row)
-        losses, gradients = np.empty(len(minibatch)), np.empty_like(minibatch.predicted)
-        for rows in trips.values():
-            if (trip := problem.with_structure(instances[rows[0]], self._trip)) is not self._trip:
-                self._trip, self._linear, self._columns = trip, trip.as_linear(), trip.arcs.edge
-                self._use(self._linear)
-            losses[rows], gradients[rows] = self._align(minibatch, np.array(rows))
-        return losses, gradients
 
-    def _align(self, minibatch: Minibatch, rows: Indices) -> tuple[Floats, Floats]:
-        """Evaluate some examples, which share the matrix in use."""
-        linear, predicted = self._linear, minibatch.predicted[rows]
-        x = minibatch.best[rows][:, self._columns]
-        values = minibatch.exactly_at(predicted, rows).merged()
-        data, activity = linear.data(values), (self._cone.A @ x.T).T
+def _shares_columns(linear: LinearProblem) -> bool:
+    """Whether an entry of x stands for several columns, so that x does not say which are tight."""
+    return bool((from_columns(linear, np.ones(linear.size), linear.instance({})) > 1).any())
+
+
+class _Aligner(Differentiating):
+    """Answers each instance with its loss as the objective, and that loss's `gradient`."""
+
+    def __init__(self, problem: Problem, request: Request, target: str) -> None:
+        super().__init__(problem, request)
+        self._target = target
+        self._cones: _Cones | None = None
+
+    def recipe(self) -> Any:
+        return partial(type(self), self.problem, self.binding.request, self._target)
+
+    def solve_instances(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
+        instances, extras = extras_of(instances)
+        backends = [self.binding.backend for _ in self.settled(instances)]
+        answers: list[Solution] = []
+        for backend, run in groupby(backends):
+            rows = len(answers) + np.arange(len(list(run)))
+            cones, self._cones = self._cones, None  # After an exception they are opened anew.
+            if cones is None or cones.backend is not backend:
+                cones = _Cones(backend)
+            some = instances if len(rows) == len(backends) else instances.take(rows)
+            values, x = some.merged(), extras[_BEST][rows]
+            x = to_columns(backend.problem, x, values) if self.binding.restated else x
+            answers += cones.align(
+                values, x, extras[_INNER][0], self._target, share(memories, rows)
+            )
+            self._cones = cones
+        return Batch.of(answers, self.problem.size)
+
+
+class _Cones:
+    """The cones of the decisions of one backend's linear problem."""
+
+    def __init__(self, backend: Backend) -> None:
+        linear: Any = backend.problem
+        self.backend, self._linear = backend, linear
+        norms = np.sqrt((linear.A * linear.A).sum(axis=1))
+        self._normals = (linear.A * (1 / np.where(norms > 0, norms, 1))[:, None]).T.tocsr()
+        self._projector: Any = backend.opened_for(LinearProblem(0.0, linear.A))
+
+    def align(
+        self, values: Values, x: Floats, inner: float, target: str, memories: list[Memory] | None
+    ) -> Iterator[Solution]:
+        """Evaluate some examples at their best decisions."""
+        linear = self._linear
+        data, activity = linear.data(values), (linear.A @ x.T).T
         tight = {
             "row_lower": activity <= data.row_lower + TIGHT,
             "row_upper": activity >= data.row_upper - TIGHT,
             "lower": x <= data.lower + TIGHT,
             "upper": x >= data.upper - TIGHT,
         }
-        length = _lengths(data.cost)
-        direction = -linear.sign * data.cost / length
-        goal = _unit(direction - self._feasible_part(minibatch, rows, direction, tight))
-        if self.inner:
-            goal = _unit((1 - self.inner) * goal + self.inner * self._middle(tight))
+        cost = np.broadcast_to(data.cost, x.shape)
+        length = _lengths(cost)
+        direction = -linear.sign * cost / length
+        moves = self._feasible_part(direction, tight, memories)
+        goal = _unit(direction - moves.x)
+        if inner:
+            goal = _unit((1 - inner) * goal + inner * self._middle(tight))
         cosine = row_dots(direction, goal)
         by_cost = linear.sign * (goal - cosine[:, None] * direction) / length
-        return 1 - cosine, linear.pull_back(self.oracle.target, {"cost": by_cost}, values)
+        gradients = linear.pull_back(target, {"cost": by_cost}, values)
+        for status, loss, gradient in zip(moves.status, 1 - cosine, gradients, strict=True):
+            yield Solution(status, loss, gradient=gradient)
 
     def _middle(self, tight: dict[str, Any]) -> Floats:
         """Return a direction inside each cone: a sum of the tight constraints' normals.
@@ -113,23 +145,19 @@ class CaVE(Loss):
         return _unit(bounds + (sides * (1 + against)) @ self._normals.T)
 
     def _feasible_part(
-        self, minibatch: Minibatch, rows: Indices, direction: Floats, tight: dict[str, Any]
-    ) -> Floats:
+        self, direction: Floats, tight: dict[str, Any], memories: list[Memory] | None
+    ) -> Batch:
         """Project each direction onto the feasible moves. What is left lies in the cone."""
         limits = {
             name: read_only(np.where(flags, 0.0, -np.inf if "lower" in name else np.inf))
             for name, flags in tight.items()
         }
-        cones = self._cone.instances({}, limits | {"cost": read_only(-direction)})
-        examples, moves = minibatch.examples, []
-        for index, values in zip(rows.tolist(), cones, strict=True):
-            solve = self._projector.solve(
-                values, 0.5, examples[index].smoothed if examples else None
-            )
-            if solve.status not in USABLE:
-                raise SolveError(index, solve.status, "the projection onto its cone")
-            moves.append(solve.x)
-        return np.array(moves)
+        cones = self._projector.problem.instances({}, limits | {"cost": read_only(-direction)})
+        moves = [
+            self._projector.solve_smoothed(values, 0.5, memories[row] if memories else None)
+            for row, values in enumerate(cones)
+        ]
+        return Batch.of(moves, direction.shape[1])
 
 
 def _lengths(rows: Floats) -> Floats:

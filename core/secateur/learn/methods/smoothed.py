@@ -3,76 +3,33 @@
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from math import inf
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import torch
 
-from ...arrays import Floats
-from ...contracts.memory import Memory
-from ...contracts.offer import Settings
-from ...contracts.solution import Solution, Status
-from ...dispatch.backend import Backend
-from ...dispatch.binding import Binding, Request
+from ...arrays import Floats, read_only, whole_number
+from ...contracts.solution import Status
 from ...dispatch.registry import installed
 from ...problems.base import Problem
 from ...problems.linear import LinearProblem
-from ...problems.parameters import Instances, Values
+from ...problems.matrices import is_sparse
+from ...problems.parameters import Instances, Parameter
+from ...problems.polyhedron import Polyhedral
+from ...problems.quadratic import QuadraticProblem
+from ...solving.smoothing import GAMMA, MAX_CUTS
 from ..engine.autograd import is_tracked, uncompiled
 from ..engine.minibatch import USABLE, Minibatch, SolveError
+from ..engine.smoother import Smoothed, Smoother
+from ..engine.tensors import by_label, float_tensor, to_array
 from ..layer import Backward, Layer
+from ..loss import row_dots
 from ..method import positive_or_none
 
 #: Once a layer has given a gradient, this many instances in a row may lack one without a warning.
 _GRACE = 32
-
-
-class Smoother:
-    """The plugin that smooths one problem. A copy opens it afresh."""
-
-    def __init__(self, problem: Problem, backend: Any, plugins: Any) -> None:
-        self._arguments = problem, backend, plugins
-        self._binding = Binding(problem, Request(backend, Settings(), plugins, "solve_smoothed"))
-        self._examples: object = None
-
-    def follow(self, examples: object) -> None:
-        """Drop the warm state if these are other examples than before: the oracle has forgotten."""
-        if self._examples is not None and examples is not self._examples:
-            self._binding.reopen()
-        self._examples = examples
-
-    def solve(self, values: Values, gamma: float, memory: Memory | None) -> "Smoothed":
-        """Solve one instance with the penalty `gamma * |x|^2`."""
-        binding = self._binding
-        binding.settle(values)
-        solution = binding.backend.solve_smoothed(values, gamma, memory)
-        return Smoothed(binding.backend, solution, values, binding.restated)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Smoother, self._arguments
-
-
-class Smoothed:
-    """One smoothed solve, ready to be differentiated."""
-
-    def __init__(
-        self, backend: Backend, solution: Solution, values: Values, restated: bool
-    ) -> None:
-        self._backend, self._solution, self._values = backend, solution, values
-        self.status = solution.status
-        # A problem restated as an LP pays `cost @ x`, so its x is that LP's slope by the cost.
-        self._linear: Any = backend.problem if restated else None
-
-    @property
-    def x(self) -> Floats:
-        x = self._solution.x
-        return self._linear.pull_back("cost", {"cost": x}, self._values) if self._linear else x
-
-    def gradients(self, cotangent: Floats, names: Sequence[str]) -> Mapping[str, Floats]:
-        """Differentiate `cotangent @ x` by each named parameter."""
-        if self._linear:
-            cotangent = self._linear.data(self._values | {"cost": cotangent}).cost
-        return self._backend.smoothed_vjp(self._solution, cotangent, names)
 
 
 class SmoothedLayer(Layer):
@@ -91,7 +48,7 @@ class SmoothedLayer(Layer):
     def __init__(
         self,
         problem: Problem,
-        gamma: float | None = None,
+        gamma: Any = None,
         target: str = "cost",
         backend: Any = None,
         **oracle_arguments: Any,
@@ -106,14 +63,154 @@ class SmoothedLayer(Layer):
             hook in named.hooks if named else hasattr(backend, hook)
             for hook in ("secateur_solve_smoothed", "secateur_solve")
         )
-        oracle_arguments["optional"] = True
+        oracle_arguments |= {"optional": True, "matrices": True}
         super().__init__(
             problem, target, None if smooths and not solves else backend, **oracle_arguments
         )
-        self.gamma = positive_or_none("gamma", gamma)
-        self._smoothing = backend if smooths else None, plugins
-        self._smoother = Smoother(problem, *self._smoothing)
+        self.gamma = self._checked(gamma)
+        self._smoother = Smoother(
+            self.oracle, backend if smooths else None, np.ndim(self.gamma) > 0
+        )
         self._warned, self._grace = False, 0
+
+    def _checked(self, gamma: Any) -> Any:
+        return positive_or_none("gamma", gamma)
+
+    def decide(self, minibatch: Minibatch) -> tuple[Floats, Backward]:
+        instances = minibatch.at(minibatch.predicted)
+        scale = self._scale(minibatch, instances)
+        solves = self._smooth(minibatch, instances, {GAMMA: scale.gammas})
+        for index, status in enumerate(solves.status):
+            if status not in USABLE:
+                what, gamma = "the predictions", scale.gammas[index].max()
+                what += f", smoothed with gamma={gamma:g}" if gamma else ""
+                if status == Status.FAILED:
+                    what += ": the answer is lost in rounding, which a larger gamma may cure"
+                raise SolveError(index, status, what)
+
+        def backward(cotangent: Floats, names: Sequence[str]) -> list[Floats]:
+            gradients = scale.gradients(solves, cotangent, names)
+            flat = not any(gradient.any() for gradient in gradients)
+            self._grace = self._grace - len(cotangent) if flat else _GRACE
+            if self._grace < 0 and not self._warned:
+                self._warn_if_flat(scale, solves, names)
+            return gradients
+
+        return solves.x, backward
+
+    def _scale(self, minibatch: Minibatch, instances: Instances) -> "Scale":
+        """Choose each instance's gamma."""
+        problem, target = self.oracle.problem, self.oracle.target
+        if np.ndim(self.gamma):
+            return Scale(read_only(np.tile(self.gamma, (len(instances), 1))))
+        gammas = np.full(len(instances), self.in_units(self.gamma, 0.5, minibatch))
+        if self.gamma is None and isinstance(problem, LinearProblem):
+            try:
+                problem.check_target(target)
+            except ValueError:
+                return Scale(gammas)
+            return _FollowingCost(gammas, problem, target, instances)
+        return Scale(gammas)
+
+    def _smooth(
+        self, minibatch: Minibatch, instances: Instances, extras: dict[str, Floats]
+    ) -> Smoothed:
+        return self._smoother.solve(minibatch, instances, extras)
+
+    def _warn_if_flat(self, scale: "Scale", solves: Smoothed, names: Sequence[str]) -> None:
+        """Warn if the gradients would be zero for any loss, and not just for this one."""
+        probe = np.random.default_rng(0).standard_normal(solves.x.shape)
+        if not any(gradient.any() for gradient in scale.gradients(solves, probe, names)):
+            self._warned = True
+            warnings.warn(
+                f"every gradient of {type(self).__name__} is zero: at gamma={scale.gammas.max():g} "
+                "all decisions in this batch are vertices. Raise gamma towards their costs' "
+                "spread; or, if they all choose nothing, start from predictions of the right sign",
+                stacklevel=1,
+            )
+
+
+class Scale:
+    """Each instance's gamma. One that depends on parameters adds its part to their gradients."""
+
+    def __init__(self, gammas: Floats) -> None:
+        self.gammas = gammas
+
+    def gradients(self, solves: Smoothed, cotangent: Floats, names: Sequence[str]) -> list[Floats]:
+        return solves.gradients(cotangent, names)
+
+
+class _FollowingCost(Scale):
+    """Gammas times the gain: how far the costs that depend on the target move when it moves by 1.
+
+    Its entries move together, as prices do, or else at random, if that moves the costs more.
+    """
+
+    def __init__(
+        self, gammas: Floats, problem: LinearProblem, target: str, instances: Instances
+    ) -> None:
+        values, shape = instances.merged(), problem.parameter(target).shape
+        moves = np.zeros(shape), np.ones(shape), np.random.default_rng(0).uniform(-1, 1, shape)
+        self._problem, self._target = problem, target
+        self._probes = [values | {target: move} for move in moves]
+        still, *moved = (problem.data(probe).cost for probe in self._probes)
+        changes = np.array(moved) - still
+        depending = np.maximum(changes.any(axis=0).sum(axis=-1), 1)
+        self._changes, self._squares = changes, (changes**2).sum(axis=-1)
+        gain = np.sqrt(self._squares.max(axis=0) / depending)
+        super().__init__(gammas * np.where(gain > 0, gain, 1.0))
+
+    def gradients(self, solves: Smoothed, cotangent: Floats, names: Sequence[str]) -> list[Floats]:
+        gradients, problem = solves.gradients(cotangent, names), self._problem
+        for place, name in enumerate(names):
+            if name == self._target or name not in problem.parameters:
+                continue
+            if "cost" in problem.fields_set_by(name):
+                gradients[place] = gradients[place] + self._through_gain(solves, name)
+        return gradients
+
+    def _through_gain(self, solves: Smoothed, name: str) -> Floats:
+        """Return what a known factor of the target does to x by way of gamma."""
+        problem, (still, *moved) = self._problem, self._probes
+        # Raising gamma by some share moves x as adding that share of the penalty's slope does.
+        by_share = 2 * problem.sign * self.gammas * row_dots(solves.by_field["cost"], solves.x)
+        largest, total = self._squares.max(axis=0), np.zeros(())
+        for index, (change, probe) in enumerate(zip(self._changes, moved, strict=True)):
+            counts = (self._squares.argmax(axis=0) == index) / np.where(largest > 0, largest, inf)
+            weights = {"cost": (by_share * counts)[:, None] * change}
+            total = total + problem.pull_back(name, weights, probe)
+            total = total - problem.pull_back(name, weights, still)
+        return total
+
+
+class QPLayer(SmoothedLayer):
+    """The optimum of a convex QP (Amos and Kolter), or of an LP with the penalty `gamma * |x|^2`
+    (Wilder, Dilkina and Tambe). Integrality is dropped.
+
+    Call it as `layer(cost, Q=Q, A=A, row_upper=b)`. Each tensor is shared or has a leading axis,
+    and each gets a gradient, as do a model's own parameters wherever they stand.
+
+    Args:
+        gamma: One number, or one per variable. A QP has no penalty unless it is given.
+    """
+
+    def _checked(self, gamma: Any) -> Any:
+        problem = self.oracle.problem
+        if is_tracked(gamma):
+            raise ValueError("QPLayer has no gradient by gamma: detach it, or learn Q instead")
+        quadratic = isinstance(problem, QuadraticProblem)
+        if gamma is None or isinstance(gamma, Real):
+            return 0.0 if quadratic and not gamma else super()._checked(gamma)
+        rule = Parameter("gamma", np.zeros(problem.size), low=0.0, labels=problem.names)
+        weights = to_array("gamma", by_label(rule, gamma))
+        if not weights.ndim:
+            return self._checked(weights.item())
+        if not isinstance(problem, Polyhedral):
+            raise ValueError(f"one gamma per variable needs explicit rows, not {problem!r}")
+        weights = rule.check(weights.copy())
+        if not (quadratic or weights.any()):
+            raise ValueError("gamma must be positive for some variable, but is zero for all")
+        return weights
 
     @uncompiled
     def forward(
@@ -124,101 +221,23 @@ class SmoothedLayer(Layer):
         known: Mapping[str, Any] | None = None,
         **named: Any,
     ) -> torch.Tensor:
-        problem = self.oracle.problem
-        if not problem.rigid:
-            for name, value in {self.oracle.target: predicted, **(known or {}), **named}.items():
-                if is_tracked(value) and _sets_entries(problem, name):
-                    raise ValueError(
-                        f"{type(self).__name__} has no gradient by {name}, which sets entries of "
-                        "the matrix: detach it"
-                    )
-        return super().forward(predicted, keys=keys, known=known, **named)
+        known, parameter = {**(known or {}), **named}, self.oracle.parameter
+        predicted = float_tensor("predicted", by_label(parameter, predicted))
+        if predicted.shape == parameter.shape and (count := self._count(known)):
+            predicted = predicted.expand(count, *parameter.shape)
+        return super().forward(predicted, keys=keys, known=known)
 
-    def decide(self, minibatch: Minibatch) -> tuple[Floats, Backward]:
-        instances, examples, solves = minibatch.at(minibatch.predicted), minibatch.examples, []
-        gammas = self._gammas(minibatch, instances)
-        self._smoother.follow(self.oracle.examples)
-        for index, (values, gamma) in enumerate(zip(instances, gammas, strict=True)):
-            solves.append(
-                self._smooth(values, gamma, examples[index].smoothed if examples else None)
-            )
-            if solves[-1].status not in USABLE:
-                what = f"the predictions, smoothed with gamma={gamma:g}"
-                if solves[-1].status == Status.FAILED:
-                    what += ": the answer is lost in rounding, which a larger gamma may cure"
-                raise SolveError(index, solves[-1].status, what)
-
+    def _count(self, known: Mapping[str, Any]) -> int:
+        """Return the number of instances, if a known parameter has a leading axis; or else 0."""
         parameters = self.oracle.problem.parameters
-
-        def backward(cotangent: Floats, names: Sequence[str]) -> list[Floats]:
-            # Filling rows as they come lets each solve reuse the last one's memory.
-            gradients = [np.empty((len(solves), *parameters[name].shape)) for name in names]
-            for index, (solve, row) in enumerate(zip(solves, cotangent, strict=True)):
-                found = solve.gradients(row, names)
-                for name, gradient in zip(names, gradients, strict=True):
-                    gradient[index] = found[name]
-            flat = not any(gradient.any() for gradient in gradients)
-            self._grace = self._grace - len(solves) if flat else _GRACE
-            if self._grace < 0 and not self._warned:
-                self._warn_if_flat(solves, names, max(gammas))
-            return gradients
-
-        return np.array([solve.x for solve in solves]), backward
-
-    def _gammas(self, minibatch: Minibatch, instances: Instances) -> list[float]:
-        gammas = np.full(len(instances), self.in_units(self.gamma, 0.5, minibatch))
-        if self.gamma is None:
-            gammas *= _gain(self.oracle.problem, self.oracle.target, instances)
-        return gammas.tolist()
-
-    def _smooth(self, values: Values, gamma: float, memory: Memory | None) -> Any:
-        return self._smoother.solve(values, gamma, memory)
-
-    def _warn_if_flat(self, solves: list[Smoothed], names: Sequence[str], gamma: float) -> None:
-        """Warn if the gradients would be zero for any loss, and not just for this one."""
-        probe = np.random.default_rng(0).standard_normal(self.oracle.problem.size)
-        if not any(g.any() for solve in solves for g in solve.gradients(probe, names).values()):
-            self._warned = True
-            warnings.warn(
-                f"every gradient of {type(self).__name__} is zero: at gamma={gamma:g} "
-                "all decisions in this batch are vertices. Raise gamma towards their costs' "
-                "spread; or, if they all choose nothing, start from predictions of the right sign",
-                stacklevel=1,
-            )
-
-
-def _sets_entries(problem: Problem, name: str) -> bool:
-    return isinstance(problem, LinearProblem) and "entries" in problem.fields_set_by(name)
-
-
-def _gain(problem: Problem, target: str, instances: Instances) -> Floats | float:
-    """Return how far the costs that depend on the target move when its entries move by 1.
-
-    The entries move together, as prices do, or else at random, if that moves the costs more.
-    """
-    if not isinstance(problem, LinearProblem):
-        return 1.0
-    try:
-        problem.check_target(target)
-    except ValueError:
-        return 1.0
-    values, shape = instances.merged(), problem.parameter(target).shape
-    at_random = np.random.default_rng(0).uniform(-1, 1, shape)
-    still, *moved = (
-        problem.data(values | {target: move}).cost
-        for move in (np.zeros(shape), np.ones(shape), at_random)
-    )
-    changes = np.array(moved) - still
-    depending = np.maximum(changes.any(axis=0).sum(axis=-1), 1)
-    gain = np.sqrt((changes**2).sum(axis=-1).max(axis=0) / depending)
-    return np.where(gain > 0, gain, 1.0)
-
-
-class QPLayer(SmoothedLayer):
-    """An LP made differentiable by the penalty `gamma * |x|^2` (Wilder, Dilkina and Tambe).
-
-    Integrality is dropped. Gradients flow to costs, row sides and bounds, but not to the matrix.
-    """
+        for name, value in known.items():
+            axes = len(parameters[name].shape) if name in parameters else 2
+            listed = isinstance(value, list | tuple) and value
+            if listed and is_sparse(value[0]):
+                return len(value)
+            if (np.ndim(value[0]) + 1 if listed else getattr(value, "ndim", 0)) > axes:
+                return len(value)
+        return 0
 
 
 class MIPLayer(SmoothedLayer):
@@ -258,28 +277,13 @@ class MIPLayer(SmoothedLayer):
 
         return minibatch.decide(minibatch.predicted, "the predictions").x, backward
 
-    def _smooth(self, values: Values, gamma: float, memory: Memory | None) -> Any:
+    def _smooth(
+        self, minibatch: Minibatch, instances: Instances, extras: dict[str, Floats]
+    ) -> Smoothed:
         problem: Any = self.oracle.problem
-        if self.max_cuts == 0 or not problem.integer.any():
-            self.cut_counts[0] += 1
-            return super()._smooth(values, gamma, memory)
-        given = {n: v for n, v in values.items() if v is not problem.parameters[n].default}
-        relaxation: Any = self.oracle.pruner.relaxation(given, max_cuts=self.max_cuts)
-        self.cut_counts[relaxation.cuts] += 1
-        smoother = Smoother(relaxation, *self._smoothing)
-        return _WithCuts(smoother.solve(relaxation.instance({}), gamma, None), problem, values)
-
-
-class _WithCuts:
-    """A smoothed solve of a relaxation, differentiated by the original problem's parameters."""
-
-    def __init__(self, solve: Smoothed, problem: Any, values: Values) -> None:
-        self._solve, self._problem, self._values, self.status = solve, problem, values, solve.status
-
-    @property
-    def x(self) -> Floats:
-        return self._solve.x
-
-    def gradients(self, cotangent: Floats, names: Sequence[str]) -> Mapping[str, Floats]:
-        by_cost = self._solve.gradients(cotangent, ["cost"])
-        return {name: self._problem.pull_back(name, by_cost, self._values) for name in names}
+        most = inf if self.max_cuts is None else whole_number("max_cuts", self.max_cuts)
+        if most and problem.integer.any():
+            extras[MAX_CUTS] = np.full(len(instances), float(most))
+        solves = super()._smooth(minibatch, instances, extras)
+        self.cut_counts.update(t.relaxation.cuts if t.relaxation else 0 for t in solves.tapes)
+        return solves

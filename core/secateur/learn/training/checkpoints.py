@@ -118,6 +118,8 @@ def _settings(loss: Any) -> dict[str, Any]:
         for name, value in vars(module).items():
             if name[0] != "_" and name != "training" and isinstance(value, Real | str | None):
                 settings[name] = value.item() if isinstance(value, np.generic) else value
+            elif name == "gamma":  # One for each variable.
+                settings[name] = value.tolist()
     if (criterion := getattr(loss, "criterion", None)) is not None:
         settings["criterion"] = _name(criterion)
     return settings
