@@ -1,7 +1,8 @@
 """Laws of the relax, smoothed solve and vector-Jacobian product hooks."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import inf, nan
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from ..dispatch.backend import Backend
 from ..problems.base import Problem
 from ..problems.linear import LinearProblem
 from ..problems.parameters import Values
+from ..problems.polyhedron import LinearData, Polyhedral
+from ..problems.quadratic import QuadraticProblem
 from ..problems.selection import Coverage, Selection
 from .answers import TOLERANCE, brief, close, expect, within
 from .trial import Family, Trial
@@ -33,9 +36,17 @@ def _taken_as_they_are(trial: Trial) -> Iterator[tuple[Backend, Family]]:
 
 def _smoothable(trial: Trial) -> Iterator[tuple[Backend, Family]]:
     for backend, family in _taken_as_they_are(trial):
-        # Other selections have no objective at a fractional x.
-        if isinstance(backend.problem, Coverage) or not isinstance(backend.problem, Selection):
+        problem = backend.problem
+        if isinstance(problem, Selection) and not isinstance(problem, Coverage):
+            continue  # Those have no objective at a fractional x.
+        if not isinstance(problem, QuadraticProblem) or _is_standard(problem):
             yield backend, family
+
+
+def _is_standard(problem: Problem) -> bool:
+    if not isinstance(problem, Polyhedral) or tuple(problem.parameters) != LinearData._fields:
+        return False
+    return all(problem.fields_set_by(name) == [name] for name in problem.parameters)
 
 
 def _points(example: Example) -> Floats:
@@ -88,7 +99,7 @@ def _expect_relaxation(example: Example, relaxation: LinearProblem, max_cuts: in
         expect(not len(added), f"it allows {brief(added[:1].ravel())}, which breaks a row or bound")
 
 
-def _smooth(backend: Backend, values: Values, gamma: float, memory: Memory | None) -> Solution:
+def _smooth(backend: Backend, values: Values, gamma: Any, memory: Memory | None) -> Solution:
     solution = backend.hooks.secateur_solve_smoothed(
         problem=backend.problem, state=backend.state, values=values, gamma=gamma, memory=memory
     )
@@ -99,8 +110,11 @@ def _smooth(backend: Backend, values: Values, gamma: float, memory: Memory | Non
 def smoothed_solutions_are_optimal(trial: Trial) -> None:
     for backend, family in _smoothable(trial):
         problem = backend.problem
-        continuous = isinstance(problem, LinearProblem) and not problem.integer.any()
-        for gamma, memory in zip(GAMMAS, (None, Memory()), strict=True):
+        continuous = isinstance(problem, Polyhedral) and not problem.integer.any()
+        gammas: list[tuple[Any, Any]] = list(zip(GAMMAS, (None, Memory()), strict=True))
+        if isinstance(problem, QuadraticProblem):
+            gammas.append((read_only(np.linspace(*GAMMAS, problem.size)), None))
+        for gamma, memory in gammas:
             for example in family:
                 with trial.case("solve_smoothed", example.name, f"with gamma={gamma}"):
                     solution = _smooth(backend, example.values, gamma, memory)
@@ -110,12 +124,12 @@ def smoothed_solutions_are_optimal(trial: Trial) -> None:
                         expect(not solution.has_x, "it has an x, but the instance is infeasible")
 
 
-def _expect_stationary(example: Example, x: Floats, gamma: float) -> None:
-    """No step towards a feasible point helps: for a linear problem, that proves x optimal."""
+def _expect_stationary(example: Example, x: Floats, gamma: Any) -> None:
+    """No step towards a feasible point helps: for a convex problem, that proves x optimal."""
     problem, values = example.problem, example.values
     expect(x.shape == (problem.size,), f"x has shape {x.shape}, not ({problem.size},)")
     points = _points(example)
-    if isinstance(problem, LinearProblem):
+    if isinstance(problem, Polyhedral):
         expect(within(problem, values, x), f"x = {brief(x)} breaks a row or a bound")
     elif example.points is not None:
         sums, low, high = points.sum(axis=1), points.min(axis=0), points.max(axis=0)
@@ -123,7 +137,7 @@ def _expect_stationary(example: Example, x: Floats, gamma: float) -> None:
         expect(inside.min() >= -TOLERANCE, f"x = {brief(x)} lies beyond the feasible points")
 
     def penalised(z: Floats) -> float:
-        return problem.sign * problem.objective(z, values) + gamma * float(z @ z)
+        return problem.sign * problem.objective(z, values) + float(gamma * z @ z)
 
     here = penalised(x)
     for point in points:
@@ -146,6 +160,9 @@ def gradients_match_finite_differences(trial: Trial) -> None:
                     with trial.blame("smoothed_vjp", example.name, circumstance):
                         if _compare_slopes(backend, example, directions, gamma, random):
                             trial.cases.add(example.name)
+            for gamma in GAMMAS if _is_standard(backend.problem) else ():
+                with trial.blame("smoothed_vjp", example.name, f"by A with gamma={gamma}"):
+                    _compare_by_matrix(backend, example.values, gamma, random)
 
 
 def _is_target(problem: Problem, name: str) -> bool:
@@ -159,7 +176,7 @@ def _is_target(problem: Problem, name: str) -> bool:
 def _moves(example: Example, random: np.random.Generator) -> Iterator[dict[str, Floats]]:
     """Yield random directions for the parameters that a layer could take, by their names."""
     problem, values = example.problem, example.values
-    linear = isinstance(problem, LinearProblem)
+    linear = isinstance(problem, Polyhedral)
 
     def direction(name: str) -> Floats:
         parameter, value = problem.parameter(name), values[name]
@@ -168,7 +185,7 @@ def _moves(example: Example, random: np.random.Generator) -> Iterator[dict[str, 
 
     moves = {}
     for name in example.given or problem.parameters:
-        if _is_target(problem, name) or (linear and name != "A"):
+        if _is_target(problem, name) or (linear and name in problem.parameters):
             moves[name] = direction(name)
     for pair in (("row_lower", "row_upper"), ("lower", "upper")) if linear else ():
         if all(name in values for name in pair):
@@ -225,12 +242,41 @@ def _compare_slopes(
         if all(_is_target(problem, name) for name in directions):
             raise
         return False  # It may refuse to differentiate by the constraints.
-    ahead, behind = (height(STEP) - here) / STEP, (here - height(-STEP)) / STEP
     _smooth(backend, values, 20 * gamma, None)
     expect(
         close(slope_at(solution), slope),
         "the gradient changes if other forward passes come before the backward pass",
     )
+    return _expect_slope(slope, here, height)
+
+
+def _compare_by_matrix(
+    backend: Backend, values: Values, gamma: float, random: np.random.Generator
+) -> None:
+    """Check the duals by the slope that core derives from them, as A's columns are stretched."""
+    problem: Any = backend.problem
+    cotangent, stretch = read_only(random.standard_normal((2, problem.size)))
+    solution = _smooth(backend, values, gamma, None)
+    try:
+        found = backend.smoothed_vjp(
+            solution, cotangent, ["cost", "row_lower", "row_upper", "duals"]
+        )
+        by_sides, duals = found["row_lower"] + found["row_upper"], found["duals"]
+    except (NotImplementedError, ValueError, KeyError):
+        return  # It may refuse to differentiate by the matrix.
+    change = (problem.A * stretch).tocsr()
+    slope = -by_sides @ (change @ solution.x) - duals @ (change @ found["cost"])
+
+    def height(step: float) -> float:
+        other = backend.opened_for(problem.altered(A=problem.A + step * change))
+        moved = other and _smooth(other, values, gamma, None)
+        return float(cotangent @ moved.x) if moved and moved.has_x else nan
+
+    _expect_slope(float(slope), float(cotangent @ solution.x), height)
+
+
+def _expect_slope(slope: float, here: float, height: Callable[[float], float]) -> bool:
+    ahead, behind = (height(STEP) - here) / STEP, (here - height(-STEP)) / STEP
     difference = (ahead + behind) / 2
     allowed = SLOPE_TOLERANCE * (1 + abs(difference))
     if not abs(ahead - behind) <= allowed:  # A kink, or the edge of what is feasible.

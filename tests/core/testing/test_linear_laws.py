@@ -38,13 +38,14 @@ def test_corrupted_details(detail, corrupt, message):
     expect_caught("highs", "gives the known answers", message, "secateur_solve", wrapper)
 
 
-@pytest.mark.parametrize("name", ["row_lower", "row_upper", "lower", "upper"])
-def test_wrong_gradients_by_sides_and_bounds(name):
+@pytest.mark.parametrize("name", ["row_lower", "row_upper", "lower", "upper", "duals"])
+def test_wrong_gradients_by_sides_bounds_and_the_matrix(name):
     def wrapper(self):
         gradients = yield
         return {key: value * (2 if key == name else 1) for key, value in gradients.items()}
 
-    expect_caught("qp", "gradients", f"by .*{name}.*slope", "secateur_smoothed_vjp", wrapper)
+    by = "A" if name == "duals" else f".*{name}"
+    expect_caught("qp", "gradients", f"by {by}.*slope", "secateur_smoothed_vjp", wrapper)
 
 
 @pytest.mark.parametrize("stopped", ["limit", "approximate"])
