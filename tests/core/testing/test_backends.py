@@ -18,6 +18,21 @@ def foreign_objects(name):
         road = sc.ShortestPath(graph.edges, [4, 9, 2], 0, 2)
         ends = {"source": 0, "target": 2, "weight": "km"}
         yield testing.Example("graph", road, objective=6, x=[1, 0, 1], source=graph, options=ends)
+    plan = sc.LinearProblem([5, 1], [[1, 1]], row_upper=3, upper=2, sense="max")
+    if name == "cvxpy":
+        import cvxpy as cp
+
+        x = cp.Variable(2, bounds=[0, 2])
+        model = cp.Problem(cp.Maximize(5 * x[0] + x[1]), [cp.sum(x) <= 3])
+        yield testing.Example("model", plan, objective=11, x=[2, 1], source=model)
+    if name == "objects":
+        import highspy
+
+        model = highspy.Highs()
+        x = model.addVariables(2, ub=2)
+        model.addConstr(x[0] + x[1] <= 3)
+        model.setObjective(5 * x[0] + x[1], highspy.ObjSense.kMaximize)
+        yield testing.Example("model", plan, objective=11, x=[2, 1], source=model)
     if name == "pyomo":
         import pyomo.environ as pyo
 
@@ -25,7 +40,6 @@ def foreign_objects(name):
         model.x = pyo.Var([0, 1], bounds=(0, 2))
         model.room = pyo.Constraint(expr=model.x[0] + model.x[1] <= 3)
         model.gain = pyo.Objective(expr=5 * model.x[0] + model.x[1], sense=pyo.maximize)
-        plan = sc.LinearProblem([5, 1], [[1, 1]], row_upper=3, upper=2, sense="max")
         yield testing.Example("model", plan, objective=11, x=[2, 1], source=model)
 
 
