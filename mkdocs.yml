@@ -26,12 +26,13 @@ plugins:
 
 nav:
   - Start: [index.md, installing.md, getting-started.md, when-pruning-does-not-help.md, limits.md]
-  - Solving: [solving.md, routes.md, pruning.md, changing-structure.md, integer-programs.md, pyomo.md, other-tools.md, selection.md]
+  - Solving: [solving.md, routes.md, pruning.md, changing-structure.md, integer-programs.md, quadratic.md, pyomo.md, other-tools.md, selection.md]
   - Training: [training.md, methods.md, from-pyepo.md, graphs.md]
   - In production: [command-line.md, saving.md, clusters.md]
   - Writing plugins: [plugins.md, plugin-tutorial.md]
   - Backends:
       - plugins/highs/README.md
+      - plugins/quadratic/README.md
       - plugins/networkx/README.md
       - plugins/exact/README.md
       - plugins/tsp/README.md

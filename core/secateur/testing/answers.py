@@ -7,8 +7,8 @@ import numpy as np
 from ..arrays import Floats, Mask
 from ..contracts.example import Example
 from ..contracts.solution import Batch, Solution, Status
-from ..problems.linear import LinearProblem
-from ..problems.parameters import Values
+from ..problems.parameters import Instances, Values
+from ..problems.polyhedron import Polyhedral
 from ..problems.tour import Tour
 
 #: Numbers agree within this, absolute plus relative. Examples are small and well scaled.
@@ -33,9 +33,7 @@ def brief(array: Any) -> str:
     return np.array2string(np.asarray(array), precision=6, threshold=16, max_line_width=200)
 
 
-def within(
-    problem: LinearProblem, values: Values, points: Floats, slack: float = TOLERANCE
-) -> Mask:
+def within(problem: Polyhedral, values: Values, points: Floats, slack: float = TOLERANCE) -> Mask:
     """Tell which points meet the rows and bounds, whole or not."""
     data, activity = problem.data(values), (problem.A @ points.T).T
     rows = (activity >= data.row_lower - slack) & (activity <= data.row_upper + slack)
@@ -68,7 +66,7 @@ def expect_row(batch: Batch, index: int) -> None:
 
 def expect_feasible(example: Example, x: Floats) -> None:
     problem = example.problem
-    if isinstance(problem, LinearProblem):
+    if isinstance(problem, Polyhedral):
         expect(within(problem, example.values, x), f"x = {brief(x)} breaks a row or a bound")
         fraction = np.abs(x - x.round())[problem.integer]
         expect((fraction <= TOLERANCE).all(), f"x = {brief(x)} is not whole where it must be")
@@ -124,7 +122,7 @@ def expect_honest(example: Example, solution: Solution) -> None:
 def _expect_bound(example: Example, solution: Solution) -> None:
     """A search's bound does not rule out the optimum, and meets an optimal objective."""
     bound, optimum = getattr(solution, "bound", None), example.objective
-    if bound is None or optimum is None or not isinstance(example.problem, LinearProblem | Tour):
+    if bound is None or optimum is None or not isinstance(example.problem, Polyhedral | Tour):
         return
     expect(
         close(bound, optimum) or example.problem.sign * (optimum - bound) > 0,
@@ -137,9 +135,9 @@ def _expect_bound(example: Example, solution: Solution) -> None:
 
 
 def _expect_duals(example: Example, solution: Solution) -> None:
-    """Whatever duals and reduced costs an LP's solution has prove it optimal."""
+    """Whatever duals and reduced costs a continuous solution has prove it optimal."""
     problem, x = example.problem, solution.x
-    if not isinstance(problem, LinearProblem) or problem.integer.any():
+    if not isinstance(problem, Polyhedral) or problem.integer.any():
         return
     data = problem.data(example.values)
     duals, reduced = getattr(solution, "duals", None), getattr(solution, "reduced_costs", None)
@@ -155,7 +153,8 @@ def _expect_duals(example: Example, solution: Solution) -> None:
 
     if duals is not None:
         expect_pressing("duals", duals, problem.A @ x, data.row_lower, data.row_upper)
-        implied = data.cost - problem.A.T @ duals
+        alone = Instances(example.values, {})
+        implied = problem.objective_gradient(x[None], alone)[0] - problem.A.T @ duals
         expect_pressing("cost - A.T @ duals", implied, x, data.lower, data.upper)
         expect(
             reduced is None or close(reduced, implied),

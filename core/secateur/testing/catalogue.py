@@ -21,6 +21,7 @@ from ..problems.path import ShortestPath
 from ..problems.selection import Coverage, FacilityLocation
 from ..problems.tour import Tour
 from .enumeration import best_of, extreme_points, routes
+from .quadratics import quadratic_examples
 
 Random = np.random.Generator
 Changes = Mapping[str, Mapping[str, Any]]
@@ -33,6 +34,7 @@ def examples() -> tuple[Example, ...]:
         _linear,
         _lopsided,
         _integer,
+        quadratic_examples,
         _knapsacks,
         _assignments,
         _routes,

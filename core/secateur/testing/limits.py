@@ -10,6 +10,7 @@ from scipy import sparse
 from ..contracts.example import Example
 from ..contracts.offer import Settings
 from ..problems.linear import LinearProblem
+from ..problems.polyhedron import Polyhedral
 from .answers import expect, expect_honest, expect_right
 from .trial import Trial, restated
 
@@ -36,7 +37,7 @@ def is_honest_when_stopped(trial: Trial) -> None:
 def _stop_at_a_gap(trial: Trial) -> None:
     for family in (*trial.families, [market_split(12)]):
         problem = family[0].problem
-        if not isinstance(problem, LinearProblem) or not problem.integer.any():
+        if not isinstance(problem, Polyhedral) or not problem.integer.any():
             continue
         if backend := trial.open(family[0], Settings(gap=0.9)):
             for example in family:

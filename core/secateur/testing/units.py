@@ -9,6 +9,8 @@ from ..arrays import Floats
 from ..contracts.example import Example
 from ..contracts.solution import Solution
 from ..problems.linear import LinearProblem
+from ..problems.polyhedron import Polyhedral
+from ..problems.quadratic import QuadraticProblem
 from ..pruning.pruner import Pruner
 from .answers import expect_right
 from .trial import Trial
@@ -22,7 +24,7 @@ PENALTY = 1e9
 def does_not_depend_on_units(trial: Trial) -> None:
     random = np.random.default_rng(0)
     for family in trial.families:
-        if isinstance(problem := family[0].problem, LinearProblem):
+        if isinstance(problem := family[0].problem, Polyhedral):
             for change in _changes(problem, random):
                 _solve_changed(trial, list(family), change)
 
@@ -31,14 +33,18 @@ class Change:
     """Factors for the rows, the columns and the objective, and perhaps one more variable."""
 
     def __init__(
-        self, name: str, problem: LinearProblem, rows: Floats, columns: Floats, worth: float
+        self, name: str, problem: Polyhedral, rows: Floats, columns: Floats, worth: float
     ) -> None:
         self.name, self._problem, self._factors = name, problem, (rows, columns, worth)
         self._spare = int("penalty" in name)
         A = np.pad(rows[:, None] * problem.A.toarray() * columns, ((0, 0), (0, self._spare)))
         integer = np.pad(problem.integer, (0, self._spare), "edge")
         numbers = self.given(Example(name, problem))
-        self.problem = LinearProblem(A=A, integer=integer, sense=problem.sense, **numbers)
+        numbers |= {"A": A, "integer": integer, "sense": problem.sense}
+        self.problem: Polyhedral = LinearProblem(**numbers)
+        if isinstance(problem, QuadraticProblem):
+            Q = np.pad(worth * columns[:, None] * problem.Q.toarray() * columns, (0, self._spare))
+            self.problem = QuadraticProblem(Q, **numbers)
 
     def given(self, example: Example) -> dict[str, Any]:
         """Return an example's numbers in the new units."""
@@ -60,7 +66,7 @@ class Change:
         return Solution(solution.status, solution.objective / worth, x)
 
 
-def _changes(problem: LinearProblem, random: np.random.Generator) -> Iterator[Change]:
+def _changes(problem: Polyhedral, random: np.random.Generator) -> Iterator[Change]:
     same_rows, same_columns = map(np.ones, problem.A.shape)
     rows, columns = (10 ** random.uniform(-DECADES, DECADES, size) for size in problem.A.shape)
     columns[problem.integer] = 1.0

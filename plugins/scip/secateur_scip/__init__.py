@@ -66,5 +66,7 @@ def secateur_solve(
 @sc.hookimpl
 def secateur_relax(
     state: State, values: Values, max_cuts: int | None, time_limit: float
-) -> sc.LinearProblem:
+) -> sc.LinearProblem | None:
+    if isinstance(state.search.problem, sc.QuadraticProblem):
+        return None
     return state.cutter.relax(values, max_cuts, time_limit)

@@ -6,6 +6,7 @@ import networkx as nx
 import pytest
 
 import secateur as sc
+from quadratics import instance_of, true_answer
 from secateur import testing
 from secateur.testing import catalogue
 from support import cold_solve
@@ -62,6 +63,17 @@ def test_enumerated_answers_agree_with_scipy():
             status, objective = cold_solve(linear, **example.given)
             assert status == example.status, example.name
             assert status != "optimal" or objective == pytest.approx(example.objective)
+            compared.add(status)
+    assert compared == {"optimal", "infeasible", "unbounded"}
+
+
+def test_quadratic_answers_agree_with_clarabel():
+    compared = set()
+    for example in catalogue.examples():
+        if isinstance(example.problem, sc.QuadraticProblem) and not example.problem.integer.any():
+            status, objective = true_answer(instance_of(example.problem, example.given))
+            assert status == example.status, example.name
+            assert status != "optimal" or objective == pytest.approx(example.objective, abs=1e-6)
             compared.add(status)
     assert compared == {"optimal", "infeasible", "unbounded"}
 

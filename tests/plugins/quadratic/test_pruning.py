@@ -153,3 +153,15 @@ def test_a_wrong_memory_costs_only_time(places):
     pruner.memory.arrays = {"places": places, "faces": places[None]}
     for solution in pruner.solve_batch(offset=np.zeros(3)):
         assert_optimum(problem, solution)
+
+
+def test_a_cluster_gives_the_same_answers():
+    distributed = pytest.importorskip("distributed")
+    random = np.random.default_rng(3)
+    problem = portfolio(random)
+    given = {"cost": random.normal(size=(6, 220)), "Q": [k * problem.Q for k in range(1, 7)]}
+    local = {"host": "127.0.0.1", "processes": False, "n_workers": 2, "dashboard_address": None}
+    with distributed.Client(**local, set_as_default=False) as client:
+        batch = sc.Pruner(problem, client=client).solve_batch(given)
+    for index, solution in enumerate(batch):
+        assert_optimum(instance_of(problem, {n: v[index] for n, v in given.items()}), solution)
