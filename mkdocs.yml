@@ -52,5 +52,5 @@ nav:
       - studies/mipaal.md
       - studies/transfer.md
       - studies/clusternet.md
-  - Reference: [reference/core.md, reference/learn.md, reference/hooks.md, reference/problems.md]
+  - Reference: [reference/core.md, reference/learn.md, reference/hooks.md, reference/problems.md, reference/toolkit.md]
   - Project: [architecture.md, developing.md, CHANGELOG.md]

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+__all__ = ["HUGE", "NO_ELEMENTS", "Array", "Floats", "Indices", "Mask", "as_floats", "read_only"]
+
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -13,6 +15,7 @@ Array = NDArray[Any]
 
 #: Solvers read this magnitude, and anything above it, as infinite.
 HUGE = 1e20
+NO_ELEMENTS: Indices = np.empty(0, dtype=np.int64)
 
 _FLOAT = np.dtype(np.float64)
 
@@ -25,7 +28,10 @@ def read_only(array: Array) -> Array:
 
 
 def as_floats(name: str, value: Any) -> Floats:
-    """Convert to a contiguous float64 array, without a copy where it is one already."""
+    """Convert to a contiguous float64 array, without a copy where it is one already.
+
+    Anything but real numbers raises a ValueError that calls the value `name`.
+    """
     if type(value) is np.ndarray and value.dtype is _FLOAT and value.flags.c_contiguous:
         return value
     try:
@@ -45,6 +51,3 @@ def whole_number(name: str, value: Any, least: int = 0) -> int:
     if not whole or value < least:
         raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}")
     return int(value)
-
-
-NO_ELEMENTS: Indices = np.empty(0, dtype=np.int64)

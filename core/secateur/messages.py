@@ -3,9 +3,11 @@
 import difflib
 from collections.abc import Iterable
 
+__all__ = ["choices"]
+
 
 def choices(wanted: object, known: Iterable[object], most: int = 8) -> str:
-    """Suggest the closest known name, or else list a few."""
+    """Suggest the closest known name, or else list up to `most`: the end of an error message."""
     names = [str(name) for name in known]
     if not names:
         return "there are none"

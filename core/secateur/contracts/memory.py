@@ -1,7 +1,7 @@
 """What a pruner learns."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ MAX_DOUBLINGS = 6
 WORTH_FORGETTING = 0.25
 
 _OWN = "arrays/"
+Kind = TypeVar("Kind")
 
 
 class Memory:
@@ -29,8 +30,11 @@ class Memory:
         epoch: Counts the times that elements were forgotten or renumbered.
         round: Counts the instances that this memory has served.
         arrays: The backend's named NumPy arrays, such as a basis or potentials.
-        scratch: Whatever the backend compiled from the above. It can always be rebuilt, so it
-            is neither saved nor sent, but for the `arrays` that its `to_arrays()` returns, if any.
+        scratch: None, or one object that the backend compiled from the above, such as a model of
+            the kept elements. Give it a class of its own, and read it by `scratch_of`. Core never
+            looks inside, and may drop it between two instances: it is not saved, sent, or carried
+            to other rows and columns. If it has a method `to_arrays()`, those arrays are. It must
+            notice by itself that `kept` has grown, or that `epoch` or the matrix has changed.
     """
 
     def __init__(self, universe: int = 0) -> None:
@@ -74,6 +78,10 @@ class Memory:
             self._times_forgotten[dropped] += self._times_forgotten[dropped] < MAX_DOUBLINGS
             self.kept = self.kept[~stale]
             self.epoch += 1
+
+    def scratch_of(self, kind: type[Kind]) -> Kind | None:
+        """Return `scratch` if it is of this class. Another hook may have left its own there."""
+        return self.scratch if isinstance(self.scratch, kind) else None
 
     def backend_arrays(self) -> dict[str, Array]:
         """Return `arrays`, with those that `scratch` can give."""

@@ -12,9 +12,6 @@ from .base import Problem
 from .matrices import Matrix, MatrixParameter, is_sparse
 from .parameters import Instances, Parameter, Values
 
-#: Stands in for a chance of zero, so that a factor can be divided out of a product again.
-NEARLY_ZERO = 1e-30
-
 
 class Selection(Problem):
     """Choose `budget` items, or all if there are fewer. `x` is 1 at each chosen item."""
@@ -115,6 +112,9 @@ class Coverage(MatrixSelection):
         labels: A name for each item, for `solution.items`.
     """
 
+    #: Stands in for a chance of zero, so that a factor can be divided out of a product again.
+    NEARLY_ZERO = 1e-30
+
     def __init__(
         self,
         probabilities: Any,
@@ -129,7 +129,7 @@ class Coverage(MatrixSelection):
     def served(self, x: Floats, matrix: Matrix) -> Floats:
         (used,) = x.nonzero()
         if is_sparse(matrix):
-            return 1 - coverage_terms(x[used], matrix[used])[0]
+            return 1 - self.terms(x[used], matrix[used])[0]
         return 1 - _fails(x[used], matrix[used]).prod(axis=0)
 
     def objective_gradient(self, x: Floats, instances: Instances) -> Floats:
@@ -137,28 +137,29 @@ class Coverage(MatrixSelection):
         gradients = np.empty(x.shape)
         for gradient, row, values in zip(gradients, x, instances, strict=True):
             (used,), matrix = row.nonzero(), values["probabilities"]
-            missed, odds = coverage_terms(row[used], matrix[used])
+            missed, odds = self.terms(row[used], matrix[used])
             uncovered = values["weights"] * missed
             gradient[:] = matrix @ uncovered  # An unused item's odds are its probabilities.
             gradient[used] = odds @ uncovered
         return gradients
 
+    @classmethod
+    def terms(cls, x: Floats, probabilities: Matrix) -> tuple[Floats, Matrix]:
+        """Return the chance that each target is missed, and the odds `p / (1 - x p)` of each entry.
 
-def coverage_terms(x: Floats, probabilities: Matrix) -> tuple[Floats, Matrix]:
-    """Return the chance that each target is missed, and the odds `p / (1 - x p)` of each entry.
-
-    Every derivative of the multilinear extension is a product of these two.
-    """
-    if not is_sparse(probabilities):
-        fails = _fails(x, probabilities)
-        np.maximum(fails, NEARLY_ZERO, out=fails)
-        return fails.prod(axis=0), np.divide(probabilities, fails, out=fails)
-    odds = probabilities.copy()
-    fails = np.maximum(1 - x.repeat(np.diff(odds.indptr)) * odds.data, NEARLY_ZERO)
-    odds.data /= fails
-    missed = np.ones(odds.shape[1])
-    np.multiply.at(missed, odds.indices, fails)
-    return missed, odds
+        Every derivative of the multilinear extension is a product of these two. In both,
+        `1 - x p` counts as at least `Coverage.NEARLY_ZERO`.
+        """
+        if not is_sparse(probabilities):
+            fails = _fails(x, probabilities)
+            np.maximum(fails, cls.NEARLY_ZERO, out=fails)
+            return fails.prod(axis=0), np.divide(probabilities, fails, out=fails)
+        odds = probabilities.copy()
+        fails = np.maximum(1 - x.repeat(np.diff(odds.indptr)) * odds.data, cls.NEARLY_ZERO)
+        odds.data /= fails
+        missed = np.ones(odds.shape[1])
+        np.multiply.at(missed, odds.indices, fails)
+        return missed, odds
 
 
 def _fails(x: Floats, probabilities: Floats) -> Floats:

@@ -7,7 +7,7 @@ without integer variables. On an LP this universe is also that of the published 
 import sys
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -82,6 +82,13 @@ class Whole:
         return start
 
 
+class Kept(NamedTuple):
+    """A memory's scratch: the backend that has these rows alone."""
+
+    rows: Indices
+    backend: Backend
+
+
 @cache
 def _plugin() -> Plugin:
     return checked("rows", sys.modules[__name__])
@@ -99,9 +106,11 @@ def secateur_solve_restricted(
 ) -> Solution:
     data, kept = problem.data(values), memory.kept
     given = data.on_rows(kept)
-    if memory.scratch is None or memory.scratch[0] is not kept:
-        memory.scratch = kept, open_smaller(state.backend, problem.altered(data, rows=kept))
-    backend, start = memory.scratch[1], state.take_start(kept)
+    smaller = memory.scratch_of(Kept)
+    if smaller is None or smaller.rows is not kept:
+        opened = open_smaller(state.backend, problem.altered(data, rows=kept))
+        smaller = memory.scratch = Kept(kept, opened)
+    backend, start = smaller.backend, state.take_start(kept)
     solution = backend.solve(backend.problem.instance(given._asdict()), start, time_limit)
     solution.evidence = None
     if "duals" in solution.details:

@@ -1,1 +1,1 @@
-"""Helpers for those who write plugins."""
+"""Helpers for those who write plugins. Import each module by name: only `kernels` loads Numba."""

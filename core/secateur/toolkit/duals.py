@@ -11,6 +11,8 @@ from ..dispatch.backend import takers
 from ..dispatch.registry import Plugins, installed
 from ..problems.linear import LinearData, LinearProblem
 
+__all__ = ["borrowed_duals", "snapshot"]
+
 
 def snapshot(problem: LinearProblem, data: LinearData) -> LinearData:
     """Return an instance's numbers for later use: the user may overwrite any but the defaults."""
@@ -23,8 +25,12 @@ def borrowed_duals(
 ) -> dict[str, Any]:
     """Return `duals` and `reduced_costs` for an LP's solution. Another backend finds them, if read.
 
-    Any optimal duals go with any optimal x. `data` must not change until then: see `snapshot`.
-    `plugins` are those of the backend's `Settings`.
+    Add them to `solution.details`. Any optimal duals go with any optimal x.
+
+    Args:
+        problem: The LP.
+        data: The instance's numbers, which must not change until then: see `snapshot`.
+        plugins: Those of the backend's `Settings`.
     """
 
     @cache

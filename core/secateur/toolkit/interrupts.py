@@ -7,6 +7,8 @@ from contextlib import ExitStack, contextmanager
 from types import FrameType
 from typing import Any
 
+__all__ = ["held_interrupts", "may_catch_interrupt"]
+
 #: The signals whose handlers commonly raise: Ctrl-C, a request to end, and a timeout.
 _STOPS = [
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGALRM") if hasattr(signal, name)
@@ -25,7 +27,10 @@ def may_catch_interrupt() -> bool:
 
 @contextmanager
 def held_interrupts() -> Iterator[None]:
-    """Let the block finish, and only then run the handler of a Ctrl-C that came during it."""
+    """Let the block finish, and only then run the handler of a Ctrl-C that came during it.
+
+    SIGTERM and SIGALRM are held too, if Python handles them. Keep the block short.
+    """
     arrived: dict[int, FrameType | None] = {}
 
     def release(number: int, handler: Callable[..., Any]) -> None:

@@ -7,6 +7,9 @@ import numpy as np
 
 from ..arrays import Floats
 from .compiling import Kernel, compiled
+from .scaling import cost_noise, unit_between
+
+__all__ = ["cost_unit", "hot_kernel", "inner", "kernel", "ordered_kernel"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -15,14 +18,15 @@ def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function once per install, or once per process where no folder is writable.
 
     Sums may be reordered; NaN and infinity keep their meaning. Ctrl-C takes effect on its return.
+    Use it as a decorator, in place of `numba.njit(cache=True)`. A division by zero gives infinity.
     """
     return compiled(function, error_model="numpy", fastmath={"reassoc", "contract"})
 
 
 def ordered_kernel(function: Callable[..., Any]) -> Any:
-    """A `kernel` for a loop that stores as it sums.
+    """A `kernel` whose sums keep their order.
 
-    Reordered, its last bit would depend on the arrays' addresses.
+    A loop that stores as it sums needs this, or its last bit depends on the arrays' addresses.
     """
     return compiled(function, error_model="numpy", fastmath=False)
 
@@ -46,14 +50,12 @@ def inner(a: Floats, b: Floats) -> float:
     return total
 
 
+_cost_noise, _unit_between = ordered_kernel(cost_noise), ordered_kernel(unit_between)
+
+
 @kernel
 def cost_unit(cost: Floats) -> float:
-    """Return what to divide costs by before a solver with absolute tolerances sees them.
-
-    The smallest cost becomes 1 if that leaves the largest at most 1e4. A wider spread, such as
-    a penalty beside ordinary prices, first lowers the smallest to 1e-2 and then raises the
-    largest to 1e18. Dividing by the largest cost would drown the others in the tolerance.
-    """
+    """`scaling.cost_unit` of a contiguous array, for other kernels to call."""
     # Magnitudes order like their bit patterns, and integer loops vectorise.
     bits = cost.view(np.int64)
     magnitude = np.int64(2**63 - 1)
@@ -62,11 +64,10 @@ def cost_unit(cost: Floats) -> float:
         largest = max(largest, bits[i] & magnitude)
     if largest == 0:
         return 1.0
-    # Below both 1e-14 of the largest and 1e-13, a cost is taken for a rounding error.
-    noise = max(min(largest - (np.int64(46) << 52), np.float64(1e-13).view(np.int64)), 0)
+    high = np.int64(largest).view(np.float64)
+    noise = np.float64(_cost_noise(high)).view(np.int64)
     smallest = largest
     for i in range(len(bits)):
         size = bits[i] & magnitude
         smallest = min(smallest, size if size > noise else largest)
-    high, low = np.int64(largest).view(np.float64), np.int64(smallest).view(np.float64)
-    return float(max(min(max(low, high * 1e-4), low * 1e2), high * 1e-18, 1e-300))
+    return float(_unit_between(np.int64(smallest).view(np.float64), high))

@@ -6,6 +6,8 @@ import numpy as np
 
 from ..arrays import HUGE, Floats
 
+__all__ = ["cost_unit", "equilibrate", "power_of_two"]
+
 #: What a variable's limits, and its cost, say about its unit. An entry of the matrix weighs 1.
 LIMIT_WEIGHT, COST_WEIGHT = 0.05, 0.02
 #: The search for units ends when no step would change one by more than this many doublings.

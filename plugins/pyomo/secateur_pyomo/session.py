@@ -10,7 +10,6 @@ from scipy import sparse
 
 import secateur as sc
 from secateur.arrays import Floats, Mask
-from secateur.problems.affine import AffineMap
 from secateur.toolkit.expressions import Layout, Sum, compile_sums
 
 from .attachment import Attachment
@@ -169,7 +168,7 @@ class Session(Attachment):
             extra = [sc.Parameter(field, numbers[field]) for field in ("entries", "Q")]
             parameters = [*problem.parameters.values(), *extra]
             maps = {
-                field: AffineMap(
+                field: sc.AffineMap(
                     np.zeros(len(own)), {field: sparse.eye_array(len(own))}, ["offset"]
                 )
                 for field, own in numbers.items()

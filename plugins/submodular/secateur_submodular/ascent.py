@@ -2,12 +2,13 @@
 
 import numpy as np
 
+import secateur as sc
 from secateur.arrays import Floats
-from secateur.problems.selection import NEARLY_ZERO
 from secateur.toolkit.kernels import inner, kernel, ordered_kernel
 
 from .rows import Rows, entry, span
 
+NEARLY_ZERO = sc.Coverage.NEARLY_ZERO
 #: A point is stationary once a projected step of natural length moves no entry by more.
 TOLERANCE = 1e-11
 #: Ridges and stiff corners cannot meet that, so after so many evaluations it loosens, up to a cap.

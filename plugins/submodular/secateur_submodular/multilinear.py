@@ -8,12 +8,10 @@ import numpy as np
 
 import secateur as sc
 from secateur.arrays import Floats, Indices
-from secateur.problems.matrices import Matrix, is_sparse
-from secateur.problems.selection import coverage_terms
 from secateur.toolkit.kernels import kernel
 
 from .ascent import ascend
-from .rows import Rows
+from .rows import Matrix, Rows
 
 #: The backward pass factorises a dense matrix with a row for each fractional entry of x.
 MAX_FRACTIONAL = 8000
@@ -42,7 +40,7 @@ def solve(budget: int, probabilities: Matrix, weights: Floats, gamma: float) -> 
             Rows.of(probabilities), weights, size, budget, float(gamma)
         )
     used = np.flatnonzero(x)
-    missed, odds = coverage_terms(x[used], probabilities[used])
+    missed, odds = sc.Coverage.terms(x[used], probabilities[used])
     point = Point(used, x[used], odds, missed, weights * missed, gamma, binds)
     status = sc.Status.APPROXIMATE if stationary else sc.Status.LIMIT
     return sc.Solution(status, float(weights @ (1 - missed)), x, work, point)
@@ -106,4 +104,4 @@ def _adjoint(point: Point, cotangent: Floats) -> Floats:
 
 
 def _dense(matrix: Matrix) -> Floats:
-    return matrix.toarray() if is_sparse(matrix) else matrix
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

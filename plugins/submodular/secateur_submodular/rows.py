@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from secateur.arrays import Array, Floats
-from secateur.problems.matrices import Matrix, is_sparse
 from secateur.toolkit.kernels import kernel
+
+#: A NumPy array, or a SciPy CSR array.
+Matrix = Any
 
 
 class Rows(NamedTuple):
@@ -19,9 +21,9 @@ class Rows(NamedTuple):
 
     @classmethod
     def of(cls, matrix: Matrix) -> "Rows":
-        if is_sparse(matrix):
-            return cls(matrix.data, matrix.indptr, matrix.indices, matrix.shape[1])
-        return cls(matrix.reshape(-1), None, None, matrix.shape[1])
+        if isinstance(matrix, np.ndarray):
+            return cls(matrix.reshape(-1), None, None, matrix.shape[1])
+        return cls(matrix.data, matrix.indptr, matrix.indices, matrix.shape[1])
 
 
 @kernel

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 import secateur as sc
 from secateur.arrays import Indices
 from secateur.problems.parameters import Values
-from secateur.problems.tour import Tour
 
 if TYPE_CHECKING:
     from .tours import Tours
@@ -15,7 +14,7 @@ sc.require("highspy")
 
 @sc.hookimpl
 def secateur_open(problem: sc.Problem, settings: sc.Settings) -> sc.Offer | None:
-    if not isinstance(problem, Tour):
+    if not isinstance(problem, sc.Tour):
         return None
 
     def start() -> "Tours":

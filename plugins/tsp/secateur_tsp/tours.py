@@ -12,7 +12,6 @@ from scipy import sparse
 import secateur as sc
 from secateur import Status
 from secateur.arrays import Floats, Indices, Mask
-from secateur.problems.tour import Tour
 from secateur.toolkit.kernels import cost_unit
 from secateur.toolkit.mip import capped
 from secateur_highs import Model
@@ -46,7 +45,7 @@ class Evidence(NamedTuple):
 class Relaxation:
     """The LP with two edges at each city and some subtour rows."""
 
-    def __init__(self, problem: Tour, options: dict[str, object]) -> None:
+    def __init__(self, problem: sc.Tour, options: dict[str, object]) -> None:
         self._problem, self._options = problem, options
         self._ends = problem.first, problem.second
         self._lp = Model({"presolve": "off"} | options)
@@ -150,7 +149,7 @@ class Restricted:
 class Tours:
     """Full and restricted solves. Element i is the row of the cities in `arrays["subtours"][i]`."""
 
-    def __init__(self, problem: Tour, settings: sc.Settings) -> None:
+    def __init__(self, problem: sc.Tour, settings: sc.Settings) -> None:
         self._problem, self._options = problem, dict(settings.options)
         if "time_limit" in self._options:
             raise ValueError("a tour takes many runs, so pass time_limit= to the solver itself")
@@ -186,9 +185,10 @@ class Tours:
 
     def solve_restricted(self, cost: Floats, memory: sc.Memory, time_limit: float) -> sc.Solution:
         """Solve with the kept rows alone."""
-        if memory.scratch is None or memory.scratch.epoch != memory.epoch:
-            memory.scratch = Restricted(Relaxation(self._problem, self._options), memory.epoch)
-        restricted: Restricted = memory.scratch
+        restricted = memory.scratch_of(Restricted)
+        if restricted is None or restricted.epoch != memory.epoch:
+            relaxation = Relaxation(self._problem, self._options)
+            restricted = memory.scratch = Restricted(relaxation, memory.epoch)
         known, new = self._known(memory), memory.kept[restricted.included :]
         restricted.relaxation.add(self._proper(known[new[new < len(known)]]))
         restricted.included = len(memory.kept)

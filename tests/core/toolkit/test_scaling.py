@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from secateur.toolkit.scaling import equilibrate
+from secateur.toolkit import kernels
+from secateur.toolkit.scaling import cost_unit, equilibrate
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -24,3 +25,12 @@ def test_the_scaled_matrix_hardly_depends_on_the_units_given(seed):
 @pytest.mark.parametrize("shape", [(0, 0), (0, 3), (2, 0), (2, 3)])
 def test_a_matrix_without_entries_keeps_its_units(shape):
     assert (np.concatenate(equilibrate(sparse.csr_array(shape))) == 1).all()
+
+
+def test_the_compiled_cost_unit_is_the_same():
+    random = np.random.default_rng(0)
+    for _ in range(300):
+        low, high = np.sort(random.uniform(-30, 19, 2))
+        cost = 10 ** random.uniform(low, high, 6) * random.integers(-1, 2, 6)
+        assert kernels.cost_unit(cost) == cost_unit(cost)
+    assert cost_unit(np.array([0, -3, 40, 1e-15])) == 3
