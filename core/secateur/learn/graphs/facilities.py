@@ -33,6 +33,8 @@ class FacilityLocation(Objective):
 
     # The slopes of this loss are so gentle that the usual amounts would drown them.
     noise, weight_decay = 0.3, 0.001
+    # At the usual rate, one step can throw a facility off a good node, and training wanders.
+    lr = 0.003
 
     def __init__(self, graph: Any, weight: str | None = "weight") -> None:
         super().__init__(graph, weight)

@@ -13,7 +13,7 @@ from ...arrays import whole_number
 from ...messages import choices
 from ..engine.autograd import uncompiled
 from ..engine.tensors import like
-from ..method import positive
+from ..method import positive_or_none
 from ..training.loop import History
 from .facilities import FacilityLocation
 from .features import Summary, read_features
@@ -30,7 +30,6 @@ OBJECTIVES: dict[str, type[Objective]] = {
     "facility-location": FacilityLocation,
 }
 STEPS = 200
-LEARNING_RATE = 0.01
 MAX_K = 1000
 #: The most nodes x clusters. Training holds about ten such tables.
 MAX_SHARES = 100_000_000
@@ -97,6 +96,7 @@ class ClusterNet(torch.nn.Module):
         if k > MAX_K:
             raise ValueError(f"k is {k:,}; the limit is {MAX_K:,}")
         self.objective, self.weight, self.seed = objective, weight, seed
+        self._lr = objective.lr
         self.sharpness = SoftKMeans(k, sharpness).sharpness
         width = min(max(32, 2 * self.k), 128)
         self.summary = Summary(width)
@@ -110,7 +110,7 @@ class ClusterNet(torch.nn.Module):
         targets: Any = None,
         *,
         steps: int = STEPS,
-        lr: float = LEARNING_RATE,
+        lr: float | None = None,
     ) -> History:
         """Train in place, and return the loss of each step.
 
@@ -119,10 +119,11 @@ class ClusterNet(torch.nn.Module):
             features: One row per node, in the order of `graph.nodes`; or a list of such tables.
             targets: Graphs on the same nodes on which decisions are scored, such as the whole
                 graphs of which `graphs` are the observed part. By default, `graphs` themselves.
-            steps, lr: Steps of Adam, each on one graph, and its rate.
+            steps, lr: Steps of Adam, each on one graph, and its rate. None leaves that to the
+                objective.
         """
         steps = whole_number("steps", steps, 0)
-        positive("lr", lr)
+        positive_or_none("lr", lr)
         if not isinstance(graphs, list | tuple):
             graphs, features, targets = [graphs], [features], [targets]
         if not graphs:
@@ -133,10 +134,11 @@ class ClusterNet(torch.nn.Module):
             return self._train(self._prepare(graphs, features, targets, random), steps, lr, random)
 
     def solve(
-        self, graph: Any, features: Any = None, *, fine_tune: int = 0, lr: float = LEARNING_RATE
+        self, graph: Any, features: Any = None, *, fine_tune: int = 0, lr: float | None = None
     ) -> Any:
         """Decide for a graph, after `fine_tune` steps on it. The model itself does not change."""
         fine_tune = whole_number("fine_tune", fine_tune)
+        positive_or_none("lr", lr)
         if not fine_tune and not self.summary.learned:
             raise ValueError("the model is untrained: call fit first, or give fine_tune= steps")
         with seeded(self.seed, self.gcn.first.device) as random, torch.inference_mode(False):
@@ -211,11 +213,11 @@ class ClusterNet(torch.nn.Module):
         return examples
 
     def _train(
-        self, examples: list[Example], steps: int, lr: float, random: np.random.Generator
+        self, examples: list[Example], steps: int, lr: float | None, random: np.random.Generator
     ) -> History:
         history, was_training = History(), self.training
         optimizer = torch.optim.Adam(
-            self.parameters(), lr, weight_decay=self.objective.weight_decay, fused=True
+            self.parameters(), lr or self._lr, weight_decay=self.objective.weight_decay, fused=True
         )
         waiting: list[int] = []
         with torch.enable_grad():

@@ -22,6 +22,8 @@ class Objective(ABC):
 
     #: How training is regularised: the noise on the features, and the decay of the weights.
     noise, weight_decay = 1.0, 0.01
+    #: The default rate of ClusterNet's optimizer.
+    lr = 0.01
 
     def __init__(self, graph: Any, weight: str | None = "weight") -> None:
         self.graph = read_graph(graph, weight)

@@ -77,8 +77,10 @@ def test_facilities_come_close_to_the_best_of_all_sets(seed):
     assert len(set(found)) == 3 and table[found].min(axis=0).max() <= 1.15 * best
 
 
-def test_training_lowers_the_expected_distance():
-    history = learn.ClusterNet(4, "facility-location").fit(nx.barabasi_albert_graph(200, 1, seed=0))
+@pytest.mark.parametrize("seed", range(3))
+def test_training_lowers_the_expected_distance(seed):
+    model = learn.ClusterNet(4, "facility-location", seed=seed)
+    history = model.fit(nx.barabasi_albert_graph(200, 1, seed=0))
     assert np.mean(history[-20:]) < 0.9 * np.mean(history[:5])
 
 

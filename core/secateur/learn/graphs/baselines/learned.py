@@ -14,11 +14,12 @@ from ..features import Summary, read_features
 from ..gcn import GCN, propagation, symmetric
 from ..graph import Graph, read_graph
 from ..kmeans import Clusters
-from ..model import LEARNING_RATE, STEPS, ClusterNet, train_and_solve
+from ..model import STEPS, ClusterNet, train_and_solve
 from ..objectives import Objective
 from ..randomness import device_of, seeded
 
 WIDTH = 32
+LEARNING_RATE = 0.01
 EDGE_DROPOUT = 0.2
 #: Link prediction scores all pairs of nodes, this many at a time.
 PAIRS_AT_ONCE = 2**22
@@ -30,6 +31,7 @@ class EndToEnd(ClusterNet):
 
     def __init__(self, *arguments: Any, **named: Any) -> None:
         super().__init__(*arguments, **named)
+        self._lr = LEARNING_RATE
         with seeded(self.seed, torch.device("cpu")):
             self.head = torch.nn.Parameter(torch.randn(self.k, self.gcn.second.shape[1]))
 
