@@ -124,7 +124,7 @@ def test_a_bad_matrix_is_refused(A, complaint):
 
 def test_a_matrix_is_never_silently_ignored():
     problem = sc.LinearProblem([1, 1], [[1, 2]], 1)
-    with pytest.raises(ValueError, match="cannot take A"):
+    with pytest.raises(ValueError, match="cannot take a matrix"):
         sc.Solver(problem, lambda cost: [1, 0]).solve(A=[[0, 1]])
     with pytest.raises(ValueError, match="unknown parameter 'A'"):
         problem.instance({"A": [[0, 1]]})

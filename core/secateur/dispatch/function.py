@@ -40,8 +40,9 @@ class FunctionBackend:
     @hookimpl
     def secateur_solve(self, problem: Problem, state: list[str], values: Values) -> Solution:
         if len(values) > len(problem.parameters):
-            name = min(values.keys() - problem.parameters.keys())
-            raise ValueError(f"{self.__name__} is given parameters only, so cannot take {name}")
+            raise ValueError(
+                f"{self.__name__} is a plain function, so cannot take a matrix or a route's ends"
+            )
         given = {name: values[name].copy() for name in state}
         answer = self.function(**given) if len(values) > 1 else self.function(*given.values())
         if answer is None or isinstance(answer, Solution):

@@ -65,7 +65,7 @@ class ShortestPath(LinearObjective):
             "source": Node("source", source, position),
             "target": Node("target", target, position),
         }
-        self.start, self.goal = (node.default["position"].item() for node in self._trip.values())
+        self.start, self.goal = (int(n.default.view(np.int64)) for n in self._trip.values())
         self.source, self.target = self.nodes[self.start], self.nodes[self.goal]
         self.directed = directed
         self._ends = np.array([position[node] for node in ends], dtype=np.int64).reshape(-1, 2)

@@ -18,7 +18,8 @@ class Node(Parameter):
     """A parameter whose value is a node's label, which the check turns into its position."""
 
     def __init__(self, name: str, default: Hashable, positions: Mapping[Hashable, int]) -> None:
-        self.name, self.shape, self.labels, self._nodes = name, (), None, positions
+        super().__init__(name, 0)
+        self._nodes = positions
         self.default = self.check(default)
 
     def _find(self, label: Any) -> int | None:
@@ -60,7 +61,7 @@ class Node(Parameter):
 def _is_several(value: Any) -> bool:
     if hasattr(value, "ndim"):
         return bool(value.ndim == 1 or (value.ndim and not hasattr(value, "columns")))
-    unordered = str | bytes | set | frozenset | Mapping
+    unordered = (str, bytes, set, frozenset, Mapping)
     return isinstance(value, Iterable) and not isinstance(value, unordered)
 
 

@@ -12,7 +12,7 @@ from secateur.arrays import NO_ELEMENTS, Floats, Indices, Mask, read_only
 from . import search
 from .proof import Prover
 from .search import ALL_EDGES, STATUS
-from .trips import Trips
+from .trips import PATIENCE, Trips
 
 #: Costs, in visits by Dijkstra: of a visit by a proof, of an edge that it reads, and of the rest.
 PROOF_VISIT, PROOF_EDGE, PROOF = 0.35, 0.02, 250
@@ -39,6 +39,7 @@ class Router:
     @cached_property
     def trips(self) -> Trips:
         """The whole graph, for instances that have ends of their own."""
+        _load_trip_kernels()
         return Trips(self._problem)
 
     def solve(self, cost: Floats, allowed: Mask | None, time_limit: float) -> sc.Solution:
@@ -114,3 +115,12 @@ def load_kernels(pruning: bool) -> None:
     answer = router.solve(costs[0], None, inf)
     while pruning and router.certify(costs[0], answer, memory) is not answer:
         router.observe(costs[0], memory)
+
+
+@cache
+def _load_trip_kernels() -> None:
+    """Do so for trips at the first one, and not when a hierarchy begins to pay in mid-stream."""
+    problem = sc.ShortestPath([(0, 1)], [1.0], 0, 1, directed=False)
+    trips, instances = Trips(problem), problem.instances({"source": [0, 1]})
+    for _ in range(PATIENCE + 1):
+        trips.solve_batch(instances, inf)

@@ -53,7 +53,7 @@ class Trips:
         for most_visits in search.budgets(time_limit):
             if start != goal and (hierarchy := self._hierarchy_for(cost, 1, 2)):
                 found = hierarchy.routes(cost, *np.array([[source], [target], [0]]))
-                ended, length, visited = (found[part].item() for part in (0, 1, 3))
+                ended, length, visited = found[0].item(), found[1].item(), found[3].item()
                 edges = found[4].astype(np.int64)
             else:
                 query = source, target, self._ascending, most_visits
@@ -120,7 +120,10 @@ class Trips:
                 for first in range(0, len(these), size):
                     piece = by_block[first : first + size]
                     some = these[piece]
-                    yield some, hierarchy.routes(costs[row], *trips[1:, some].copy(), places[piece])
+                    yield (
+                        some,
+                        hierarchy.routes(costs[row], sources[some], goals[some], places[piece]),
+                    )
         if left.any():
             yield from self._searched(costs, trips, order[left], most_visits)
 
@@ -133,7 +136,7 @@ class Trips:
             these = order[first:last]
             query = trips.take(these, axis=1), self._ascending, most_visits
             found = search.routes(self._graph, self._labels, costs, ALL_EDGES, *query)
-            self._search = int(found[3].sum()) / max(np.count_nonzero(found[3]), 1)
+            self._search = int(found[3].sum()) / max(int(np.count_nonzero(found[3])), 1)
             yield these, found
 
     def _hierarchy_for(self, cost: Floats, searches: int, climbs: int) -> Hierarchy | None:
@@ -162,7 +165,10 @@ class Trips:
         if self._hierarchy is None and self._missed >= self._due:
             # Some graphs have none. Failing to find it may cost as much as the searches have.
             shape = shape_of(self._graph, int(VISIT * self._missed))
-            self._hierarchy, self._due = shape and Hierarchy(self._graph, shape), 3 * self._missed
+            self._hierarchy, self._due = (
+                shape and Hierarchy(self._graph, shape),
+                3 * int(self._missed),
+            )
         return self._hierarchy is not None
 
 
