@@ -35,14 +35,12 @@ class Predictor:
     def load(cls, path: Path, problem: Problem) -> "Predictor":
         """Read a predictor. The model may have changed, if it still has the variables predicted."""
         header, arrays = archive.read(path, _KIND)
-        try:
+        with archive.blaming(path):
             depths = range(len(arrays) // 2)
             layers = [(arrays[f"weight{depth}"], arrays[f"bias{depth}"]) for depth in depths]
             predictor = cls(list(header["features"]), list(header["outcomes"]), layers)
             if predictor(np.zeros(len(predictor.features))).shape != (len(predictor.outcomes),):
                 raise ValueError("its layers do not fit its columns")
-        except (KeyError, TypeError, ValueError) as error:
-            raise ValueError(f"{path} is damaged: {error}") from None
         if missing := sorted(set(predictor.outcomes) - set(problem.names)):
             raise ValueError(f"{path} predicts the cost of {missing[0]!r}, which the model lacks")
         return predictor

@@ -2,9 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from functools import partial
-from itertools import count, repeat
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +10,12 @@ import numpy as np
 
 from ..arrays import Floats, Indices
 from ..problems.base import Problem
-from ..problems.matrices import is_sparse
 from ..problems.parameters import FINITE, Parameter, Values
 from ..problems.path import ShortestPath
-from ..problems.polyhedron import Polyhedral
+from .headings import Target, families, headings
 from .predictor import Predictor
 from .tables import Chunk, Names, Table
-from .tables.names import Family
 
-#: What a column sets: one entry, by its flat position, of one or two parameters.
-Target = tuple[tuple[str, ...], int]
 #: The columns that give a route's ends, as the numbers that name the nodes.
 ENDS = ("source", "target")
 
@@ -59,10 +53,10 @@ class Scenarios:
     @classmethod
     def read(cls, path: Path, problem: Problem, **options: Any) -> "Scenarios":
         """Open a table whose columns all set something. `options` are a `Table`'s."""
-        families = list(_families(problem))
+        known = list(families(problem))
         if isinstance(problem, ShortestPath):
-            families.append(("", lambda: {name: ((name,), 0) for name in ENDS}))
-        names = Names(families)
+            known.append(("", lambda: {name: ((name,), 0) for name in ENDS}))
+        names = Names(known)
         table = Table(path, names, infinite=True, **options)
         return cls(table, problem, names.meanings)
 
@@ -123,58 +117,6 @@ def _numbered_nodes(problem: Any) -> dict[float, Hashable]:
     return {float(number): node for number, node in numbered if abs(number) < 2**53}
 
 
-def headings_of(problem: Problem) -> Names:
-    """Return the headings that a column may have, each meaning a `Target`."""
-    return Names(_families(problem))
-
-
-def _families(problem: Problem) -> Iterator[Family]:
-    parameters = {n: p for n, p in problem.parameters.items() if not is_sparse(p.default)}
-    for name, parameter in parameters.items():
-        yield name, partial(_entries, problem, parameter, f"{name}:")
-    if isinstance(problem, Polyhedral) and {"row_lower", "row_upper"} <= parameters.keys():
-        yield "rhs:", lambda: dict(_right_hand_sides(problem))
-    if "cost" in parameters:
-        yield "", partial(_entries, problem, parameters["cost"], "")
-
-
-def _entries(problem: Problem, parameter: Parameter, prefix: str) -> dict[str, Target]:
-    headings = map(prefix.__add__, _labels(problem, parameter))
-    targets = zip(repeat((parameter.name,)), count())
-    return dict(zip(headings if parameter.shape else [parameter.name], targets, strict=False))
-
-
-def _right_hand_sides(problem: Polyhedral) -> Iterator[tuple[str, Target]]:
-    lower, upper = problem.defaults.row_lower.tolist(), problem.defaults.row_upper.tolist()
-    for row, (label, low, high) in enumerate(zip(problem.row_names, lower, upper, strict=True)):
-        sides = ("row_lower",) * (low > -FINITE) + ("row_upper",) * (high < FINITE)
-        if len(sides) == 1 or low == high:  # A range has no one right-hand side.
-            yield f"rhs:{label}", (sides, row)
-
-
-def _labels(problem: Problem, parameter: Parameter) -> Iterable[str]:
-    labels: Iterable[Hashable] = np.ndindex(parameter.shape)
-    if parameter.labels is not None:
-        labels = parameter.labels
-    elif parameter.name in ("row_lower", "row_upper") and isinstance(problem, Polyhedral):
-        labels = problem.row_names
-    elif parameter.shape == (problem.size,):
-        labels = problem.names
-    return [",".join(map(str, one)) if isinstance(one, tuple) else str(one) for one in labels]
-
-
-def positions_of(variables: list[str], problem: Problem) -> list[int]:
-    position = {name: index for index, name in enumerate(problem.names)}
-    return [position[name] for name in variables]
-
-
-def headings(problem: Problem) -> tuple[dict[str, int], dict[str, Target]]:
-    """Return the position of the cost that each heading names; and what the other headings set."""
-    targets = headings_of(problem).everything()
-    costs = {heading: entry for heading, (names, entry) in targets.items() if names == ("cost",)}
-    return costs, {heading: targets[heading] for heading in targets if heading not in costs}
-
-
 class PredictedScenarios:
     """`Scenarios` whose costs a predictor makes from the table's features."""
 
@@ -185,7 +127,8 @@ class PredictedScenarios:
         if missing := [name for name in predictor.features if name not in self.table.columns]:
             raise ValueError(f"{path} lacks the feature {missing[0]!r}")
         self._order = [self.table.columns.index(name) for name in predictor.features]
-        self._predictor, self._positions = predictor, positions_of(predictor.outcomes, problem)
+        position = {name: index for index, name in enumerate(problem.names)}
+        self._predictor, self._positions = predictor, [position[n] for n in predictor.outcomes]
         self._default, self._clip = problem.parameter("cost").default, problem.clip
         self.instance_size = self._default.size + self._known.instance_size
 

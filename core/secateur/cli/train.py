@@ -12,8 +12,9 @@ from ..arrays import Floats
 from ..messages import choices
 from ..problems.base import Problem
 from . import model, tables
+from .headings import headings
 from .predictor import Predictor
-from .scenarios import Scenarios, headings
+from .scenarios import Scenarios
 from .tables.writing import check_outputs
 
 METHODS = {

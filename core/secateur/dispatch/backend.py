@@ -39,6 +39,11 @@ class Backend:
         """Whether the plugin implements all these hooks, named without their prefix."""
         return self.plugin.has(*jobs)
 
+    def call(self, job: str, **arguments: Any) -> Any:
+        """Return a hook's result unchecked. Those of every instance are spelt out, for speed."""
+        hook = getattr(self.hooks, f"secateur_{job}")
+        return hook(problem=self.problem, state=self.state, **arguments)
+
     def opened_for(self, problem: Problem, settings: Settings | None = None) -> "Backend | None":
         """Open the same plugin for another problem, unless it declines."""
         settings = settings or self.settings
@@ -87,12 +92,8 @@ class Backend:
     def solve_batch(
         self, instances: Instances, memories: Sequence[Memory] | None, time_limit: float
     ) -> Batch:
-        batch = self.hooks.secateur_solve_batch(
-            problem=self.problem,
-            state=self.state,
-            instances=instances,
-            memories=memories,
-            time_limit=time_limit,
+        batch = self.call(
+            "solve_batch", instances=instances, memories=memories, time_limit=time_limit
         )
         if batch is not None:
             return returned(Batch, batch, self.plugin, "solve_batch", self.problem)
@@ -135,51 +136,30 @@ class Backend:
         self, instances: Instances, memory: Memory, time_limit: float
     ) -> list[tuple[Solution, Solution | Indices]] | None:
         """Return each instance's restricted answer and its verdict, if the plugin can batch."""
-        shared = {
-            "problem": self.problem,
-            "state": self.state,
-            "instances": instances,
-            "memory": memory,
-            "time_limit": time_limit,
-        }
-        batch = self.hooks.secateur_solve_restricted_batch(**shared)
+        shared = {"instances": instances, "memory": memory, "time_limit": time_limit}
+        batch = self.call("solve_restricted_batch", **shared)
         if batch is None:
             return None
         batch = Batch.of(list(batch), self.problem.size)  # Verdicts refer to these very objects.
-        verdicts = self.hooks.secateur_certify_batch(batch=batch, **shared)
+        verdicts = self.call("certify_batch", batch=batch, **shared)
         return None if verdicts is None else list(zip(batch, verdicts, strict=True))
 
     def screen(self, instances: Instances, memory: Memory) -> Batch | None:
-        return self.hooks.secateur_screen_batch(
-            problem=self.problem, state=self.state, instances=instances, memory=memory
-        )
+        return self.call("screen_batch", instances=instances, memory=memory)
 
     def relax(self, values: Values, max_cuts: int | None, time_limit: float) -> LinearProblem:
-        lp = self.hooks.secateur_relax(
-            problem=self.problem,
-            state=self.state,
-            values=values,
-            max_cuts=max_cuts,
-            time_limit=time_limit,
-        )
+        lp = self.call("relax", values=values, max_cuts=max_cuts, time_limit=time_limit)
         return returned(LinearProblem, lp, self.plugin, "relax", self.problem)
 
     def solve_smoothed(self, values: Values, gamma: Any, memory: Memory | None) -> Solution:
-        solution = self.hooks.secateur_solve_smoothed(
-            problem=self.problem, state=self.state, values=values, gamma=gamma, memory=memory
-        )
+        solution = self.call("solve_smoothed", values=values, gamma=gamma, memory=memory)
         return self._checked("solve_smoothed", solution)
 
     def smoothed_vjp(
         self, solution: Solution, cotangent: Floats, names: Sequence[str]
     ) -> Mapping[str, Floats]:
-        gradients = self.hooks.secateur_smoothed_vjp(
-            problem=self.problem,
-            state=self.state,
-            solution=solution,
-            cotangent=read_only(np.ascontiguousarray(cotangent)),
-            names=names,
-        )
+        cotangent = read_only(np.ascontiguousarray(cotangent))
+        gradients = self.call("smoothed_vjp", solution=solution, cotangent=cotangent, names=names)
         return returned(Mapping, gradients, self.plugin, "smoothed_vjp", self.problem)
 
     def _checked(self, job: str, solution: Any) -> Solution:

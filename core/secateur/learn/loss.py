@@ -62,6 +62,11 @@ class Loss(Method):
         """
         known = {**(known or {}), **named}
         predicted = float_tensor("predicted", by_label(self.oracle.parameter, predicted))
+        return self._loss(predicted, true, decisions, keys, known)
+
+    def _loss(
+        self, predicted: torch.Tensor, true: Any, decisions: Any, keys: Any, known: dict[str, Any]
+    ) -> torch.Tensor:
         minibatch = self._minibatch(predicted, true, decisions, keys, known)
         values, gradient = self.evaluate(minibatch)
         if minibatch.single:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from ..arrays import Floats
+from .fields import LinearData
 from .parameters import Instances, Values
-from .polyhedron import LinearData, Polyhedral
+from .polyhedron import Polyhedral
 
 __all__ = ["LinearData", "LinearProblem"]
 

@@ -11,9 +11,10 @@ from ..arrays import Floats, Indices
 from .affine import AffineMap
 from .coefficients import MatrixRule, VaryingEntries, as_matrix, same_matrix
 from .convexity import ConvexRule, convex
+from .fields import LinearData
 from .matrices import Matrix
 from .parameters import Instances, Parameter, Values
-from .polyhedron import LinearData, Polyhedral
+from .polyhedron import Polyhedral
 
 
 class QuadraticProblem(Polyhedral):

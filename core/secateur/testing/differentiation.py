@@ -12,9 +12,10 @@ from ..contracts.memory import Memory
 from ..contracts.solution import Solution, Status
 from ..dispatch.backend import Backend
 from ..problems.base import Problem
+from ..problems.fields import LinearData
 from ..problems.linear import LinearProblem
 from ..problems.parameters import Values
-from ..problems.polyhedron import LinearData, Polyhedral
+from ..problems.polyhedron import Polyhedral
 from ..problems.quadratic import QuadraticProblem
 from ..problems.selection import Coverage, Selection
 from .answers import TOLERANCE, brief, close, expect, within
@@ -62,12 +63,8 @@ def cuts_are_valid(trial: Trial) -> None:
         for example in family:
             for max_cuts in (None, 1):
                 with trial.blame("relax", example.name, f"with max_cuts={max_cuts}"):
-                    relaxation = backend.hooks.secateur_relax(
-                        problem=problem,
-                        state=backend.state,
-                        values=example.values,
-                        max_cuts=max_cuts,
-                        time_limit=inf,
+                    relaxation = backend.call(
+                        "relax", values=example.values, max_cuts=max_cuts, time_limit=inf
                     )
                     if relaxation is not None:
                         _expect_relaxation(example, relaxation, max_cuts)
@@ -100,9 +97,7 @@ def _expect_relaxation(example: Example, relaxation: LinearProblem, max_cuts: in
 
 
 def _smooth(backend: Backend, values: Values, gamma: Any, memory: Memory | None) -> Solution:
-    solution = backend.hooks.secateur_solve_smoothed(
-        problem=backend.problem, state=backend.state, values=values, gamma=gamma, memory=memory
-    )
+    solution = backend.call("solve_smoothed", values=values, gamma=gamma, memory=memory)
     expect(isinstance(solution, Solution), f"it returned {solution!r}, not a Solution")
     return solution
 
@@ -209,9 +204,8 @@ def _compare_slopes(
     cotangent = read_only(random.standard_normal(problem.size))
 
     def slope_at(solution: Solution) -> float:
-        gradients = backend.hooks.secateur_smoothed_vjp(
-            problem=problem,
-            state=backend.state,
+        gradients = backend.call(
+            "smoothed_vjp",
             solution=solution,
             cotangent=cotangent,
             names=list(directions),

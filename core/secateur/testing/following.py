@@ -10,7 +10,6 @@ from ..contracts.solution import Solution
 from ..dispatch.registry import PluginError
 from ..problems.polyhedron import Polyhedral
 from ..problems.quadratic import QuadraticProblem
-from ..pruning.pruner import Pruner
 from ..solving.solver import Solver
 from .answers import expect_right
 from .trial import Trial
@@ -18,8 +17,9 @@ from .trial import Trial
 
 def leaves_nothing_behind(trial: Trial) -> None:
     """One solver follows all the problems in turn, and altered copies of those with rows."""
-    for make in (Solver, partial(Pruner, policy="always")) if trial.families else ():
-        solver = make(trial.families[0][0].problem, trial.backend, plugins=trial.plugins)
+    plain = partial(Solver, backend=trial.backend, plugins=trial.plugins)
+    for make in (plain, trial.pruner) if trial.families else ():
+        solver = make(trial.families[0][0].problem)
         for family in trial.families:
             for example in (family[0], family[-1]):
                 with trial.case("follow", example.name, "after another problem"):

@@ -11,7 +11,6 @@ from ..contracts.solution import Batch, Solution, Status
 from ..dispatch.backend import Backend
 from ..problems.base import Problem
 from ..problems.parameters import Parameter, Values
-from ..pruning.pruner import Pruner
 from .answers import expect, expect_right, expect_row
 from .trial import Family, Trial, as_batch, restated
 
@@ -95,9 +94,8 @@ def batches_give_the_known_answers(trial: Trial) -> None:
             memories = [Memory() for _ in part]
             for given in (None, memories, memories[::-1]):
                 with trial.blame("solve_batch", f"{part[0].name} and its like"):
-                    batch = backend.hooks.secateur_solve_batch(
-                        problem=backend.problem,
-                        state=backend.state,
+                    batch = backend.call(
+                        "solve_batch",
                         instances=as_batch(part),
                         memories=given,
                         time_limit=inf,
@@ -125,13 +123,7 @@ def serves_a_pruner(trial: Trial) -> None:
     job = "certify" if trial.has("certify") else "solve"
     for family in trial.families:
         with trial.blame("open", family[0].name, "for sc.Pruner"):
-            pruner = Pruner(
-                family[0].problem,
-                trial.backend,
-                timed=False,
-                policy="always",
-                plugins=trial.plugins,
-            )
+            pruner = trial.pruner(family[0].problem)
         for example in list(family) * PASSES:
             with trial.case(job, example.name, "in a stream through sc.Pruner"):
                 expect_right(example, pruner.solve(dict(example.given)))

@@ -15,8 +15,10 @@ from ..contracts.solution import Solution
 from ..dispatch.backend import Backend, solves
 from ..dispatch.chooser import SILENT, candidates, ranked
 from ..dispatch.registry import Plugins
+from ..problems.base import Problem
 from ..problems.linear import LinearProblem
 from ..problems.parameters import Instances
+from ..pruning.pruner import Pruner
 from . import catalogue
 from .answers import Breach, expect
 
@@ -116,6 +118,10 @@ class Trial:
             if backend is None:
                 raise Breach("it took this problem before, and now declines it")
         return backend
+
+    def pruner(self, problem: Problem) -> Pruner:
+        """Return a pruner on the plugin that repeats exactly, and never steps aside."""
+        return Pruner(problem, self.backend, timed=False, policy="always", plugins=self.plugins)
 
     def solve(self, backend: Backend, example: Example) -> Solution:
         with self.blame("solve", example.name):

@@ -11,7 +11,6 @@ from ..contracts.solution import Solution
 from ..problems.linear import LinearProblem
 from ..problems.polyhedron import Polyhedral
 from ..problems.quadratic import QuadraticProblem
-from ..pruning.pruner import Pruner
 from .answers import expect_right
 from .trial import Trial
 
@@ -29,7 +28,7 @@ def does_not_depend_on_units(trial: Trial) -> None:
                 _solve_changed(trial, list(family), change)
 
 
-class Change:
+class Restated:
     """Factors for the rows, the columns and the objective, and perhaps one more variable."""
 
     def __init__(
@@ -66,25 +65,25 @@ class Change:
         return Solution(solution.status, solution.objective / worth, x)
 
 
-def _changes(problem: Polyhedral, random: np.random.Generator) -> Iterator[Change]:
+def _changes(problem: Polyhedral, random: np.random.Generator) -> Iterator[Restated]:
     same_rows, same_columns = map(np.ones, problem.A.shape)
     rows, columns = (10 ** random.uniform(-DECADES, DECADES, size) for size in problem.A.shape)
     columns[problem.integer] = 1.0
-    yield Change("its rows in other units", problem, rows, same_columns, 1.0)
-    yield Change("its columns in other units", problem, same_rows, columns, 1.0)
-    yield Change("tiny costs", problem, same_rows, same_columns, 1 / PENALTY)
-    yield Change("everything in other units", problem, rows, columns, 10.0**DECADES)
-    yield Change("an unused penalty", problem, same_rows, same_columns, 1.0)
+    yield Restated("its rows in other units", problem, rows, same_columns, 1.0)
+    yield Restated("its columns in other units", problem, same_rows, columns, 1.0)
+    yield Restated("tiny costs", problem, same_rows, same_columns, 1 / PENALTY)
+    yield Restated("everything in other units", problem, rows, columns, 10.0**DECADES)
+    yield Restated("an unused penalty", problem, same_rows, same_columns, 1.0)
 
 
-def _solve_changed(trial: Trial, family: list[Example], change: Change) -> None:
+def _solve_changed(trial: Trial, family: list[Example], change: Restated) -> None:
     backend = trial.open(Example(family[0].name, change.problem))
     if backend is None:
         return
     pruner = None
     if trial.has("certify"):
         with trial.blame("open", family[0].name, f"with {change.name}"):
-            pruner = Pruner(change.problem, trial.backend, policy="always", plugins=trial.plugins)
+            pruner = trial.pruner(change.problem)
     for example in family:
         changed = Example(example.name, change.problem, change.given(example))
         with trial.case("solve", example.name, f"with {change.name}"):

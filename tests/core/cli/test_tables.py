@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import secateur as sc
-from secateur.cli import scenarios
+from secateur.cli.headings import families
 from secateur.cli.tables import Names, Table, delimited
 from secateur.cli.tables.writing import spelt
 
@@ -93,7 +93,7 @@ def test_a_table_is_read_again_only_if_it_is_too_large(tmp_path, monkeypatch, bu
 
 def test_only_the_kinds_of_heading_in_use_are_listed():
     problem = sc.LinearProblem([1, 2], [[1, 1]], row_upper=4, names=["x", "upper:x"])
-    names = scenarios.headings_of(problem)
+    names = Names(families(problem))
     assert names.matches("Upper [X]") == ["upper:x"] and "lower:x" not in names.meanings
     assert names.meanings["upper:x"] == (("cost",), 1)
     assert names.matches("lower:x") == ["lower:x"] and "rhs:r0" not in names.meanings

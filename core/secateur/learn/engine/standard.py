@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Floats, read_only
+from ...problems.fields import LinearData
 from ...problems.matrices import stacked
 from ...problems.parameters import Instances
-from ...problems.polyhedron import LinearData, Polyhedral
+from ...problems.polyhedron import Polyhedral
 from ...problems.quadratic import QuadraticProblem
 
 #: Each matrix, under its name among a problem's fields.

@@ -26,12 +26,10 @@ def restated(method: Method, minibatch: Minibatch) -> Minibatch | None:
     named = oracle.backend is None or isinstance(oracle.backend, str)
     if not (named and isinstance(problem, LinearProblem) and problem.rigid):
         return None
-    usual = problem.defaults
     if oracle.examples not in _ORACLES:
-        fields = {name: getattr(usual, name) for name in ("cost", *_LIMITS)}
-        plain = LinearProblem(A=problem.A, integer=problem.integer, sense=problem.sense, **fields)
+        plain = problem.altered()
         _ORACLES[oracle.examples] = Oracle(plain, "cost", oracle.backend, **method.oracle_arguments)
-    data = problem.data(minibatch.at(minibatch.predicted).merged())
+    data, usual = problem.data(minibatch.at(minibatch.predicted).merged()), problem.defaults
     known = {n: getattr(data, n) for n in _LIMITS if getattr(data, n) is not getattr(usual, n)}
     return Minibatch(_ORACLES[oracle.examples], minibatch.costs(minibatch.predicted), known=known)
 

@@ -1,7 +1,7 @@
 """Losses that stand in for the regret."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
@@ -10,7 +10,6 @@ import torch
 
 from ...arrays import Floats
 from ...problems.base import Problem
-from ..engine.autograd import uncompiled
 from ..engine.minibatch import Minibatch
 from ..engine.tensors import by_label, float_tensor
 from ..loss import Loss
@@ -41,23 +40,14 @@ class TwoStage(Loss):
         is_module = isinstance(criterion, torch.nn.Module)
         self.criterion = copy.deepcopy(criterion) if is_module else criterion
 
-    @uncompiled
-    def forward(
-        self,
-        predicted: torch.Tensor,
-        true: Any = None,
-        *,
-        decisions: Any = None,
-        keys: Any = None,
-        known: Mapping[str, Any] | None = None,
-        **named: Any,
+    def _loss(
+        self, predicted: torch.Tensor, true: Any, decisions: Any, keys: Any, known: dict[str, Any]
     ) -> torch.Tensor:
-        """As for every loss, but all in torch, which gives derivatives of any order and mode."""
+        """All in torch, which gives derivatives of any order and mode."""
         parameter, criterion = self.oracle.parameter, self.criterion
-        predicted = float_tensor("predicted", by_label(parameter, predicted))
         # The tensors of torch.func have no numbers to check.
         if true is None or not torch._C._are_functorch_transforms_active():
-            checked = self._minibatch(predicted, true, decisions, keys, {**(known or {}), **named})
+            checked = self._minibatch(predicted, true, decisions, keys, known)
             true = true if torch.is_tensor(true) else checked.true
         with torch.device("cpu") if criterion else nullcontext():
             ours, theirs = (
