@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from time import process_time as perf_counter
+from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
-from report import duration, have, ratio, row, table, wanted
+from report import duration, have, ratio, row, table, timed, wanted
 from scipy import sparse
 
 import secateur as sc
@@ -15,7 +15,7 @@ from support import DATA
 
 #: Seconds for each peer's trial, and for the run of the fastest. Each solves the stream's start.
 TRIAL, RUN = 0.4, 4.0
-YEAR, RISK_AVERSION, SHED = 252, 10, 1000.0
+YEAR, RISK_AVERSION = 252, 10
 
 
 class Stream(NamedTuple):
@@ -56,26 +56,22 @@ def markowitz(rolling):
 
 
 def texas():
-    """Hourly DC optimal power flow. Columns: generation, shed load, flows, angles."""
-    grid = dict(np.load(DATA / "power/texas2000.npz"))
-    on, area, limit = grid["gen_on"], grid["bus_area"], grid["branch_limit"]
-    share = grid["bus_load"] / np.bincount(area, grid["bus_load"])[area]
-    buses, lines = sparse.eye_array(len(area), format="csr"), sparse.eye_array(len(limit))
-    ends = buses[grid["branch_from"]] - buses[grid["branch_to"]]
-    physics = [None, None, lines, -sparse.diags_array(grid["branch_b"] / 1e3) @ ends]
-    A = sparse.block_array([[buses[grid["gen_bus"][on]].T, buses, -ends.T, None], physics]).tocsr()
-    angle, idle = np.r_[0, np.full(len(area) - 1, np.inf)], np.zeros(len(limit) + len(area))
-    Q = sparse.diags_array(np.r_[2 * grid["gen_c2"][on], 0 * share, idle], format="csr")
-    cost = np.r_[grid["gen_c1"][on], np.full(len(area), SHED), idle]
-    lower = np.r_[np.zeros(on.sum() + len(area)), -limit, -angle]
+    """Hourly DC optimal power flow, with the generators' quadratic costs."""
+    from real_streams import network, read_grid
+
+    grid = read_grid("texas2000")
+    (A, fixed), on, load = network(grid), grid["gen_on"], grid["load"]
+    units, buses = on.sum(), load.shape[1]
+    squares = np.pad(2 * grid["gen_c2"][on], (0, A.shape[1] - units))
+    cost = np.r_[grid["gen_c1"][on], fixed["cost"][units:]]
 
     def changes(hour):
-        load = grid["area_load"][hour, area] * share
-        sides, upper = np.r_[load, 0 * limit], np.r_[grid["gen_max"][on], load, limit, angle]
+        sides, upper = np.pad(load[hour], (0, A.shape[0] - buses)), fixed["upper"].copy()
+        upper[units : units + buses] = load[hour]
         return {"row_lower": sides, "row_upper": sides, "upper": upper}
 
-    base = instance(Q, cost, A, 0, 0, lower, 0) | changes(0)
-    return Stream(base, changes, len(grid["area_load"]))
+    base = instance(sparse.diags_array(squares, format="csr"), cost, A, *map(fixed.get, LIMITS))
+    return Stream(base, changes, len(load))
 
 
 def controller(name, count):
@@ -153,7 +149,7 @@ def race(title, stream, quick):
 
 
 def race_controller(name, count):
-    from qp_loops import with_daqp
+    from qp_loops import daqp_on_tables
 
     base, tables = controller(name, count)
     stream = from_tables(base, tables)
@@ -162,7 +158,8 @@ def race_controller(name, count):
     assert np.isfinite(batch.x).all()
     together = (perf_counter() - started) / count
     single, objectives = clocked(with_secateur, stream)
-    seconds, theirs = clocked(with_daqp, stream)
+    seconds, theirs = timed(daqp_on_tables, base, tables)
+    seconds /= count
     times = (f"{duration(ours)}, {ratio(seconds / ours)}" for ours in (together, single))
     differ = differing(theirs, batch.objective) + differing(theirs, objectives)
     size = "{:,} x {:,}".format(*base["A"].shape)
@@ -192,7 +189,7 @@ def run(options):
     if not DATA.is_dir():
         print("\nSkipped: needs the data sets; set SECATEUR_DATA.")
         return
-    if not have("clarabel", "osqp"):
+    if not have("clarabel", "osqp", "pandas"):
         return
     warm_up()
     columns = "Rows x columns", "Solves", "Fastest peer", "Its time", "Pruner", "Speed-up"

@@ -46,6 +46,27 @@ def with_daqp(now):
     return solve
 
 
+def daqp_on_tables(now, tables):
+    """The tightest loop over a whole batch, in which the bounds or else the sides move."""
+    count, model = len(tables["cost"]), daqp.Model()
+    if "lower" in tables:
+        lower, upper = (
+            np.c_[tables[name], np.tile(now["row_" + name], (count, 1))]
+            for name in ("lower", "upper")
+        )
+        limits = upper[0], lower[0]
+    else:
+        lower, upper = [None] * count, tables.get("row_upper", [None] * count)
+        limits = now["row_upper"], now["row_lower"]
+    model.settings = {"primal_tol": ACCURACY}
+    model.setup(dense(now["Q"]), now["cost"], dense(now["A"]), *limits)
+    update, solve, answers = model.update, model.solve, []
+    for cost, high, low in zip(tables["cost"], upper, lower, strict=True):
+        update(None, cost, None, high, low)
+        answers.append(solve()[1])
+    return np.array(answers)
+
+
 def with_piqp(now):
     is_dense, equal = not sparse.issparse(now["Q"]), now["row_lower"] == now["row_upper"]
     solver = piqp.DenseSolver() if is_dense else piqp.SparseSolver()

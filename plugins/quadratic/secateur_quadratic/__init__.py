@@ -21,7 +21,7 @@ PLACES = {name: {"columns": -1, "rows": 0} for name in ("places", "faces")}
 
 @sc.hookimpl
 def secateur_open(problem: sc.Problem, settings: sc.Settings) -> sc.Offer | None:
-    if not isinstance(problem, sc.QuadraticProblem) or problem.integer.any():
+    if not isinstance(problem, sc.QuadraticProblem) or problem.integer.any() or not problem.size:
         return None
     if settings.variant not in ("", "daqp", "piqp"):
         raise ValueError(f"choose 'quadratic:daqp' or 'quadratic:piqp', not {settings.variant!r}")

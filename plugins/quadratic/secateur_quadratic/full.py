@@ -21,12 +21,14 @@ from .verdicts import Verdicts
 SMALL, SMALL_IF_FILLED = 150, 1000
 #: It is never given dense matrices with more entries than this.
 MAX_ENTRIES = 4_000_000
+#: So few rows cost PIQP little, however well they are filled.
+FEW_ROWS = 100
 POLISH_ROUNDS = 8
 
 
 def suits_daqp(problem: sc.QuadraticProblem) -> bool:
     m, n = problem.A.shape
-    filled = (problem.Q.nnz + problem.A.nnz) / max(n * (n + m), 1)
+    filled = max(problem.Q.nnz / n, problem.A.nnz / max(m, FEW_ROWS)) / n
     return n * (n + m) <= MAX_ENTRIES and n <= (SMALL_IF_FILLED if filled > 0.1 else SMALL)
 
 
@@ -66,7 +68,7 @@ class FullSolver:
             return sc.Solution(Status.LIMIT)
         deadline, qp = perf_counter() + seconds, self._qp or self.scaled(data)
         if self._engine is None or (self._solves == 2 and isinstance(self._engine, Interior)):
-            self._engine = self._first_engine(qp)
+            self._engine = self._first_engine(qp, self._engine)
         engine, self._solves = self._engine, self._solves + 1
         found = self._attempt(qp, engine, data, deadline)
         if found is None or found.faults:
@@ -74,12 +76,15 @@ class FullSolver:
         self.places = found.marks[0]
         return qp.solution(found, data.offset, engine.iterations)
 
-    def _first_engine(self, qp: Scaled) -> ActiveSet | Interior:
+    def _first_engine(self, qp: Scaled, warm: ActiveSet | Interior | None) -> ActiveSet | Interior:
         # A large active set is slow to build, and pays only if the matrices stay.
-        pays = suits_daqp(self.problem) and (qp.n <= SMALL or self._solves >= 2)
+        data = self.problem.defaults
+        bounded = np.count_nonzero(np.isfinite(data.lower) | np.isfinite(data.upper))
+        few = qp.n <= SMALL or bounded + qp.m <= SMALL
+        pays = suits_daqp(self.problem) and (few or self._solves >= 2)
         if self._variant == "daqp" or (pays and not self._variant):
             return ActiveSet(qp.Q, qp.A, self.places)
-        return Interior(qp.Q, qp.A)
+        return warm or Interior(qp.Q, qp.A)
 
     def _attempt(
         self, qp: Scaled, engine: Any, data: LinearData, deadline: float, leeway: float = 1.0

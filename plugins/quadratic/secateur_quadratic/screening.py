@@ -34,7 +34,6 @@ class KnownFaces:
         self._new: list[Array] = []
         self._packed = self._pack()
         self._order = np.empty(0, np.int64)  # By their latest use.
-        self._idle = self._pause = 0
 
     def note(self, places: Array) -> None:
         """Count one more optimum on this face."""
@@ -51,9 +50,6 @@ class KnownFaces:
 
     def screen(self, data: LinearData, count: int) -> sc.Batch | None:
         """Return the proved answers, and `failed` for the other instances."""
-        self._pause -= 1
-        if self._pause > 0:
-            return None
         self._admit()
         if not self._faces:
             return None
@@ -65,9 +61,6 @@ class KnownFaces:
             *qp.lines, qp.stiffest, fields, *self._packed, self._order, x, multipliers, objective
         )
         settled = ~np.isnan(objective)
-        # Where faces do not recur, ever fewer batches are tried.
-        self._idle = 0 if 8 * np.count_nonzero(settled) > count else self._idle + 1
-        self._pause = self._idle - 3
         objective = objective / qp.weight + data.offset
 
         def solution(index: int) -> sc.Solution:

@@ -121,7 +121,7 @@ def test_a_large_sparse_problem_goes_on_from_its_last_face():
 
 
 def screen_a_batch(seed):
-    """Check a batch of six kinds of instances. Return how many needed no full solve."""
+    """Check a batch of six kinds of instances. Return how many were screened."""
     random = np.random.default_rng(seed)
     problem = random_qp(random, 6, 7)
     data, kinds = problem.defaults, random.integers(0, 6, 150)
@@ -132,13 +132,13 @@ def screen_a_batch(seed):
         "row_upper": data.row_upper + shift,
         "offset": random.normal(size=150),
     }
-    pruner = sc.Pruner(problem)
+    pruner = insistent(problem)
     batch, full = pruner.solve_batch(given), sc.Solver(problem).solve_batch(given)
     assert list(batch.status) == list(full.status)
     assert batch.objective == pytest.approx(full.objective, nan_ok=True)
     for index in range(140, 150):
         assert_right(problem, batch[index], **{name: v[index] for name, v in given.items()})
-    return 150 - pruner.stats.full_solves
+    return 150 - pruner.memory.round
 
 
 def test_recurring_faces_settle_a_batch():
@@ -160,8 +160,12 @@ def test_a_cluster_gives_the_same_answers():
     random = np.random.default_rng(3)
     problem = portfolio(random)
     given = {"cost": random.normal(size=(6, 220)), "Q": [k * problem.Q for k in range(1, 7)]}
-    local = {"host": "127.0.0.1", "processes": False, "n_workers": 2, "dashboard_address": None}
-    with distributed.Client(**local, set_as_default=False) as client:
+    quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    local = {"host": "127.0.0.1", "protocol": "tcp", "processes": False, "n_workers": 2}
+    with (
+        distributed.LocalCluster(scheduler_kwargs=quiet, **local) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
         batch = sc.Pruner(problem, client=client).solve_batch(given)
     for index, solution in enumerate(batch):
         assert_optimum(instance_of(problem, {n: v[index] for n, v in given.items()}), solution)
