@@ -6,9 +6,8 @@ import secateur as sc
 from secateur import Status
 from secateur.arrays import Array, Floats, Indices
 from secateur.problems.linear import LinearData
-from secateur.toolkit.kernels import kernel
 
-from .conditions import FREE, GAINS, LOWER, Lines, add_lines, curve, fill, judge
+from .conditions import FREE, GAINS, LOWER, Lines, add_lines, curve, fill, judge, lean
 from .scaled import Scaled
 
 #: Faces are remembered for problems of up to this many columns, and this many entries.
@@ -57,9 +56,13 @@ class KnownFaces:
         x, multipliers = np.empty((count, qp.n)), np.empty((count, qp.n + qp.m))
         objective = np.full(count, np.nan)
         fields = tuple(_table(field) for field in (data.cost, *data.limits))
-        _screen(
-            *qp.lines, qp.stiffest, fields, *self._packed, self._order, x, multipliers, objective
+        size, faces = qp.n + qp.m, (*self._packed, self._order)
+        room: tuple[Array, ...] = (
+            *(np.empty((lines, size)) for lines in (3, 2, 3)),
+            np.empty(size),
         )
+        room += np.empty((2, size), np.int8), np.arange(len(self._order))
+        _screen(*qp.lines, qp.stiffest, fields, *faces, x, multipliers, objective, room)
         settled = ~np.isnan(objective)
         objective = objective / qp.weight + data.offset
 
@@ -108,7 +111,7 @@ def _table(field: Floats) -> Floats:
     return table
 
 
-@kernel
+@lean
 def _screen(
     Q: Lines,
     A: Lines,
@@ -125,12 +128,12 @@ def _screen(
     x: Floats,
     multipliers: Floats,
     objective: Floats,
+    room: tuple[Array, ...],
 ) -> None:
     n, size = x.shape[1], multipliers.shape[1]
-    numbers, point, sums = np.empty((3, size)), np.empty((2, size)), np.empty((3, size))
-    marks, residual = np.empty((2, size), np.int8), np.empty(size)
+    numbers, point, sums, residual, marks, successor = room
     cost, row_lower, row_upper, lower, upper = fields
-    successor, last = np.arange(len(order)), order[0]
+    last = order[0]
     for i in range(len(x)):
         sides = row_lower[i % len(row_lower)], row_upper[i % len(row_upper)]
         bounds = lower[i % len(lower)], upper[i % len(upper)]
@@ -141,7 +144,7 @@ def _screen(
             if rank >= 0 and face == guess:
                 continue
             own = unknowns[starts[face] : starts[face + 1]]
-            inverse = inverses[offsets[face] : offsets[face + 1]].reshape(len(own), len(own))
+            inverse = inverses[offsets[face] : offsets[face + 1]]
             _rest(numbers, places[face], n, point)
             for _ in range(2):  # The second step refines the first.
                 _residual(Q, A, units, weight, numbers, places[face], own, point, sums, residual)
@@ -169,7 +172,7 @@ def _screen(
                     break
 
 
-@kernel
+@lean
 def _rest(numbers: Floats, places: Array, n: int, point: Floats) -> None:
     for v in range(point.shape[1]):
         point[1, v] = 0.0
@@ -177,7 +180,7 @@ def _rest(numbers: Floats, places: Array, n: int, point: Floats) -> None:
         point[0, j] = 0.0 if places[j] == FREE else numbers[1 if places[j] == LOWER else 2, j]
 
 
-@kernel
+@lean
 def _residual(
     Q: Lines,
     A: Lines,
@@ -207,7 +210,7 @@ def _residual(
             residual[k] -= entries[at] * point[0, columns[at]]
 
 
-@kernel
+@lean
 def _step(
     numbers: Floats,
     places: Array,
@@ -219,9 +222,9 @@ def _step(
 ) -> bool:
     """Solve the face's equations. Return False as soon as a sign or a bound is clearly wrong."""
     for k in range(len(unknowns) - 1, -1, -1):
-        v, step = unknowns[k], 0.0
+        v, step, line = unknowns[k], 0.0, inverse[k * len(unknowns) :]
         for other in range(len(unknowns)):
-            step += inverse[k, other] * residual[other]
+            step += line[other] * residual[other]
         if v >= n:
             point[1, v] -= step
             if point[1, v] * places[v] > 1e-9 and numbers[1, v] < numbers[2, v]:
@@ -233,7 +236,7 @@ def _step(
     return True
 
 
-@kernel
+@lean
 def _off_face(places: Array, faults: Array) -> bool:
     """Whether a variable that the face leaves free is beyond a limit, which no refining mends."""
     off = False
