@@ -1,7 +1,7 @@
-"""Maps that are not affine, such as `price[t] * efficiency`, evaluated on whole arrays.
+"""Formulas of parameters, such as `price[t] * efficiency`, compiled to run on whole arrays.
 
-A number is a `Sum`: coefficients of the constant `ONE`, of leaves (single entries of parameters,
-numbered from 0) and of operations on further sums. Like operations at one depth run as one step.
+A reader of a modelling language states each number of a problem as a `Sum`. `compile_sums` turns
+those of one field into the map that `with_parameters` takes, with its derivatives.
 """
 
 from collections import defaultdict
@@ -12,11 +12,21 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Floats, Mask
+from ..messages import choices
 from ..problems.affine import AffineMap
 from ..problems.parameters import Values
 
+__all__ = ["ONE", "Layout", "Sum", "apply", "compile_sums"]
+
 ONE = -1
+"""The key of a `Sum`'s constant term."""
+
 Sum = dict["int | Operation", float]
+"""A number, as the coefficients of its terms. `{ONE: 2.0, 0: 3.0}` is 2 plus 3 times leaf 0.
+
+A key is `ONE`, a leaf or a key that `apply` made. A leaf is one entry of a parameter, numbered
+from 0 as in the `Layout`. Sums are added and scaled term by term.
+"""
 
 
 class Rule(NamedTuple):
@@ -70,8 +80,31 @@ class Operation:
         self.depth: int = 1 + max((inner.depth for inner in _operations(arguments)), default=0)
 
 
+def apply(function: str, *arguments: Sum) -> Sum:
+    """Return a function of sums. A result that several sums share is computed once.
+
+    Args:
+        function: With two arguments `*`, `/`, `pow`, `max`, `min`, or one of `<`, `<=`, `==` and
+            `!=`, which give 1 or 0. With one `abs`, `ceil`, `floor`, `sqrt`, `exp`, `log`, `log10`,
+            or `sin`, `cos` or `tan`, each also as in `asin`, `sinh` and `asinh`. With three `if`:
+            a test, the result where that is not 0, and the result elsewhere.
+        *arguments: The sums, which must not be changed afterwards.
+
+    Raises:
+        ValueError: If there is no such function.
+    """
+    if function not in RULES:
+        raise ValueError(f"unknown function {function!r}: {choices(function, RULES)}")
+    return {Operation(function, *arguments): 1.0}
+
+
 class Layout(NamedTuple):
-    """Where each leaf is found, as (parameter, position), and each parameter's shape."""
+    """Where the leaves are found among a problem's parameters.
+
+    Attributes:
+        places: For each leaf, its parameter's name and its position in it; 0 in a scalar.
+        shapes: Each parameter's shape, which is flat or `()`.
+    """
 
     places: Sequence[tuple[str, int]]
     shapes: Mapping[str, tuple[int, ...]]
@@ -86,7 +119,15 @@ class Step(NamedTuple):
 
 
 def compile_sums(sums: Sequence[Sum], layout: Layout) -> AffineMap:
-    """Return the map whose result holds these sums: a plain `AffineMap` where that will do."""
+    """Return the map from the parameters to an array that holds these sums.
+
+    Like functions at one depth run as one NumPy call. A result outside a function's domain is NaN
+    or infinite, which a problem refuses when it checks the instance.
+
+    Args:
+        sums: One for each entry of the result.
+        layout: Where their leaves are found.
+    """
     found = dict.fromkeys(_operations(sums))
     pending = list(found)
     groups: dict[tuple[int, str], list[Operation]] = defaultdict(list)

@@ -4,7 +4,8 @@ Pyomo's own compilers fold Params into numbers, and do not say which named Expre
 variables a result rests on.
 """
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, MutableSequence
+from contextlib import suppress
 from functools import reduce
 from math import nan
 from typing import Any
@@ -15,11 +16,14 @@ from pyomo.core.base.param import ParamData
 from pyomo.core.base.var import VarData
 from pyomo.core.expr.relational_expr import NotEqualExpression
 
-from secateur.toolkit.expressions import ONE, RULES, Operation, Sum
+from secateur.toolkit.expressions import ONE, Sum, apply
 
 #: Coefficients by a variable's `id`, or by a pair of those; the rest is under `CONSTANT`.
 Terms = dict[Any, Sum]
 CONSTANT = 0
+
+#: Expressions, each with its factor.
+Scaled = list[tuple[Any, float]]
 
 #: A generator that yields the expressions whose terms it needs, so that depth costs no stack.
 Expansion = Generator[Any, Terms, Terms]
@@ -31,6 +35,40 @@ _RULE_OF = {
     nodes.numeric_expr.MaxExpression: "max",
     nodes.numeric_expr.MinExpression: "min",
 }
+
+
+_MONOMIAL, _SUM = nodes.MonomialTermExpression, nodes.SumExpression
+
+
+def split(
+    expression: Any, variables: list[Any], factors: MutableSequence[float]
+) -> tuple[float, Scaled]:
+    """Append the terms that are a number times a variable. Return the constant, and the rest."""
+    constant, rest, pending = 0.0, [], [(expression, 1.0)]
+    for node, scale in pending:
+        for term in node.args if isinstance(node, _SUM) else (node,):
+            kind = term.__class__
+            if kind is _MONOMIAL:
+                factor, variable = term.args
+                if factor.__class__ in NUMBERS and isinstance(variable, VarData):
+                    variables.append(variable)
+                    factors.append(scale * float(factor))
+                else:
+                    rest.append((term, scale))
+            elif isinstance(term, VarData):
+                variables.append(term)
+                factors.append(scale)
+            elif kind in NUMBERS:
+                constant += scale * float(term)
+            elif isinstance(term, _SUM):
+                pending.append((term, scale))
+            elif isinstance(term, nodes.NegationExpression):
+                pending.append((term.arg(0), -scale))
+            elif isinstance(term, nodes.ProductExpression) and term.arg(0).__class__ in NUMBERS:
+                pending.append((term.arg(1), scale * float(term.arg(0))))
+            else:
+                rest.append((term, scale))
+    return constant, rest
 
 
 class _Unrepresentable(Exception):
@@ -47,22 +85,58 @@ class Expander:
     Attributes:
         variables: The variables met, by `id`.
         leaves: The Params (and frozen variables) that the sums' numbers refer to.
-        named: The named Expressions met.
-        frozen: The variables that were read one way because they are fixed, or are not.
+        named: The named Expressions met, by `id`.
+        frozen: Likewise the variables that were read one way because they are fixed, or are not.
     """
 
     def __init__(self, live: bool = False) -> None:
         self.variables: dict[int, Any] = {}
         self.leaves: list[Any] = []
-        self.named: list[Any] = []
-        self.frozen: list[Any] = []
+        self.named: dict[int, Any] = {}
+        self.frozen: dict[int, Any] = {}
         self._live = live
         self._numbers: dict[int, int] = {}
-        self._known: dict[int, tuple[Any, Terms]] = {}
+        self._known: dict[int, tuple[Any, Terms, list[int]]] = {}
+        # What the work in hand rests on: the `id`s of named and frozen components, and of earlier
+        # such lists. Those are kept in `_groups`, where each comes after all that it refers to.
+        self.grounds: list[int] = []
+        self._groups: list[list[int]] = []
 
-    def terms(self, expression: Any, owner: Any) -> Terms:
-        """Expand an expression of the component `owner`, or refuse it by that name."""
-        stack = [self._expand(expression)]
+    def terms(self, parts: Scaled, owner: Any) -> Terms:
+        """Expand what `split` left of an expression of `owner`, or refuse it by that name."""
+        return self._run(self._add_up(parts), owner)
+
+    def number(self, expression: Any, owner: Any) -> Sum:
+        """Expand an expression that must not vary, such as a bound."""
+        if expression.__class__ in NUMBERS:
+            return {ONE: float(expression)}
+        if expression.__class__ is ParamData:
+            return {self._leaf(expression): 1.0}
+        try:
+            return self._frozen(self._run(self._expand(expression), owner))
+        except _Unrepresentable:
+            raise ValueError(f"{describe(owner)} has a variable as its bound") from None
+
+    def take_grounds(self, start: int = 0) -> int:
+        """Take out what has been rested on from this point. Return the key that stands for it."""
+        self._groups.append(self.grounds[start:])
+        del self.grounds[start:]
+        return id(self._groups[-1])
+
+    def shaken_by(self, edited: Iterable[Any]) -> set[int]:
+        """Return the keys of all that rests on these named or frozen components."""
+        shaken = set(map(id, edited))
+        for group in self._groups:
+            if not shaken.isdisjoint(group):
+                shaken.add(id(group))
+        return shaken
+
+    def finish(self) -> None:
+        """Forget the shared subexpressions, since the model may be edited from here on."""
+        self._known.clear()
+
+    def _run(self, expansion: Expansion, owner: Any) -> Terms:
+        stack = [expansion]
         result: Any = None
         while stack:
             try:
@@ -77,47 +151,32 @@ class Expander:
                 result = None
         return result
 
-    def number(self, expression: Any, owner: Any) -> Sum:
-        """Expand an expression that must not vary, such as a bound."""
-        if expression.__class__ in NUMBERS:
-            return {ONE: float(expression)}
-        try:
-            return self._frozen(self.terms(expression, owner))
-        except _Unrepresentable:
-            raise ValueError(f"{describe(owner)} has a variable as its bound") from None
-
-    def finish(self) -> None:
-        """Release what only further expansions would need."""
-        self._known.clear()
-
     def _expand(self, expression: Any) -> Expansion:
+        variables: list[Any] = []
+        factors: list[float] = []
+        constant, rest = split(expression, variables, factors)
+        terms = (yield from self._add_up(rest)) if rest else {}
+        for variable, factor in zip(variables, factors, strict=True):
+            self.variables[id(variable)] = variable
+            number = terms.setdefault(id(variable), {})
+            number[ONE] = number.get(ONE, 0.0) + factor
+        if constant:
+            add(terms.setdefault(CONSTANT, {}), {ONE: constant}, 1.0)
+        return terms
+
+    def _add_up(self, parts: Scaled) -> Expansion:
         terms: Terms = {}
-        pending = [(expression, 1.0)]
-        while pending:
-            node, scale = pending.pop()
+        for node, scale in parts:
             key, atom = CONSTANT, ONE
-            if node.__class__ is nodes.MonomialTermExpression:  # Most nodes: spare them the rest.
+            if node.__class__ is _MONOMIAL:  # Most are a Param times a variable.
                 factor, variable = node.args
-                if factor.__class__ in NUMBERS:
-                    node, scale = variable, scale * float(factor)
-                elif factor.__class__ is ParamData and isinstance(variable, VarData):
-                    node, atom = variable, self._leaf(factor)
-            if isinstance(node, VarData):
-                key = id(node)
-                self.variables[key] = node
-            elif node.__class__ in NUMBERS:
-                scale *= float(node)
-            elif isinstance(node, ParamData) and not node.is_constant():
+                if factor.__class__ is ParamData and isinstance(variable, VarData):
+                    node, key = factor, id(variable)
+                    self.variables[key] = variable
+            if node.__class__ is ParamData or (
+                isinstance(node, ParamData) and not node.is_constant()
+            ):
                 atom = self._leaf(node)
-            elif isinstance(node, nodes.SumExpression):
-                pending.extend([(argument, scale) for argument in node.args])
-                continue
-            elif isinstance(node, nodes.NegationExpression):
-                pending.append((node.arg(0), -scale))
-                continue
-            elif isinstance(node, nodes.ProductExpression) and node.arg(0).__class__ in NUMBERS:
-                pending.append((node.arg(1), scale * float(node.arg(0))))
-                continue
             elif not hasattr(node, "is_expression_type") and not isinstance(node, bool):
                 raise _Unrepresentable(f"holds {node!r} where a number or an expression must be")
             elif isinstance(node, bool) or not node.is_expression_type():
@@ -126,8 +185,13 @@ class Expander:
                 continue
             else:
                 if id(node) not in self._known:
-                    self._known[id(node)] = node, (yield from self._apply(node))
-                for key, coefficient in self._known[id(node)][1].items():
+                    start = len(self.grounds)
+                    inner = yield from self._apply(node)
+                    grounds = [self.take_grounds(start)] if len(self.grounds) > start else []
+                    self._known[id(node)] = node, inner, grounds
+                _, inner, grounds = self._known[id(node)]
+                self.grounds += grounds
+                for key, coefficient in inner.items():
                     add(terms.setdefault(key, {}), coefficient, scale)
                 continue
             if (coefficient := terms.get(key)) is None:  # type: ignore[assignment]
@@ -135,6 +199,10 @@ class Expander:
             else:
                 coefficient[atom] = coefficient.get(atom, 0.0) + scale
         return terms
+
+    def _rest_on(self, kind: dict[int, Any], component: Any) -> None:
+        kind[id(component)] = component
+        self.grounds.append(id(component))
 
     def _constant(self, node: Any) -> float:
         """Evaluate an immutable Param, a unit or the like."""
@@ -147,7 +215,7 @@ class Expander:
         for argument in node.args:
             arguments.append((yield argument))
         if node.is_named_expression_type():
-            self.named.append(node)
+            self._rest_on(self.named, node)
             return arguments[0]
         if isinstance(node, nodes.ProductExpression):
             # Freeze no variable unless both factors have one.
@@ -184,7 +252,8 @@ class Expander:
             if key.__class__ is tuple:
                 raise _Unrepresentable(f"is more than quadratic in {self.variables[key[0]].name!r}")
         free = {key: terms[key] for key in keys if not self.variables[key].fixed}
-        self.frozen += map(self.variables.get, free)
+        for key in free:
+            self._rest_on(self.frozen, self.variables[key])
         constant = self._frozen({key: terms[key] for key in terms if key not in free})
         return free | {CONSTANT: constant} if constant else free
 
@@ -205,7 +274,7 @@ class Expander:
             variable = self.variables[key[0] if key.__class__ is tuple else key]
             if not variable.fixed:
                 raise _Unrepresentable(f"is not linear in {variable.name!r}")
-            self.frozen.append(variable)
+            self._rest_on(self.frozen, variable)
             number: Sum = (
                 {self._leaf(variable): 1.0} if self._live else {ONE: numbers_of([variable])[0]}
             )
@@ -244,10 +313,6 @@ def add(total: Sum, part: Sum, scale: float) -> Sum:
     return total
 
 
-def apply(rule: str, *arguments: Sum) -> Sum:
-    return {Operation(rule, *arguments): 1.0}
-
-
 def is_constant(number: Sum) -> bool:
     return len(number) == (ONE in number)
 
@@ -276,8 +341,9 @@ def _function(node: Any, arguments: list[Sum]) -> Sum:
     if isinstance(node, nodes.RangedExpression):
         rules = ["<" if strict else "<=" for strict in node.strict]
         return apply("*", apply(rules[0], *arguments[:2]), apply(rules[1], *arguments[1:]))
-    if isinstance(node, nodes.UnaryFunctionExpression) and node.getname() in RULES:
-        return apply(node.getname(), *arguments)
+    if isinstance(node, nodes.UnaryFunctionExpression):
+        with suppress(ValueError):
+            return apply(node.getname(), *arguments)
     for kind, rule in _RULE_OF.items():
         if isinstance(node, kind):
             return reduce(lambda left, right: apply(rule, left, right), arguments)

@@ -5,14 +5,16 @@ from math import inf
 from typing import Any
 
 import numpy as np
-from pyomo.core import Param
+from pyomo.core import Constraint, Objective, Param, Var
 
 import secateur as sc
 from secateur.arrays import HUGE, Floats
-from secateur.toolkit.expressions import ONE, Layout, compile_sums
+from secateur.toolkit.expressions import ONE, Layout, Sum, compile_sums
 
-from .expressions import NUMBERS, Expander, describe, number_of, numbers_of
-from .parts import Bounds, Goal, Rows, Survey, assemble, columns_of, names_of
+from .expressions import NUMBERS, Expander, add, describe, number_of, numbers_of
+from .parts import Bounds, Columns, Goal, Rows
+from .structure import Selection
+from .survey import Survey, active, distinct, names_of, sole
 
 #: A Param over a larger index set, or an infinite one, has only the entries that it stores.
 MAX_INDEX = 2_000_000
@@ -20,25 +22,37 @@ _FINITE_FIELDS = ("cost", "offset", "entries", "Q")
 
 
 def load(model: Any) -> sc.LinearProblem | sc.QuadraticProblem:
-    survey, expander = Survey(model), Expander()
-    rows, goal = Rows(survey.constraints, expander), Goal(survey.objective, expander)
-    variables = columns_of(model, rows, goal)
-    bounds = Bounds(variables, expander)
-    for column, variable in enumerate(variables):
+    Survey(model)
+    expander, columns = Expander(), Columns()
+    rows = Rows(expander, columns)
+    rows.extend(active(model, Constraint))
+    goal = Goal(sole(active(model, Objective)), expander, columns)
+    bounds = Bounds(expander, columns)
+    bounds.read(range(len(columns.variables)))
+    for slot, variable in enumerate(columns.variables):
         if variable.fixed:
-            bounds.lower[column] = bounds.upper[column] = {ONE: numbers_of([variable])[0]}
-            bounds.integer[column] = False
+            for side in bounds.lower, bounds.upper:
+                side.put(slot, {ONE: numbers_of([variable])[0]})
+            bounds.integer[slot] = False
+    declared = map(columns.slots.get, map(id, model.component_data_objects(Var)))
+    order = list(dict.fromkeys([*declared, None, *columns.slots.values()]))
+    order.remove(None)
+    selection = Selection(rows, np.arange(len(rows.names)), goal, columns, order)
+    structure = selection.structure
 
     layout, labels, defaults = _lay_out(model, expander.leaves)
+    cost: list[Sum] = [{} for _ in order]
+    for column, number in zip(selection.costed.tolist(), goal.cost.as_sums(), strict=True):
+        add(cost[column], number, 1.0)
     sums = {
-        "cost": goal.cost(variables),
-        "offset": goal.offset,
-        "row_lower": rows.lower,
-        "row_upper": rows.upper,
-        "lower": bounds.lower,
-        "upper": bounds.upper,
-        "entries": rows.entries,
-        "Q": goal.curvature,
+        "cost": cost,
+        "offset": goal.offset.as_sums(),
+        "row_lower": rows.lower.as_sums(),
+        "row_upper": rows.upper.as_sums(),
+        "lower": bounds.lower.as_sums(order),
+        "upper": bounds.upper.as_sums(order),
+        "entries": list(rows.entries.sums.values()),
+        "Q": goal.curvature.as_sums(),
     }
     maps = {field: compile_sums(numbers, layout) for field, numbers in sums.items()}
     missing = {name for name, default in defaults.items() if np.isnan(default).any()}
@@ -47,9 +61,11 @@ def load(model: Any) -> sc.LinearProblem | sc.QuadraticProblem:
         if mapping.inputs & missing:  # Each instance computes this field anew.
             numbers[field] = np.where(np.isnan(numbers[field]), 0.0, numbers[field])
     if maps["Q"].inputs:  # Placeholders need not be convex.
-        numbers["Q"] = np.zeros(len(goal.curvature))
-    names = names_of(variables)
-    problem, places = assemble(rows, variables, names, goal, bounds.integer, numbers)
+        numbers["Q"] = np.zeros_like(numbers["Q"])
+    at = np.array(list(rows.entries.sums), dtype=np.int64)
+    numbers["A"] = np.array(rows.entries.numbers)
+    numbers["A"][at] = numbers["entries"]
+    problem = structure.problem(numbers, np.array(bounds.integer, dtype=bool)[order])
 
     finite = frozenset[str]().union(*(maps[field].inputs for field in _FINITE_FIELDS))
     parameters = []
@@ -60,7 +76,8 @@ def load(model: Any) -> sc.LinearProblem | sc.QuadraticProblem:
             sc.Parameter(name, default, labels=labels[name], required=name in missing, **limits)
         )
     varying = {field: mapping for field, mapping in maps.items() if mapping.inputs}
-    curved = [goal.places(variables)] if goal.curvature else []
+    places = structure.starts.searchsorted(at, "right") - 1, structure.columns[at]
+    curved = [tuple(structure.pairs)] if structure.quadratic else []
     return problem.with_parameters(parameters, varying, places, *curved)
 
 
@@ -79,7 +96,7 @@ def _lay_out(model: Any, leaves: list[Any]) -> tuple[Layout, dict[str, Any], dic
 
     places: list[tuple[str, int]] = [("", 0)] * len(leaves)
     labels, defaults = {}, {}
-    for name, param in zip(names_of(list(params.values())), params.values(), strict=True):
+    for name, param in zip(distinct(names_of(params.values())), params.values(), strict=True):
         index = param.index_set()
         keys = list(index if index.isfinite() and len(index) <= MAX_INDEX else param._data)
         values = _values_of(param, keys)

@@ -1,53 +1,42 @@
 """Noticing edits to a model, in a few nanoseconds for each thing that could have changed.
 
 Pyomo announces no edits, but every edit replaces some object: expressions are immutable. So a
-watch holds on to the objects that a result came from, and compares identities without running
-any Python code per object.
+watch holds on to the objects that a result came from, and compares identities.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import chain
-from operator import attrgetter, is_, methodcaller
+from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
+from operator import attrgetter, is_, is_not, methodcaller
 from typing import Any
 
-import numpy as np
+from pyomo.core import Constraint, Objective
 
-from secateur.arrays import Floats
-
-from .expressions import Expander, numbers_of
-from .parts import Survey
-
-_DECLARED, _DATA, _VALUE = attrgetter("_decl_order"), attrgetter("_data"), attrgetter("_value")
-_MEMBERS = methodcaller("values")
+from .expressions import Expander
+from .survey import Survey, active
 
 
 class Watch:
     """Remembers attributes of some objects. Each probe is (objects, attribute name or getter)."""
 
-    def __init__(self, *probes: tuple[Sequence[Any], str | Callable[[Any], Any]]) -> None:
+    def __init__(self, *probes: tuple[Iterable[Any], str | Callable[[Any], Any]]) -> None:
         self._probes = []
-        for objects, attribute in probes:
-            if objects:
+        for watched, attribute in probes:
+            if objects := list(watched):
                 getter = attrgetter(attribute) if isinstance(attribute, str) else attribute
                 self._probes.append((objects, getter, list(map(getter, objects))))
 
-    def unchanged(self) -> bool:
+    def edited(self) -> list[Any]:
+        """List the objects whose attribute is no longer the one remembered."""
+        edited: list[Any] = []
         for objects, getter, seen in self._probes:
-            if not all(map(is_, map(getter, objects), seen)):
-                return False
-        return True
+            edited += compress(objects, map(is_not, map(getter, objects), seen))
+        return edited
 
 
 def watch_expansion(expander: Expander, *probes: Any) -> Watch:
     """Watch these probes, and whatever else the expander's results rest on."""
-    return Watch((expander.named, methodcaller("arg", 0)), (expander.frozen, "_fixed"), *probes)
-
-
-def watch_constraints(constraints: list[Any]) -> tuple[list[Any], str | Callable[[Any], Any]]:
-    """Return the probe for the constraints' expressions."""
-    if not all(hasattr(constraint, "_expr") for constraint in constraints):
-        return constraints, lambda constraint: object()  # Matrix rows are edited in place.
-    return constraints, "_expr"
+    named = expander.named.values(), methodcaller("arg", 0)
+    return Watch(named, (expander.frozen.values(), "fixed"), *probes)
 
 
 def watch_membership(members: list[Any]) -> Watch:
@@ -59,43 +48,52 @@ def watch_membership(members: list[Any]) -> Watch:
             data[id(member)] = member
             containers[id(member.parent_component())] = member.parent_component()
             pending.append(member.parent_block())
-    holders = list(containers.values())
-    return Watch((list(data.values()), "_component"), (holders, "_parent"), (holders, "_data"))
+    holders = containers.values()
+    return Watch((data.values(), "_component"), (holders, "_parent"), (holders, "_data"))
 
 
 class Outline:
-    """Watches which components a model has, and which of them are active."""
+    """Watches a model's blocks and components, and lists what is active in them."""
 
-    def __init__(self, survey: Survey) -> None:
-        self.survey = survey
-        keyed = [c for c in survey.containers if isinstance(getattr(c, "_data", None), Mapping)]
-        self._containers = keyed
-        self._complete = len(keyed) == len(survey.containers)
+    def __init__(self, model: Any) -> None:
+        survey = Survey(model)
+        self._model, self._blocks = model, survey.blocks
+        containers = survey.containers
+        #: References and compiled matrices keep their members elsewhere, so need Pyomo's search.
+        self._plain = all(getattr(c, "_data", None).__class__ is dict for c in containers)
+        self._of: dict[Any, list[Any]] = {Constraint: [], Objective: []}
+        self._others: list[Any] = []
+        for container in containers if self._plain else ():
+            self._of.get(container.ctype, self._others).append(container)
         self._seen = self._contents()
-        members = {id(m): m for m in chain(survey.blocks, survey.containers, self._members())}
-        self._activity = Watch(([m for m in members.values() if hasattr(m, "_active")], "_active"))
-
-    def _members(self) -> Iterable[Any]:
-        return chain.from_iterable(map(_MEMBERS, map(_DATA, self._containers)))
 
     def _contents(self) -> list[Any]:
-        return [*chain.from_iterable(map(_DECLARED, self.survey.blocks)), *self._members()]
+        contents = [self._model.active]
+        for block in self._blocks:
+            contents += block._decl_order
+        for container in self._others:
+            contents.append(container.active)
+            for member in container._data.values():
+                contents += member, getattr(member, "active", None)
+        return contents
 
     def unchanged(self) -> bool:
-        return self._complete and same(self._contents(), self._seen) and self._activity.unchanged()
+        """Whether at most the members of Constraints and Objectives have been edited."""
+        return self._plain and same(self._contents(), self._seen)
+
+    def active(self, kind: Any) -> list[Any]:
+        """List the active constraints or objectives."""
+        if not self._plain:
+            return active(self._model, kind)
+        return [
+            member
+            for container in self._of[kind]
+            if container._active
+            for member in container._data.values()
+            if member._active
+        ]
 
 
 def same(these: Sequence[Any], those: Sequence[Any]) -> bool:
     """Compare by identity: `==` on Pyomo's objects builds an expression."""
     return these is those or (len(these) == len(those) and all(map(is_, these, those)))
-
-
-def read_values(components: list[Any]) -> Floats:
-    """Return the values of Params or variables, or raise ValueError naming one that has none."""
-    try:
-        values = np.fromiter(map(_VALUE, components), np.float64, len(components))
-        if not components or (smallest := values[values.argmin()]) == smallest:
-            return values
-    except (TypeError, ValueError):
-        pass
-    return np.array(numbers_of(components))

@@ -1,15 +1,16 @@
 import numpy as np
 import pytest
 
-from secateur.toolkit.expressions import ONE, RULES, Layout, Operation, compile_sums
+from secateur.toolkit.expressions import ONE, RULES, Layout, apply, compile_sums
 
 LAYOUT = Layout([("p", 0), ("p", 1), ("q", 0)], {"p": (2,), "q": ()})
 P0, P1, Q = {0: 1.0}, {1: 1.0}, {2: 1.0}
 BINARY = {"*", "/", "pow", "max", "min", "<", "<=", "==", "!="}
 
 
-def apply(rule, *arguments):
-    return {Operation(rule, *arguments): 1.0}
+def test_an_unknown_function_is_named():
+    with pytest.raises(ValueError, match="'cosine'"):
+        apply("cosine", P0)
 
 
 @pytest.mark.parametrize("rule", RULES)
