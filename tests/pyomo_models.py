@@ -115,3 +115,103 @@ def assert_solved(model, duals=False):
         assert len(model.rc)
         for variable, cost in model.rc.items():
             assert cost == pytest.approx(twin.rc[twin.find_component(variable.name)], abs=1e-6)
+
+
+class RandomModel:
+    """A model under random edits of every kind. Generic numbers make its duals unique."""
+
+    def __init__(self, seed):
+        self.random, m = np.random.default_rng(seed), pyo.ConcreteModel()
+        self.model = m
+        m.p = pyo.Param(range(6), initialize=lambda *_: self.number(), mutable=True)
+        m.x, m.factor, m.rows = pyo.VarList(), pyo.Var(), pyo.ConstraintList()
+        m.factor.fix(self.number())
+        m.named = pyo.Expression(range(2), initialize=0)
+        m.parts, m.goal = pyo.Block(pyo.Any), pyo.Objective(expr=0)
+        m.dual, m.rc = (pyo.Suffix(direction=pyo.Suffix.IMPORT) for _ in range(2))
+        for step in *(6 * [self.add_variable]), self.set_named, *(4 * [self.add_row]):
+            step()
+        self.set_objective()
+        self.edits = [getattr(self, name) for name in dir(self) if name.startswith(self.VERBS)]
+
+    VERBS = ("add_", "set_", "switch_", "delete_", "rebuild")
+
+    def edit(self):
+        for _ in range(self.random.integers(1, 4)):
+            self.pick(self.edits)()
+
+    def pick(self, items):
+        items = list(items)
+        return items[self.random.integers(len(items))]
+
+    def number(self):
+        return float(self.random.uniform(0.5, 2))
+
+    def coefficient(self):
+        m, p = self.model, self.pick(self.model.p.values())
+        return self.pick([1, 1, -1, p, -p, p * m.p[0], 1 / p, m.factor]) * self.number()
+
+    def body(self):
+        terms = [self.coefficient() * self.pick(self.model.x.values()) for _ in range(3)]
+        return sum(terms) + self.pick([0, 0.1, *self.model.named.values()])
+
+    def relation(self):
+        body, side = self.body(), self.number() * self.pick([1, *self.model.p.values()])
+        return self.pick([body <= side, body >= -side, (-side, body, 2), body <= self.body() + 1])
+
+    def row(self):
+        return self.pick(self.model.rows.values())
+
+    def add_variable(self):
+        x = self.model.x.add()
+        x.bounds = -self.number(), self.number()
+        self.model.goal.expr += self.coefficient() * x
+        if len(self.model.rows) and not (row := self.row()).equality:
+            row.set_value((row.lower, row.body + self.number() * x, row.upper))
+
+    def add_row(self):
+        self.model.rows.add(self.relation())
+
+    def add_block(self):
+        self.model.parts[len(self.model.parts)].row = pyo.Constraint(expr=self.relation())
+
+    def delete_row(self):
+        if len(self.model.rows) > 2:
+            del self.model.rows[self.row().index()]
+
+    def switch_row(self):
+        row = self.pick([*self.model.rows.values(), *self.model.parts.values()])
+        row.deactivate() if row.active else row.activate()
+
+    def switch_fixing(self):
+        x = self.pick(self.model.x.values())
+        x.unfix() if x.fixed else x.fix(self.number() / 20, skip_validation=True)
+
+    def switch_sense(self):
+        self.model.goal.sense = -self.model.goal.sense
+
+    def set_row(self):
+        self.row().set_value(self.relation())
+
+    def set_named(self):
+        self.model.named[self.pick([0, 1])] = self.coefficient() * self.pick(self.model.x.values())
+
+    def set_params(self):
+        self.pick(self.model.p.values()).value = self.number()
+        self.model.factor.value = self.number()
+
+    def set_bounds(self):
+        upper = self.pick([1, *self.model.p.values()]) * self.number()
+        self.pick(self.model.x.values()).bounds = -self.number(), upper
+
+    def set_domains(self):
+        self.model.x.domain = pyo.Reals
+        domain = self.pick([pyo.Integers, pyo.Binary, pyo.NonNegativeReals, pyo.UnitInterval])
+        self.pick(self.model.x.values()).domain = domain
+
+    def set_objective(self):
+        costs = sum(self.coefficient() * x for x in self.model.x.values())
+        self.model.goal.set_value(costs + self.body())
+
+    def rebuild(self):
+        self.model = self.model.clone()

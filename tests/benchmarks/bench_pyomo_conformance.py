@@ -6,10 +6,10 @@ models are those that check its classic interfaces; their answers come only with
 
 import logging
 import os
-import runpy
 import unittest
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from unittest.mock import patch
 
 from report import have, row, table
@@ -32,8 +32,11 @@ def in_place_of_highs():
         yield
 
 
-def tests_in(module, ending="", only=""):
-    for name, case in runpy.run_module(module).items():
+def tests_in(path, ending="", only=""):
+    module = import_module(path)
+    if ending:  # These look into the private attributes of a class that is `Highs` itself.
+        module.Highs = None
+    for name, case in vars(module).items():
         if name.startswith(only or "Test"):
             for test in unittest.defaultTestLoader.getTestCaseNames(case):
                 if test.endswith(ending):

@@ -5,6 +5,7 @@ from math import isfinite
 from time import perf_counter
 from typing import Any
 
+from pyomo.common.config import ConfigValue
 from pyomo.contrib.solver.common.base import Availability, PersistentSolverBase
 from pyomo.contrib.solver.common.config import PersistentBranchAndBoundConfig
 from pyomo.contrib.solver.common.results import Results, SolutionStatus
@@ -31,6 +32,7 @@ class NewerSolver(Persistent, PersistentSolverBase):  # type: ignore[misc]
     """The same solver as `SecateurSolver`, with Pyomo's newer configuration and `Results`."""
 
     CONFIG = PersistentBranchAndBoundConfig()
+    CONFIG.declare("warmstart_discrete_vars", ConfigValue(False, bool))  # It is automatic.
 
     def __init__(self, **configuration: Any) -> None:
         Persistent.__init__(self)

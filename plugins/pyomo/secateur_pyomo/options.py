@@ -63,7 +63,9 @@ def arguments_of(*layers: Mapping[str, Any]) -> dict[str, Any]:
 def for_backend(backend: str, log: bool, threads: Any) -> dict[str, Any]:
     """Return the options by which a backend prints its log and uses threads, where it can."""
     options = dict(_LOGGING.get(backend, {}) if log else {})
-    if threads is not None and (backend.startswith("pyomo:") or backend == "highs"):
+    if threads is not None and (
+        backend.startswith("pyomo:") or (backend == "highs" and threads != 1)
+    ):
         options["threads"] = int(threads)
     return options
 

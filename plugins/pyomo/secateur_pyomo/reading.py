@@ -42,6 +42,7 @@ class Reading:
         )
         self._limits = Numbers(bounds.expander, lower=bounds.lower, upper=bounds.upper)
         self.constraints: list[Any] = []
+        self._active: list[Any] = []
         self._row_of: dict[Any, int] = {}
         self._expressions: list[tuple[Any, Any]] = []
         self._volatile: list[Any] = []
@@ -90,7 +91,7 @@ class Reading:
         if grounds := self._row_watch.edited():
             keys = rows.expander.shaken_by(grounds)
             edited += [each for each, row in row_of.items() if rows.grounds.get(row) in keys]
-        elif not edited and constraints == self.constraints:
+        elif not edited and constraints == self._active:
             return False
         for constraint in edited:
             row_of.pop(constraint, None)
@@ -106,7 +107,10 @@ class Reading:
             self._volatile += [each for each in unread if not hasattr(each, "_expr")]
         if unread or grounds:
             self._row_watch = watch_expansion(rows.expander)
-        self.constraints = constraints
+        # A backend follows fastest if the rows that stay keep their order, before all new ones.
+        self._active, places = constraints, dict.fromkeys(constraints, True)
+        staying = [each for each in self.constraints if places.pop(each, False)]
+        self.constraints = constraints = [*staying, *places]
         self._chosen = np.fromiter(map(row_of.__getitem__, constraints), np.int64, len(constraints))
         return True
 

@@ -6,6 +6,9 @@ from pyomo.core import SymbolMap, maximize, minimize
 from pyomo.core.base.PyomoModel import Model, ModelSolution
 from pyomo.opt import SolutionStatus, SolverResults, SolverStatus
 from pyomo.opt import TerminationCondition as Ended
+from pyomo.opt.results.container import MapContainer, ScalarType
+from pyomo.opt.results.problem import ProblemInformation
+from pyomo.opt.results.solver import SolverInformation
 
 from secateur import Status
 
@@ -22,24 +25,54 @@ _ENDINGS = {
 }
 
 
+class _Section(MapContainer):  # type: ignore[misc]
+    """A section of the results that declares Pyomo's other entries only when one is asked for.
+
+    Declaring them all takes as long as a small solve.
+    """
+
+    def __init__(self, kind: type, entries: dict[str, Any]) -> None:
+        super().__init__()
+        self._kind = kind
+        for name, value in entries.items():
+            timing = name in ("Wallclock time", "Time")
+            self.declare(
+                name, value=value, type=ScalarType.time if timing else ScalarType.undefined
+            )
+
+    def __getitem__(self, name: str) -> Any:
+        try:
+            return super().__getitem__(name)
+        except AttributeError:
+            for key, entry in self.__dict__.get("_kind", dict)().items():
+                self.setdefault(key, entry)
+            return super().__getitem__(name)
+
+
 def results_of(answer: Answer, seconds: float, timed: bool) -> Any:
     """Describe a solve. `timed` says whether it had a time limit."""
     results, solution = SolverResults(), answer.solution
     status, ended = _ENDINGS[solution.status]
-    solver = results["Solver"].add()
-    solver["Name"], solver["Status"] = "secateur", status
     stopped = ended is Ended.maxTimeLimit and not timed
-    solver["Termination condition"] = Ended.maxIterations if stopped else ended
-    solver["Termination message"] = f"{solution.status} on {answer.pruner.backend}"
-    solver["Wallclock time"] = solver["Time"] = seconds
-
-    problem, limits = results["Problem"].add(), answer.bound_and_value()
-    minimised = answer.pruner.problem.sense == "min"
-    problem["Lower bound"], problem["Upper bound"] = limits if minimised else limits[::-1]
-    problem["Sense"] = minimize if minimised else maximize
-    problem["Number of objectives"] = int(answer.objective is not None)
-    problem["Number of constraints"] = len(answer.constraints)
-    problem["Number of variables"] = len(answer.variables)
+    solver = {
+        "Name": "secateur",
+        "Status": status,
+        "Termination condition": Ended.maxIterations if stopped else ended,
+        "Termination message": f"{solution.status} on {answer.pruner.backend}",
+        "Wallclock time": seconds,
+        "Time": seconds,
+    }
+    limits, minimised = answer.bound_and_value(), answer.pruner.problem.sense == "min"
+    problem = {
+        "Lower bound": limits[not minimised],
+        "Upper bound": limits[minimised],
+        "Number of objectives": int(answer.objective is not None),
+        "Number of constraints": len(answer.constraints),
+        "Number of variables": len(answer.variables),
+        "Sense": minimize if minimised else maximize,
+    }
+    results["Solver"].insert(_Section(SolverInformation, solver))
+    results["Problem"].insert(_Section(ProblemInformation, problem))
     results._smap_id = None  # `load_from` asks every solver's results for this.
     return results
 

@@ -41,13 +41,13 @@ class Session(Attachment):
         reading, numbers, integer = self._read(model, override)
         structure = reading.selection.structure
         kind = searched, _ = b"\1" in integer.tobytes(), structure.quadratic
-        suffixes = imports(model)
-        wanted = arguments, log and searched, any(kind) or "dual" in suffixes or "rc" in suffixes
+        wanted = arguments, log and searched
         if kind not in self._met:
             self._met.add(kind)
             self._inherit(kind, wanted, structure, earlier)
         if kind not in self.followers or self.followers[kind][1] != wanted:
-            follower = _open(structure, numbers, integer, *wanted)
+            duals = not any(kind) and bool(imports(model).keys() - {"slack"})
+            follower = _open(structure, numbers, integer, *wanted, duals)
             self.followers[kind] = follower, wanted
         follower = self.followers[kind][0]
         _latest.followers = self.followers
@@ -90,11 +90,12 @@ def _open(
     duals: bool,
 ) -> Follower:
     arguments = dict(arguments)
-    if arguments["backend"] is None and duals and not (integer.any() or structure.quadratic):
+    if arguments["backend"] is None and duals:
         arguments["backend"] = "highs"  # Others would solve again for the duals.
     threads = arguments.pop("threads", None)
     follower = Follower(structure, numbers, integer, arguments)
-    if extra := for_backend(follower.pruner.backend, log, threads):
-        arguments |= {"backend": follower.pruner.backend, "options": extra | arguments["options"]}
+    backend = arguments["backend"] or follower.pruner.backend
+    if extra := for_backend(str(backend), log, threads):
+        arguments |= {"backend": backend, "options": extra | arguments["options"]}
         follower = Follower(structure, numbers, integer, arguments)
     return follower
