@@ -106,8 +106,9 @@ class SecateurSolver(Persistent):
             print(summarise(answer, seconds), end="")
         return results
 
-    def _searches(self, check: str) -> bool:
-        return bool(self.update_config[check] and self.config.auto_updates[check])
+    def _searches(self, *checks: str) -> bool:
+        configs = self.update_config, self.config.auto_updates
+        return all(any(config[check] for check in checks) for config in configs)
 
     def _latest(self) -> Answer:
         if self._answer is None:

@@ -69,8 +69,8 @@ class NewerSolver(Persistent, PersistentSolverBase):  # type: ignore[misc]
             raise
         return results
 
-    def _searches(self, check: str) -> bool:
-        return bool(self._active_config.auto_updates[check])
+    def _searches(self, *checks: str) -> bool:
+        return any(self._active_config.auto_updates[check] for check in checks)
 
 
 def _results_of(answer: Answer, timed: bool) -> Any:

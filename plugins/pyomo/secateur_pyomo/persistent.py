@@ -37,8 +37,8 @@ class Persistent:
         self._model, self._objectives = model, list[Any]()
         self._included: dict[Any, bool] = {}
 
-    def _searches(self, check: str) -> bool:
-        """Whether the configuration leaves this check for edits on."""
+    def _searches(self, *checks: str) -> bool:
+        """Whether the configuration leaves any of these checks for edits on."""
         raise NotImplementedError
 
     def _solve(self, model: Any, arguments: Mapping[str, Any], tee: bool) -> Answer:
@@ -65,7 +65,7 @@ class Persistent:
     def _override(
         self, constraints: list[Any], objectives: list[Any]
     ) -> tuple[list[Any], list[Any]]:
-        if self._searches("check_for_new_or_removed_constraints"):
+        if self._searches("check_for_new_or_removed_constraints", "update_constraints"):
             self._included = {}
         if self._searches("check_for_new_objective"):
             self._objectives = []

@@ -45,11 +45,11 @@ class Session(Attachment):
         if kind not in self._met:
             self._met.add(kind)
             self._inherit(kind, wanted, structure, earlier)
-        if kind not in self.followers or self.followers[kind][1] != wanted:
+        follower, made_for = self.followers.get(kind, (None, None))
+        if follower is None or made_for != wanted or not follower.structure.names:
             duals = not any(kind) and bool(imports(model).keys() - {"slack"})
             follower = _open(structure, numbers, integer, *wanted, duals)
             self.followers[kind] = follower, wanted
-        follower = self.followers[kind][0]
         _latest.followers = self.followers
         solution = follower.solve(structure, numbers, integer)
         places = reading.selection.variables, reading.constraints, reading.goal.objective

@@ -83,11 +83,12 @@ def test_constraints_removed_by_hand_stay_out_while_the_search_is_off(name):
     m.cap = pyo.Constraint(expr=m.x[0] <= 1)
     solver.set_instance(m)
     values = []
-    for search, call in [(0, "remove"), (0, "add"), (0, "remove"), (1, "add"), (1, "remove")]:
+    for search, call in [(0, "remove"), (0, "add"), (1, "remove"), (0, "remove")]:
         solver.update_config.check_for_new_or_removed_constraints = search
+        solver.update_config.update_constraints = search
         getattr(solver, f"{call}_constraints")([m.cap])
         values.append(solver.solve(m).problem.lower_bound)
-    assert values == [6, 4, 6, 4, 4]
+    assert values == [6, 4, 4, 6]
 
 
 def test_the_newer_interface():
