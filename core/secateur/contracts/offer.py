@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
+from .shared import Shared
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -18,6 +20,7 @@ class Settings:
         certify: False for the published algorithm, whose answers are not checked.
         timed: Whether the backend may tune itself by the clock. Otherwise it must repeat exactly.
         plugins: The `Plugins` that the solver chooses from, should this backend need another.
+        shared: What a `toolkit.mip.Search` has in common with the solver's other backends.
     """
 
     gap: float = 0.0
@@ -27,6 +30,7 @@ class Settings:
     certify: bool = True
     timed: bool = False
     plugins: Any = field(default=None, repr=False, compare=False)
+    shared: Shared | None = field(default=None, repr=False, compare=False)
 
 
 class Outlook(Enum):
@@ -72,6 +76,9 @@ class Offer:
         reads: Structure that the solve hooks read from the instances that give it, such as a
             route's "source" and "target". Those instances are not pruned. For any other
             structure, core gives the backend another problem.
+        competes: If the best offer says so, it only starts. The others that say so are tried
+            now and then on the same instances, and one that proves faster takes over. They must
+            read the same memories, leave pruning to core, and count work as `toolkit.mip` does.
     """
 
     score: float
@@ -87,3 +94,4 @@ class Offer:
     axes: tuple[str, ...] = ("columns",)
     arrays: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     reads: frozenset[str] = frozenset()
+    competes: bool = False

@@ -1,15 +1,18 @@
 """Keeping a backend, and what it has learned, in step with a structure that changes."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..contracts.change import Change
 from ..contracts.memory import Memory
 from ..contracts.offer import Offer, Settings
+from ..contracts.shared import RECORD, Shared
 from ..contracts.solution import Solution
 from ..problems.base import Problem
 from ..problems.parameters import Values
 from ..problems.polyhedron import Polyhedral
 from .backend import Backend, choose
+from .contest import contested, names_of
 from .registry import Plugins, installed
 
 _ENTRIES = Change()
@@ -24,8 +27,10 @@ class Request(NamedTuple):
     plugins: Plugins | None
     job: str = "solve"
 
-    def open(self, problem: Problem) -> Backend:
-        return choose(problem, self.backend, self.settings, self.plugins or installed(), self.job)
+    def open(self, problem: Problem, shared: Shared) -> Backend:
+        settings = replace(self.settings, shared=shared)
+        best = choose(problem, self.backend, settings, self.plugins or installed(), self.job)
+        return contested(best) if self.backend is None and self.job == "solve" else best
 
 
 class Move(NamedTuple):
@@ -39,7 +44,9 @@ class Move(NamedTuple):
         if not self.updated:
             memory.unload()
         if self.change.rows is not None:
+            records = {name: a for name, a in memory.arrays.items() if name.startswith(RECORD)}
             memory.follow(self.change, {**_INCUMBENTS, **offer.arrays}, offer.axes, universe)
+            memory.arrays |= records
 
 
 class Binding:
@@ -50,6 +57,7 @@ class Binding:
         restated: Whether the backend has `held.as_linear()`.
         width: How many values an instance has if it needs no `settle`; -1 if all need one.
         warm_start: A memory for full solves, where the state would not outlive a change.
+        shared: What its backends have in common. Whoever gives it another memory carries that.
         latest: The backend's last answer.
     """
 
@@ -59,7 +67,8 @@ class Binding:
 
     def reopen(self) -> None:
         """Start from nothing."""
-        backend = self.request.open(self.problem)
+        self._share(Shared())
+        backend = self.request.open(self.problem, self.shared)
         self._hold(self.problem, self.problem, backend)
         self._provisional = not self.problem.rigid  # Its own matrix may hold mere placeholders.
         wanted = not backend.has("follow") and (backend.offer.arrays or self._provisional)
@@ -92,12 +101,16 @@ class Binding:
             updated = self.request.job == "solve" and old.follow(form, change)
             backend = old if updated else old.opened_for(form)
         if backend is None:
-            backend = self.request.open(held)
+            shared = Shared()
+            backend = self.request.open(held, shared)
+            self._share(shared)
             if change is None or self.restated or backend.problem is not held:
                 change = Change.between(before.axis_names(), backend.problem.axis_names())
         assert change is not None
         move = Move(change, updated)
-        if updated or backend.plugin.name != old.plugin.name:
+        if self._own.arrays:
+            move.carry(self._own, backend.offer)
+        if updated or old.plugin.name not in names_of(backend):
             self.warm_start = None if updated else Memory()
         else:
             start = self.warm_start = self.warm_start or Memory()
@@ -107,6 +120,9 @@ class Binding:
         self.latest = None
         self._hold(problem, held, backend)
         return move
+
+    def _share(self, shared: Shared) -> None:
+        self.shared, self._own = shared, shared.memory
 
     def _hold(self, problem: Problem, held: Problem, backend: Backend) -> None:
         self.problem, self.held, self.backend = problem, held, backend

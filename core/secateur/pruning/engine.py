@@ -15,6 +15,7 @@ from ..contracts.offer import Outlook
 from ..contracts.solution import Batch, Solution, Status
 from ..dispatch.backend import Backend
 from ..dispatch.binding import Move, Request
+from ..dispatch.contest import names_of
 from ..dispatch.registry import PluginError
 from ..problems.base import Problem
 from ..problems.parameters import Instances, Values
@@ -84,7 +85,7 @@ class PruningEngine(Engine):
         offer = self._pruning.offer
         self._universe = backend.problem.size if offer.universe is None else offer.universe
         outlook, learned_for = offer.outlook, (backend.plugin.name, offer.elements)
-        fresh = move is None or learned_for != self.learned_for
+        fresh = move is None or not self.understands(self.learned_for)
         if fresh or (outlook is Outlook.NO_GAIN) != (self._outlook is Outlook.NO_GAIN):
             slack = 0.0 if self.repeatable else SLACK_SECONDS
             self.governor = governor_for(self._policy if pruning else "never", outlook, slack)
@@ -96,6 +97,7 @@ class PruningEngine(Engine):
             self.memory = Memory(self._universe)
         else:
             move._replace(updated=own_hooks).carry(self.memory, offer, self._universe)
+        self.binding.shared.memory = self.memory
         self._screens = pruning is not None and self._certify and pruning.has("screen_batch")
         self._unpruned = backend.offer.reads
         self._effort = offer.effort if pruning is backend and self.repeatable else None
@@ -122,11 +124,16 @@ class PruningEngine(Engine):
         """Return what another pruner needs to go on from here."""
         return Lesson(self.learned_for, self.memory.to_arrays(), self.governor.mode is _PRUNE)
 
+    def understands(self, learned_for: tuple[str, str] | None) -> bool:
+        """Whether a memory for that backend and those elements serves this pruner."""
+        names, elements = names_of(self.binding.backend), self._pruning.offer.elements
+        return learned_for is not None and learned_for[0] in names and learned_for[1] == elements
+
     def study(self, lesson: Lesson) -> None:
         """Take over another pruner's memory; if that one was pruning, prune at once."""
-        if lesson.learned_for != self.learned_for:
+        if not self.understands(lesson.learned_for):
             return
-        self.memory = Memory.from_arrays(lesson.arrays, self._universe)
+        self.memory = self.binding.shared.memory = Memory.from_arrays(lesson.arrays, self._universe)
         if lesson.pruning and self.memory.round and self.governor.mode is _LEARN:
             self.governor = Governor(Outlook.PAYS)
             self.governor.doubt()

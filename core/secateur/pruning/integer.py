@@ -6,26 +6,28 @@ Columns that are not kept are held at their bound as well, and rows that are not
 The proof is that the answer meets every row, and that the duals fix those columns against it.
 """
 
+import sys
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from math import inf
 from time import perf_counter
-from typing import Any
 
 import numpy as np
 
 from ..arrays import NO_ELEMENTS, Floats, Indices, Mask
 from ..contracts.memory import Memory
-from ..contracts.offer import Outlook, Settings
+from ..contracts.offer import Outlook
+from ..contracts.shared import Shared
 from ..contracts.solution import Solution, Status
-from ..dispatch.backend import Backend, choose
-from ..dispatch.registry import PluginError, checked
+from ..dispatch.backend import Backend
+from ..dispatch.registry import Plugin, checked
 from ..hookspecs import hookimpl
 from ..problems.linear import LinearData, LinearProblem
 from ..problems.parameters import Values
 from ..toolkit.mip.fixing import DualBound
 from ..toolkit.mip.pool import Pool, best_of
 from ..toolkit.mip.region import Region
+from ..toolkit.mip.relaxed import WarmLp
 from . import rows
 
 #: Rows are left out only with this many in all, and for each column. A repair is a whole search.
@@ -36,8 +38,6 @@ FREE_SHARE = 0.33
 NEAR = 1.0
 #: With less time left than this, the incumbent is returned instead of a repair.
 REPAIR_SECONDS = 1e-3
-#: The work of solving the relaxation, beyond its iterations.
-RELAXATION_WORK = 10
 
 
 def derive(backend: Backend) -> Backend:
@@ -47,14 +47,13 @@ def derive(backend: Backend) -> Backend:
     hopeless = backend.offer.outlook is Outlook.NO_GAIN
     offer = replace(
         backend.offer,
-        start=lambda: None,
+        start=lambda: IntegerPruning(backend),
         universe=sum(problem.A.shape),
         elements="columns and rows",
         axes=("columns", "rows"),
         outlook=Outlook.NO_GAIN if hopeless else Outlook.MAY_PAY,
     )
-    plugin = checked("integer", IntegerPruning(backend))
-    return Backend(backend.plugins, plugin, problem, offer, backend.settings)
+    return Backend(backend.plugins, _plugin(), problem, offer, backend.settings)
 
 
 @dataclass
@@ -97,20 +96,7 @@ class IntegerPruning:
         self._lazy = m >= max(LAZY_ROWS, LAZY_ROWS_PER_COLUMN * n)
         self._all_rows = np.arange(m)
         self._attempt: Attempt | None = None
-
-    @cached_property
-    def _relaxation(self) -> Backend | None:
-        problem = self._problem
-        lp = problem.altered(integer=False)
-        try:
-            return choose(lp, None, Settings(), self._backend.plugins)
-        except PluginError:
-            return None
-
-    @cached_property
-    def _transposed(self) -> tuple[Any, Any]:
-        transposed = self._problem.A.T.tocsr()
-        return transposed, abs(transposed)
+        self._lp = WarmLp.of(backend.settings.shared or Shared(), backend.plugins)
 
     @cached_property
     def _near(self) -> Floats:
@@ -123,13 +109,7 @@ class IntegerPruning:
             return attempt, 0
         region = Region(problem, problem.data(values))
         data = region.data
-        lp, duals, relaxed, work = self._relaxation, np.zeros(problem.A.shape[0]), None, 0
-        if lp is not None:
-            solution = lp.solve(data._asdict(), None, time_limit)
-            work = RELAXATION_WORK + solution.work
-            if solution.status is Status.OPTIMAL:
-                duals, relaxed = getattr(solution, "duals", duals), solution.x
-        dual = DualBound.of(region, self._transposed, duals)
+        _, dual, relaxed, work = self._lp.relax(region, time_limit)
         attempt = Attempt(values, memory.round, region, problem.sign * data.cost, dual, relaxed)
         attempt.best = best_of(region, attempt.cost, Pool(memory))
         if relaxed is not None:
@@ -139,10 +119,7 @@ class IntegerPruning:
         self._attempt = attempt
         return attempt, work
 
-    @hookimpl
-    def secateur_solve_restricted(
-        self, values: Values, memory: Memory, time_limit: float
-    ) -> Solution:
+    def solve_restricted(self, values: Values, memory: Memory, time_limit: float) -> Solution:
         problem, deadline = self._problem, perf_counter() + time_limit
         attempt, work = self._study(values, memory, time_limit)
         attempt.held = NO_ELEMENTS
@@ -182,10 +159,7 @@ class IntegerPruning:
             memory.scratch = rows.open_smaller(self._backend, smaller), kept
         return memory.scratch
 
-    @hookimpl
-    def secateur_certify(
-        self, solution: Solution, memory: Memory, time_limit: float
-    ) -> Solution | Indices:
+    def certify(self, solution: Solution, memory: Memory, time_limit: float) -> Solution | Indices:
         attempt, problem = self._attempt, self._problem
         assert attempt is not None
         if solution.status is Status.INFEASIBLE and attempt.best is None:
@@ -218,8 +192,7 @@ class IntegerPruning:
         objective = sign * attempt.cutoff + offset
         return Solution(status, objective, attempt.best.copy(), work, bound=bound)
 
-    @hookimpl
-    def secateur_extract(self, values: Values, solution: Solution, memory: Memory) -> Indices:
+    def extract(self, values: Values, solution: Solution, memory: Memory) -> Indices:
         """Name the columns that the duals cannot fix, and the rows that are nearly tight."""
         if not solution.has_x:
             return NO_ELEMENTS
@@ -237,3 +210,29 @@ class IntegerPruning:
                     np.minimum(activity - data.row_lower, data.row_upper - activity) < self._near
                 )
         return np.concatenate((columns, near)).nonzero()[0]
+
+
+@cache
+def _plugin() -> Plugin:
+    return checked("integer", sys.modules[__name__])
+
+
+@hookimpl
+def secateur_solve_restricted(
+    state: IntegerPruning, values: Values, memory: Memory, time_limit: float
+) -> Solution:
+    return state.solve_restricted(values, memory, time_limit)
+
+
+@hookimpl
+def secateur_certify(
+    state: IntegerPruning, solution: Solution, memory: Memory, time_limit: float
+) -> Solution | Indices:
+    return state.certify(solution, memory, time_limit)
+
+
+@hookimpl
+def secateur_extract(
+    state: IntegerPruning, values: Values, solution: Solution, memory: Memory
+) -> Indices:
+    return state.extract(values, solution, memory)

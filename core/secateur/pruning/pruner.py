@@ -84,7 +84,7 @@ class Pruner(Solver):
 
     @memory.setter
     def memory(self, memory: Memory) -> None:
-        self._engine.memory = memory
+        self._engine.memory = self._engine.binding.shared.memory = memory
 
     @property
     def stats(self) -> Stats:
@@ -118,7 +118,7 @@ class Pruner(Solver):
             settings["backend"] = learned_for[0]
         pruner = cls(problem, **settings | arguments)
         engine = pruner._engine
-        if engine.learned_for != learned_for or pruner._own["certify"] != settings["certify"]:
+        if not engine.understands(learned_for) or pruner._own["certify"] != settings["certify"]:
             warnings.warn(
                 f"{path} was learned by another backend or method, so the pruner starts afresh",
                 stacklevel=2,

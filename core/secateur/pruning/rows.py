@@ -48,7 +48,11 @@ def derive(backend: Backend) -> Backend:
 
 def open_smaller(backend: Backend, smaller: LinearProblem) -> Backend:
     """Open the same plugin, with the same settings, for a smaller problem."""
-    opened = backend.opened_for(smaller, replace(backend.settings, pruning=False))
+    whole = (
+        isinstance(backend.problem, LinearProblem) and backend.problem.A.shape == smaller.A.shape
+    )
+    shared = backend.settings.shared if whole else None  # Or its answers would pass for solutions.
+    opened = backend.opened_for(smaller, replace(backend.settings, pruning=False, shared=shared))
     if opened is None:
         raise PluginError(f"backend {backend.plugin.name!r} cannot solve {smaller!r}")
     return opened

@@ -93,6 +93,7 @@ def secateur_open(problem: sc.Problem, settings: sc.Settings) -> sc.Offer | None
         ready=(lambda state, *spent: state.ready(*spent)) if prunes else None,
         axes=("columns", "rows"),
         arrays={} if integer else BASES,
+        competes=bool(integer) and not settings.options,
     )
 
 

@@ -1,5 +1,6 @@
 """Solves of a whole MIP, on one HiGHS model."""
 
+from dataclasses import replace
 from functools import cached_property, partial
 from math import inf
 from typing import Any
@@ -13,7 +14,7 @@ from secateur.problems.linear import LinearData
 from secateur.toolkit.mip import Care, Outcome, Run, Search, Tactic
 
 from .model import Model, floats, model_for
-from .options import in_model_units
+from .options import VALUES, in_model_units
 
 _NO_HEURISTICS = {
     "mip_heuristic_effort": 0.0,
@@ -34,6 +35,9 @@ TACTICS = (
     Tactic(_NO_RESTARTS, per_run=300, per_iteration=1.0),
 )
 _NODE_LIMIT, _NO_NODE_LIMIT = "mip_max_nodes", 2**31 - 1
+_GAP, _TARGET = "mip_rel_gap", "objective_target"
+#: The options by which a user says when a search ends.
+_LIMITS = {_NODE_LIMIT, _GAP, *VALUES, "mip_max_leaves", "mip_max_improving_sols"}
 _JUMP = "mip_heuristic_run_feasibility_jump"
 _TOLERANCES = ("mip_feasibility_tolerance", "primal_feasibility_tolerance")
 _FEASIBLE = 2
@@ -42,7 +46,8 @@ _FEASIBLE = 2
 def search(problem: sc.LinearProblem, settings: sc.Settings) -> Search:
     """Return the full solver of a MIP."""
     tactics = TACTICS[:1] if _NODE_LIMIT in settings.options else TACTICS
-    return Search(problem, partial(MipModel, settings), tactics, settings.timed)
+    guessing = settings if _LIMITS.isdisjoint(settings.options) else replace(settings, gap=0.0)
+    return Search(problem, partial(MipModel, settings), tactics, guessing, "highs")
 
 
 class MipModel:
@@ -58,9 +63,9 @@ class MipModel:
             users[name] = min(users.get(name, inf), care.tolerance)
         if not (care.presolve and problem.integer.any()):
             users["presolve"] = "off"
-        self._model = model_for(problem, {"mip_rel_gap": settings.gap, "mip_abs_gap": 0.0}, users)
+        self._model = model_for(problem, {_GAP: settings.gap, "mip_abs_gap": 0.0}, users)
         self._usual = {name: self._model.highs.getOptionValue(name)[1] for name in _NO_RESTARTS}
-        self._has_run = False
+        self._has_run, self._gap, self._aim = False, settings.gap, (-inf, settings.gap)
         self._held: LinearData | None = None
         self._tactic: Any = None  # An LP never has one.
 
@@ -84,10 +89,15 @@ class MipModel:
             for name, value in {**self._usual, **run.settings, **users}.items():
                 model.set_option(name, value)
             self._tactic = run.settings
+        if (aim := (run.target, self._gap if run.gap is None else run.gap)) != self._aim:
+            model.set_option(_TARGET, aim[0])
+            model.set_option(_GAP, aim[1])
+            self._aim = aim
         if _NODE_LIMIT not in users:
             model.set_option(_NODE_LIMIT, min(run.nodes or _NO_NODE_LIMIT, _NO_NODE_LIMIT))
         if _JUMP not in users:  # It finds a first point, at the cost of a small search.
-            model.set_option(_JUMP, run.start is None and (run.seconds < inf or not self._has_run))
+            needed = run.start is None and run.gap is None
+            model.set_option(_JUMP, needed and (run.seconds < inf or not self._has_run))
 
     def __call__(self, run: Run) -> Outcome:
         self._load(run)

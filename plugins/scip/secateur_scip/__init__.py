@@ -38,12 +38,14 @@ def secateur_open(problem: sc.Problem, settings: sc.Settings) -> sc.Offer | None
     if not isinstance(problem, sc.LinearProblem):
         return None
     # Each of SCIP's options has a slash in its name. Others are meant for another solver.
-    preferred = problem.integer.any() and all("/" in str(name) for name in settings.options)
+    integer, options = bool(problem.integer.any()), settings.options
+    asked_for = integer and options and all("/" in str(name) for name in options)
     return sc.Offer(
-        25 if preferred else 10,
+        25 if asked_for else 10,
         "SCIP solves mixed-integer problems on a kept model",
         lambda: State(problem, settings),
         work="weighted iterations and nodes",
+        competes=integer and not options,
     )
 
 

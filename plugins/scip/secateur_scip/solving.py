@@ -1,6 +1,7 @@
 """Solves of a whole problem, on one SCIP model."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -34,7 +35,7 @@ MAX_TABLE = 2**24
 #: Beside a cost above this, SCIP's propagation of the objective cuts off optima.
 HUGE_COST = 1e7
 _PSEUDO_OBJECTIVE = "propagating/pseudoobj/freq"
-_NODE_LIMIT = "limits/totalnodes"
+_NODE_LIMIT, _GAP, _TARGET = "limits/totalnodes", "limits/gap", "limits/primal"
 _STATUS = {
     "optimal": Status.OPTIMAL,
     "gaplimit": Status.OPTIMAL,
@@ -48,15 +49,17 @@ _STATUS = {
 LEAST_CHECKED = 1.01e-7
 _TOLERANCE = "numerics/feastol"
 #: Options that are values of the objective, and differences of two, with what switches each off.
-_VALUES, _DIFFERENCES = {"limits/primal": 1e99, "limits/dual": 1e99}, {"limits/absgap": 0.0}
+_VALUES, _DIFFERENCES = {_TARGET: 1e99, "limits/dual": 1e99}, {"limits/absgap": 0.0}
 
 
 def search(problem: sc.LinearProblem, settings: sc.Settings) -> Search:
     """Return the full solver of a problem."""
     if "limits/time" in settings.options:
         raise ValueError("pass time_limit= to the solver itself, not among its options")
-    tactics = TACTICS[:1] if _has_limits(settings.options) else TACTICS
-    return Search(problem, partial(SearchModel, settings), tactics, settings.timed)
+    open_model = partial(SearchModel, settings)
+    if _has_limits(settings.options):
+        return Search(problem, open_model, TACTICS[:1], replace(settings, gap=0.0), "scip")
+    return Search(problem, open_model, TACTICS, settings, "scip")
 
 
 def _has_limits(options: Mapping[str, Any]) -> bool:
@@ -72,7 +75,7 @@ class SearchModel:
         self._limited = _has_limits(self._users)
         cells = np.diff(problem.A.indptr) * abs(problem.A).sum(axis=1)
         self._options = {
-            "limits/gap": min(settings.gap, 1e20),
+            _GAP: min(settings.gap, 1e20),
             "constraints/knapsack/dualpresolving": bool(cells.max(initial=0) <= MAX_TABLE),
             **self._users,
         }
@@ -119,6 +122,8 @@ class SearchModel:
             self._restate_limits(run.unit, run.offset)
         else:
             scip.setLongintParam(_NODE_LIMIT, run.nodes or -1)
+            scip.setRealParam(_TARGET, run.target if run.target > -HUGE else _VALUES[_TARGET])
+            scip.setRealParam(_GAP, self._options[_GAP] if run.gap is None else min(run.gap, HUGE))
         if _PSEUDO_OBJECTIVE not in self._options:
             scip.setIntParam(_PSEUDO_OBJECTIVE, -1 if abs(run.data.cost).max() > HUGE_COST else 1)
         if run.start is not None:

@@ -22,6 +22,8 @@ from .subtours import broken_subtours, subtour_rows
 EDGES_PER_CITY = 2.0
 #: Costs within this share of the least one have most of their size in common.
 SHARED = 1e-2
+#: Options that would end a search before its proof.
+_INEXACT = {"mip_rel_gap", "mip_abs_gap", "objective_bound", "objective_target"}
 _SEARCH_OPTIONS = {
     "mip_rel_gap": 0.0,
     "mip_abs_gap": 1e-7,
@@ -153,7 +155,7 @@ class Tours:
         self._problem, self._options = problem, dict(settings.options)
         if "time_limit" in self._options:
             raise ValueError("a tour takes many runs, so pass time_limit= to the solver itself")
-        for name in self._options.keys() & {"mip_rel_gap", "mip_abs_gap"}:
+        for name in self._options.keys() & _INEXACT:
             raise ValueError(f"tours are solved exactly, so {name!r} cannot be among the options")
         self._full = Relaxation(problem, self._options)
         # Compile the kernels now, not within a time limit.

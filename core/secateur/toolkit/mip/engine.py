@@ -8,6 +8,7 @@ import numpy as np
 
 from ...arrays import HUGE, Floats
 from ...contracts.solution import Status
+from ..scaling import cost_unit
 from .models import Models
 from .penalties import capped
 from .region import Region
@@ -62,10 +63,28 @@ class Engine:
         stands = start is None and status in (Status.INFEASIBLE, Status.UNBOUNDED)
         return Outcome(Status.INFEASIBLE) if stands else _FAILED
 
+    def find(self, goal: Goal, run: Run, lean: bool) -> Floats | None:
+        """Return the best feasible point that one run finds within narrower bounds, if any.
+
+        The run is in the user's units, but its target is minimised and leaves out the offset.
+        """
+        assert goal.cost is not None
+        form, region = self.form, self.region
+        cost, unit = form.cost(goal.cost)
+        shift = goal.offset / unit if abs(goal.offset / unit) < MAX_OFFSET else 0.0
+        run = run._replace(
+            data=form.limits(run.data)._replace(cost=cost, offset=np.array(shift)),
+            start=None if run.start is None else form.point(run.start),
+            target=run.target / abs(unit) + shift,
+        )
+        found = self._racer.attempt(self._model, -1 if lean else 0, run, goal.end).x
+        if found is None or not np.isfinite(found).all():
+            return None
+        x = region.rounded(found * form.columns)
+        return self._completed(x, cost, goal.end) if region.broken_rows(x).any() else x
+
     def _optimise(self, goal: Goal, start: Floats | None) -> Outcome:
         """Search, with the penalties capped once a point is known that pays none."""
-        from ..kernels import cost_unit
-
         form, limits, (cost, offset, end) = self.form, self._limits, goal
         if cost is None:
             data = limits._replace(cost=np.zeros(form.problem.size))

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...arrays import HUGE, Floats, Mask
 from ...problems.linear import LinearData
+from ..scaling import cost_unit
 from .region import Region
 
 #: A rate below this share of the terms that it sums is rounding error.
@@ -35,8 +36,6 @@ class DualBound(NamedTuple):
     @classmethod
     def of(cls, region: Region, transposed: Any, duals: Floats) -> Self:
         """Derive the bound from duals in the problem's own sense. `transposed` is (A.T, |A.T|)."""
-        from ..kernels import cost_unit
-
         problem, data, columns = region.problem, region.data, region.units.columns
         cost, duals = problem.sign * data.cost, problem.sign * duals
         resolution = RESOLUTION * cost_unit(cost * columns)

@@ -19,14 +19,16 @@ class Models:
         self._kept: list[tuple[LinearProblem, Care, Model]] = []
 
     def __call__(self, problem: LinearProblem, care: Care) -> Model:
-        same = (kept for kept in self._kept if kept[1] == care and _alike(kept[0], problem))
+        same = (kept for kept in self._kept if kept[1] == care and alike(kept[0], problem))
         found = next(same, None) or (problem, care, self._open_model(problem, care))
         self._kept = [found, *(kept for kept in self._kept if kept is not found)][:KEPT_MODELS]
         return found[2]
 
 
-def _alike(a: LinearProblem, b: LinearProblem) -> bool:
+def alike(a: LinearProblem, b: LinearProblem) -> bool:
+    """Whether two problems have the same matrix and integrality."""
+
     def arrays(problem: LinearProblem) -> tuple[Any, ...]:
         return problem.integer, problem.A.indptr, problem.A.indices, problem.A.data
 
-    return a is b or all(map(np.array_equal, arrays(a), arrays(b)))
+    return a is b or (a.A.shape == b.A.shape and all(map(np.array_equal, arrays(a), arrays(b))))

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...arrays import HUGE, Floats, Indices
 
-#: The most that a cost stays at, in units of `kernels.cost_unit`.
+#: The most that a cost stays at, in units of `scaling.cost_unit`.
 CAP = 1e6
 
 

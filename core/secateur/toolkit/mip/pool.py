@@ -42,10 +42,15 @@ class Pool:
             self._memory.arrays[_KEY] = np.concatenate((x[None], others), dtype=np.float64)
 
 
+def points_of(size: int, *pools: Pool) -> Floats:
+    """Return the solutions of all these pools, one in each row."""
+    points = [pool.points(size) for pool in pools]
+    return points[0] if len(points) == 1 else np.concatenate(points)
+
+
 def best_of(region: Region, cost: Floats, *pools: Pool) -> Floats | None:
     """Return the pools' solution of least cost that lies in the region, if there is one."""
-    points = [pool.points(len(cost)) for pool in pools]
-    known = points[0] if len(points) == 1 else np.concatenate(points)
+    known = points_of(len(cost), *pools)
     if not len(known):
         return None
     order = np.argsort(known @ cost, kind="stable")

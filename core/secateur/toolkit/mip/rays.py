@@ -11,7 +11,7 @@ import numpy as np
 from ...arrays import HUGE, Floats, Mask
 from ...contracts.solution import Status
 from ...problems.linear import LinearData, LinearProblem
-from ..scaling import equilibrate
+from ..scaling import cost_unit, equilibrate
 from .penalties import CAP
 from .runs import CAREFUL, OpenModel, Run
 from .scaled import bare, scaled_matrix
@@ -46,8 +46,6 @@ class Rays:
             return False
         if seconds <= 0:
             return None
-        from ..kernels import cost_unit
-
         free, columns, A, limits, model = self._cone
         cost = cost[free] * columns
         cost /= cost_unit(cost)

@@ -1,5 +1,6 @@
 """The feasible points of one instance of a MIP: the one test that every answer and start passes."""
 
+from copy import copy
 from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -119,6 +120,12 @@ class Region:
             lower=np.where(integer, np.ceil(data.lower - TOLERANCE), data.lower),
             upper=np.where(integer, np.floor(data.upper + TOLERANCE), data.upper),
         )
+
+    def priced(self, cost: Floats) -> "Region":
+        """Return the same region for other costs. One region often serves many instances."""
+        region = copy(self)
+        region.data = self.data._replace(cost=cost)
+        return region
 
     @cached_property
     def crossed(self) -> bool:

@@ -40,6 +40,8 @@ class Run(NamedTuple):
             `unit * (data.cost @ x + data.offset) + offset`. Zero for a run with another aim,
             to which none of the user's limits apply.
         offset: See `unit`.
+        target: A point that costs no more than this, `data.offset` included, may end the search.
+        gap: The relative gap to search to, if not the user's.
     """
 
     data: LinearData
@@ -49,6 +51,8 @@ class Run(NamedTuple):
     settings: Any = None
     unit: float = 0.0
     offset: float = 0.0
+    target: float = -inf
+    gap: float | None = None
 
 
 class Outcome(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...arrays import HUGE, Floats
 from ...problems.linear import LinearData, LinearProblem
-from ..scaling import power_of_two
+from ..scaling import cost_unit, power_of_two
 from .region import Region
 from .units import Units, entry_rows
 
@@ -52,8 +52,6 @@ class Scaled:
 
     def cost(self, cost: Floats) -> tuple[Floats, float]:
         """Return the model's costs, and their unit, which is negative for a maximisation."""
-        from ..kernels import cost_unit
-
         cost = cost * self.columns
         unit = cost_unit(cost)
         if unit >= LEAST_UNIT:

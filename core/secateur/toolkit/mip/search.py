@@ -9,13 +9,16 @@ import numpy as np
 
 from ...arrays import Floats
 from ...contracts.memory import Memory
+from ...contracts.offer import Settings
+from ...contracts.shared import Shared
 from ...contracts.solution import Solution, Status
 from ...problems.linear import LinearData, LinearProblem
 from ...problems.parameters import Values
 from .big_m import search_with_big_ms
 from .engine import SOLVED, Engine, Goal
+from .guessing import Guesser
 from .models import Models
-from .pool import Pool, best_of
+from .pool import Pool, best_of, points_of
 from .rays import Rays, finite_limits
 from .region import BIG, Region
 from .runs import STRICT, USUAL, OpenModel, Outcome
@@ -32,6 +35,7 @@ class Search:
     It scales rows, continuous variables and costs, starts each search from the best earlier
     solution, restates big Ms, and settles unboundedness by an LP. An answer is rounded and checked
     against the data. If it leaned on a tolerance, the search is repeated with more `Care`.
+    Where a gap is allowed, it first tries to meet it by fixing most of the integers.
 
     Args:
         problem: What to solve.
@@ -41,7 +45,9 @@ class Search:
             or no integers. One model is opened at once, so it is the place to refuse options.
         tactics: First the one that is safe on any instance, then ever leaner ones. A search with
             a good start is mostly proof, so they compete on the instances that have one.
-        timed: Whether they compete by the clock, or else by counted work. Pass `Settings.timed`.
+        settings: The backend's. With a gap, a guess may settle an instance before any run to
+            which the user's limits apply, so take the gap out if there are such limits.
+        name: Tells its record of the tactics from that of another backend on the same stream.
     """
 
     def __init__(
@@ -49,17 +55,20 @@ class Search:
         problem: LinearProblem,
         open_model: OpenModel,
         tactics: Sequence[Tactic] = (Tactic(),),
-        timed: bool = False,
+        settings: Settings | None = None,
+        name: str = "",
     ) -> None:
-        from ..kernels import cost_unit
-
-        self.problem, self._models, self._racer = problem, Models(open_model), Racer(tactics, timed)
-        self._pool = Pool.of_stream(problem, Memory())
+        settings, is_mip = settings or Settings(), problem.integer.any()
+        self._shared = shared = (is_mip and settings.shared) or Shared()
+        self.problem, self._models = problem, Models(open_model)
+        self._racer = Racer(tactics, settings.timed, shared, name)
+        self._guesser = None
+        if is_mip and settings.gap:
+            self._guesser = Guesser(settings.gap, shared, settings.plugins, self._racer)
         self._own_region = Region(problem, problem.defaults)
         self._own_rays = self._rays = Rays(problem, finite_limits(problem.defaults), self._models)
         self._new_engine = partial(Engine, models=self._models, racer=self._racer)
         self._care, self._engine = USUAL, self._new_engine(self._own_region, Scaled(problem), USUAL)
-        cost_unit(problem.defaults.cost)  # Compile it now, not within a time limit.
 
     def solve(self, values: Values, memory: Memory | None, time_limit: float) -> Solution:
         """Solve one instance. The arguments and the answer are those of `secateur_solve`."""
@@ -73,7 +82,10 @@ class Search:
             if region.broken_rows(np.zeros(0)).any():
                 return Solution(Status.INFEASIBLE)
             return Solution(Status.OPTIMAL, offset, np.zeros(0), bound=offset)
-        pools = [self._pool] if memory is None else [Pool(memory), self._pool]
+        self._racer.most = spent + self._shared.work_limit
+        pools = [Pool.of_stream(problem, self._shared.memory)]
+        if memory is not None:
+            pools.insert(0, Pool(memory))
         start = best_of(region, cost, *pools)
         has_ray = rays.improving(cost, end - perf_counter())
         if has_ray:
@@ -83,7 +95,14 @@ class Search:
             status = Status.UNBOUNDED if found.status in SOLVED else found.status
             outcome = Outcome(status, bound=-inf * problem.sign)
         else:
-            outcome = self._search(region, Goal(data.cost, offset, end), start)
+            goal = Goal(data.cost, offset, end)
+            if self._guesser is None or region.rows.largest > BIG:
+                outcome = self._search(region, goal, start)
+            else:
+                engine, in_full = self._engine_for(region), partial(self._search, region, goal)
+                outcome = self._guesser.solve(
+                    engine, goal, start, points_of(problem.size, *pools), in_full
+                )
             if has_ray is None and outcome.status in SOLVED:
                 outcome = Outcome(Status.FAILED)
         status, x, bound = outcome.status, outcome.x, outcome.bound + offset

@@ -5,6 +5,7 @@ from math import inf
 from time import perf_counter
 from typing import Any, NamedTuple
 
+from ...contracts.shared import Shared
 from ...contracts.solution import Status
 from .runs import Model, Outcome, Run
 
@@ -35,19 +36,25 @@ class Tactic(NamedTuple):
 class Race:
     """Tries tactics in turn, from the solver's usual one to the leanest, and keeps the cheapest."""
 
-    def __init__(self, count: int) -> None:
-        self._expected = [0.0] * count  # Zero until tried.
-        self._tried_at = [0.0] * count
-        self._spent = 0.0
+    def __init__(self, count: int, numbers: Sequence[float] = ()) -> None:
+        numbers = list(numbers) or [0.0] * (2 * count + 1)
+        self.expected = numbers[:count]  # Zero until tried.
+        self._tried_at, self._spent = numbers[count:-1], numbers[-1]
+
+    def numbers(self) -> list[float]:
+        """Return what another race needs to go on from here."""
+        return [*self.expected, *self._tried_at, self._spent]
 
     @property
     def allowance(self) -> float:
         """What a lean tactic may cost before it is given up."""
-        return PATIENCE * min(cost for cost in self._expected if cost)
+        return PATIENCE * min(cost for cost in self.expected if cost)
 
     def choose(self) -> int:
         """Return a tactic that is untried, or due another try, or else the cheapest."""
-        expected = self._expected
+        expected = self.expected
+        if not expected[0]:
+            return 0
         least = min(expected)
         for choice, cost in enumerate(expected):
             idle = self._spent - self._tried_at[choice]
@@ -58,7 +65,7 @@ class Race:
 
     def record(self, choice: int, cost: float, given_up: bool = False) -> None:
         """Note what a run cost. One that was given up also counts against untried leaner ones."""
-        expected = self._expected
+        expected = self.expected
         self._spent += cost
         leaner = range(choice + 1, len(expected)) if given_up else ()
         for tactic in (choice, *(other for other in leaner if not expected[other])):
@@ -67,36 +74,56 @@ class Race:
 
 
 class Racer:
-    """Runs searches under the tactic that leads the race, and counts their work in `spent`."""
+    """Runs searches under the tactic that leads the race, and counts their work.
 
-    def __init__(self, tactics: Sequence[Tactic], timed: bool) -> None:
-        self._tactics, self._race, self._timed = tactics, Race(len(tactics)), timed
-        self.spent = 0.0
+    Attributes:
+        spent, most: The work so far, and that at which searches stop.
+    """
+
+    def __init__(self, tactics: Sequence[Tactic], timed: bool, shared: Shared, name: str) -> None:
+        self._tactics, self._timed, self._shared = tactics, timed, shared
+        self.unit = "seconds" if timed else "work"
+        self._name = f"tactics/{name}/{self.unit}"
+        self.spent, self.most = 0.0, inf
+
+    def now(self) -> float:
+        """Read the clock by which costs are compared."""
+        return perf_counter() if self._timed else self.spent
+
+    def halfway(self, end: float) -> float:
+        """Return when a shortcut must stop, to leave half the time for the usual search."""
+        return end if self._shared.on_trial else (perf_counter() + end) / 2
 
     def search(self, model: Model, run: Run, end: float) -> Outcome:
         """Search until the clock shows `end`. A lean search that is given up is finished."""
-        race, began, spent = self._race, perf_counter(), self.spent
+        count, began, since = len(self._tactics), perf_counter(), self.now()
+        race = Race(count, self._shared.read(self._name, 2 * count + 1))
         choice, lean = 0 if run.start is None else race.choose(), Outcome(Status.LIMIT)
         if choice:
             nodes = None if self._timed else int(race.allowance / (NODE_WORK + 2)) + 1
-            # Under a time limit, half of it is left for the tactic that has heuristics.
-            seconds = min((end - began) / 2, race.allowance if self._timed else inf)
-            lean = self._attempt(model, choice, run._replace(nodes=nodes), began + seconds)
+            seconds = min(self.halfway(end) - began, race.allowance if self._timed else inf)
+            lean = self.attempt(model, choice, run._replace(nodes=nodes), began + seconds)
         outcome = lean
         if lean.status in (Status.LIMIT, Status.FAILED):
             run = run if lean.x is None else run._replace(start=lean.x)
-            outcome = self._attempt(model, 0, run, end)
+            outcome = self.attempt(model, 0, run, end)
             if outcome.status is Status.LIMIT and lean.status is Status.LIMIT:
                 x = run.start if outcome.x is None else outcome.x
                 outcome = outcome._replace(x=x, bound=max(outcome.bound, lean.bound))
-        cost = perf_counter() - began if self._timed else self.spent - spent
+        cost = self.now() - since
+        self._shared.saved += race.expected[0] - cost if choice else 0.0
         race.record(choice, cost, given_up=choice > 0 and outcome is not lean)
+        self._shared.write(self._name, race.numbers())
         return outcome
 
-    def _attempt(self, model: Model, choice: int, run: Run, end: float) -> Outcome:
+    def attempt(self, model: Model, choice: int, run: Run, end: float) -> Outcome:
+        """Make one run under a given tactic, outside the race."""
         seconds, tactic = end - perf_counter(), self._tactics[choice]
-        if seconds <= 0:
+        if seconds <= 0 or self.spent >= self.most:
             return Outcome(Status.LIMIT)
+        if self.most < inf:
+            nodes = int((self.most - self.spent) / (NODE_WORK + 2)) + 1
+            run = run._replace(nodes=min(run.nodes or nodes, nodes))
         outcome = model(run._replace(seconds=seconds, settings=tactic.settings))
         self.spent += tactic.per_run + tactic.per_iteration * outcome.iterations
         self.spent += NODE_WORK * outcome.nodes

@@ -1,0 +1,217 @@
+"""Learning which of several backends is the fastest on a stream, where no default is safe.
+
+The leader answers every instance. Now and then a rival solves the same one, knowing only what the
+leader knew, and is stopped before it has taken as long. Such trials are paid for in advance.
+"""
+
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from math import inf, log
+from time import perf_counter
+from typing import Any
+
+from ..arrays import Array
+from ..contracts.change import Change
+from ..contracts.memory import Memory
+from ..contracts.offer import Settings
+from ..contracts.solution import Solution, Status
+from ..problems.base import Problem
+from ..problems.parameters import Values
+from ..problems.polyhedron import Polyhedral
+from .backend import Backend
+from .chooser import ask
+from .registry import Plugin
+
+#: A rival wins a trial if it needs at most this share of the leader's cost, and stops there.
+MARGIN = 0.8
+#: It takes over once its speed-ups multiply to this. No one of them counts for more than the next.
+CONVINCING, MOST_WIN = 3.0, 2.5
+#: The shares of all cost, and of what shortcuts have saved, that are put aside for trials.
+CURIOSITY, REINVESTED = 0.04, 0.25
+#: After its nth loss in a row, a rival waits for this many instances times 2 to the n.
+WAIT, MOST_LOSSES = 4, 8
+#: Opening a rival is taken to cost these seconds or this work, and as much again for each so many
+#: entries of the matrix.
+OPENING_SECONDS, OPENING_WORK, OPENING_ENTRIES = 0.08, 1000, 20_000
+#: The weight of the latest instance in the leader's usual cost.
+RECENCY = 0.25
+#: A limit on work cannot stop a search at its root, so a trial may cost this many times as much.
+OVERRUN = 2
+
+Arrays = dict[str, Array]
+_PROVED = (Status.OPTIMAL, Status.APPROXIMATE)
+
+
+def contested(best: Backend) -> Backend:
+    """Return the backend with the best offer, or a contest that it leads if it has rivals."""
+    if not best.offer.competes:
+        return best
+    plugins, entrants = best.plugins, [best.plugin]
+    for plugin in plugins.backends():
+        with suppress(Exception):  # The search for the best offer has warned of it.
+            if plugin is not best.plugin and plugin.has("solve"):
+                offer = ask(plugin, plugins.hooks(plugin), best.problem, best.settings)
+                entrants += [plugin] if offer and offer.competes else []
+    return Contest(best, entrants) if len(entrants) > 1 else best
+
+
+def names_of(backend: Backend) -> list[str]:
+    """Return the plugins whose memories serve a backend."""
+    plugins = backend.entrants if isinstance(backend, Contest) else [backend.plugin]
+    return [plugin.name for plugin in plugins]
+
+
+@dataclass
+class Standing:
+    """How one entrant has done against the present leader.
+
+    Attributes:
+        score: The sum of the logarithms of its speed-ups. A loss halves it.
+        losses: How many trials in a row it has lost.
+        wait: What the leader must cost before the next one.
+    """
+
+    score: float = 0.0
+    losses: float = 0.0
+    wait: float = 0.0
+
+
+class Contest(Backend):
+    """Stands for whichever of its entrants leads: all but what follows is that one's.
+
+    Its record is in the stream's memory, so it is saved, and holds for any problem followed.
+    """
+
+    def __init__(self, opened: Backend, entrants: list[Plugin]) -> None:
+        self.plugins, self.problem, self.settings = opened.plugins, opened.problem, opened.settings
+        assert opened.settings.shared is not None
+        self.entrants, self._shared = entrants, opened.settings.shared
+        self._opened = {entrants.index(opened.plugin): opened}
+        self._name = "contest/" + "/".join(plugin.name for plugin in entrants)
+        self._books = f"{self._name}/{'seconds' if self.settings.timed else 'work'}"
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("plugin", "state", "hooks", "offer"):
+            raise AttributeError(name)
+        leader = self._leader()
+        if name != "offer":
+            return getattr(leader, name)
+        others = " and ".join(p.name for p in self.entrants if p is not leader.plugin)
+        verdict = f"{others} will take over if faster on this stream"
+        if trials := int(self._shared.read(self._name, 2)[1]):
+            verdict = f"it leads {others} on this stream, after {trials} trial{'s' * (trials > 1)}"
+        return replace(leader.offer, reason=f"{leader.offer.reason}; {verdict}")
+
+    def opened_for(self, problem: Problem, settings: Settings | None = None) -> Backend | None:
+        opened = self._leader().opened_for(problem, settings)
+        competes = opened and opened.offer.competes and opened.settings.shared is self._shared
+        return Contest(opened, self.entrants) if opened and competes else opened
+
+    def follow(self, problem: Problem, change: Change) -> bool:
+        leader = self._leader()
+        if follows := leader.follow(problem, change):
+            self.problem, self._opened = problem, {self.entrants.index(leader.plugin): leader}
+        return follows
+
+    def solve(self, values: Values, memory: Memory | None, time_limit: float) -> Solution:
+        shared, leader = self._shared, self._leader()
+        before, saved = dict(shared.memory.arrays), shared.saved
+        example = None if memory is None else dict(memory.arrays)
+        began = perf_counter()
+        solution, cost, own = self._measured(leader, values, memory, time_limit)
+        credit, debt, usual, *rest = shared.read(self._books, 3 + 3 * len(self.entrants))
+        standings = [Standing(*rest[at : at + 3]) for at in range(0, len(rest), 3)]
+        credit += CURIOSITY * cost + REINVESTED * (shared.saved - saved) - debt
+        usual += (RECENCY if usual else 1) * (cost - usual)
+        # An easy instance tells little, and so does one on which the backend had little to do.
+        telling = solution.status in _PROVED and 2 * own > max(cost, usual)
+        telling &= 3 * (perf_counter() - began) < time_limit
+        for index, standing in enumerate(standings):
+            standing.wait = max(standing.wait - cost, 0.0)
+            due = telling and not standing.wait and self.entrants[index] is not leader.plugin
+            if due and credit >= self._stake(index, max(own, usual)):
+                fresh, telling = index not in self._opened, False
+                share, spent = self._trial(index, values, before, example, own)
+                credit -= spent
+                if self._judge(index, standing, share, fresh, cost):
+                    standings = [Standing(wait=2 * WAIT * cost) for _ in standings]
+                    break
+        rest = [n for each in standings for n in (each.score, each.losses, each.wait)]
+        shared.write(self._books, [max(credit, 0.0), max(-credit, 0.0), usual, *rest])
+        return solution
+
+    def _leader(self) -> Backend:
+        index = int(self._shared.read(self._name, 2)[0])
+        return self._opened.get(index) or self._open(index) or next(iter(self._opened.values()))
+
+    def _open(self, index: int) -> Backend | None:
+        """Return an entrant's backend; None if there is no such entrant, or it declines."""
+        if index not in self._opened and index < len(self.entrants):
+            plugin = self.entrants[index]
+            if offer := ask(plugin, self.plugins.hooks(plugin), self.problem, self.settings):
+                self._opened[index] = Backend(
+                    self.plugins, plugin, self.problem, offer, self.settings
+                )
+        return self._opened.get(index)
+
+    def _measured(
+        self, backend: Backend, values: Values, memory: Memory | None, time_limit: float
+    ) -> tuple[Solution, float, float]:
+        """Return an answer, its cost, and the part of that which depends on the backend."""
+        began, common = perf_counter(), self._shared.common
+        solution = backend.solve(values, memory, time_limit)
+        cost = perf_counter() - began if self.settings.timed else solution.work
+        return solution, cost, max(cost - (self._shared.common - common), 0.0)
+
+    def _stake(self, index: int, cost: float) -> float:
+        """Return the most that a trial is expected to cost."""
+        timed, problem = self.settings.timed, self.problem
+        stake = MARGIN * cost * (1 if timed else OVERRUN)
+        if index in self._opened:
+            return stake
+        entries = problem.A.nnz if isinstance(problem, Polyhedral) else problem.size
+        return stake + (OPENING_SECONDS if timed else OPENING_WORK) * (
+            1 + entries / OPENING_ENTRIES
+        )
+
+    def _trial(
+        self, index: int, values: Values, before: Arrays, example: Arrays | None, to_beat: float
+    ) -> tuple[float, float]:
+        """Return the share of the leader's cost that a rival needs, and what finding out cost."""
+        shared, timed, began = self._shared, self.settings.timed, perf_counter()
+        memory, after, saved, start = shared.memory, shared.memory.arrays, shared.saved, None
+        if example is not None:
+            start = Memory()
+            start.arrays = example
+        share, cost, limit = inf, 0.0, MARGIN * to_beat
+        try:
+            memory.arrays = dict(before)
+            shared.on_trial, shared.work_limit = True, inf if timed else limit
+            if rival := self._open(index):
+                solution, cost, own = self._measured(rival, values, start, limit if timed else inf)
+                share = own / to_beat if solution.status in _PROVED else inf
+        except Exception as error:  # The leader's answer stands.
+            warnings.warn(
+                f"backend {self.entrants[index].name!r} was skipped: {error!r}", stacklevel=2
+            )
+            self._opened.pop(index, None)
+        finally:
+            # Where both have learned something, such as a solution, the leader's counts.
+            memory.arrays |= {name: a for name, a in after.items() if a is not before.get(name)}
+            shared.on_trial, shared.work_limit, shared.saved = False, inf, saved
+        return share, perf_counter() - began if timed else cost
+
+    def _judge(
+        self, index: int, standing: Standing, share: float, fresh: bool, cost: float
+    ) -> bool:
+        """Record a trial, and return whether the rival has taken the lead."""
+        leader, trials = self._shared.read(self._name, 2)
+        if share <= MARGIN:
+            standing.score, standing.losses = standing.score - log(max(share, 1 / MOST_WIN)), 0.0
+        else:  # A fresh rival had to build its model first, so it soon gets another chance.
+            standing.score, standing.losses = standing.score / 2, standing.losses + (not fresh)
+            standing.wait = WAIT * 2 ** min(standing.losses, MOST_LOSSES) * cost
+        leads = standing.score >= log(CONVINCING)
+        self._shared.write(self._name, [index if leads else leader, trials + 1])
+        return leads
