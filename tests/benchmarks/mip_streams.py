@@ -150,13 +150,14 @@ def raw_highs(stream, steps, **options):
         yield highs.getObjectiveValue() if solved else np.nan
 
 
-def raw_scip(stream, steps):
+def raw_scip(stream, steps, seconds=1e20):
     """The same on one SCIP model, which offers its best solutions to each next solve by itself."""
     from pyscipopt import ExprCons, Model, quicksum
 
     scip, A, integer = Model(), stream.problem.A, stream.problem.integer
     scip.hideOutput()
     scip.setParam("limits/gap", stream.gap)
+    scip.setParam("limits/time", seconds)
     data = stream.problem.defaults
     bounds = np.clip([data.lower, data.upper], -1e20, 1e20).T
     x = [scip.addVar("", "CI"[int(i)], *b) for i, b in zip(integer, bounds, strict=True)]
@@ -177,6 +178,8 @@ def raw_scip(stream, steps):
                 set_lower(items[i], max(lower[i], -1e20))
         scip.setObjective(quicksum(c * v for c, v in zip(data.cost.tolist(), x, strict=True) if c))
         scip.optimize()
+        if scip.getStatus() not in ("optimal", "gaplimit"):
+            return
         best = scip.getBestSol()
         np.array([scip.getSolVal(best, v) for v in x])
         yield scip.getObjVal()

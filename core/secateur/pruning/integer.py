@@ -34,6 +34,8 @@ from . import rows
 LAZY_ROWS, LAZY_ROWS_PER_COLUMN = 200, 5
 #: Columns are held without proof only if at most this share of the unproved ones stays free.
 FREE_SHARE = 0.33
+#: If the duals leave more than this share of the integers free, the whole problem counts as needed.
+UNFIXED_SHARE = 0.5
 #: A row is kept while its slack is below this multiple of its largest entry.
 NEAR = 1.0
 #: With less time left than this, the incumbent is returned instead of a repair.
@@ -193,7 +195,10 @@ class IntegerPruning:
         return Solution(status, objective, attempt.best.copy(), work, bound=bound)
 
     def extract(self, values: Values, solution: Solution, memory: Memory) -> Indices:
-        """Name the columns that the duals cannot fix, and the rows that are nearly tight."""
+        """Name the columns that the duals cannot fix, and the rows that are nearly tight.
+
+        Where no row is left out, only the integers count.
+        """
         if not solution.has_x:
             return NO_ELEMENTS
         problem = self._problem
@@ -202,8 +207,12 @@ class IntegerPruning:
             return NO_ELEMENTS
         attempt, self._attempt = self._study(values, memory, inf)[0], None
         columns = attempt.dual.reach(float(attempt.cost @ solution.x), problem.integer) > 0
-        near = np.full(problem.A.shape[0], not self._lazy)
-        for x in (solution.x, attempt.relaxed) if self._lazy else ():
+        near = np.zeros(problem.A.shape[0], dtype=bool)
+        if not self._lazy:
+            unfixed = np.flatnonzero(columns & problem.integer)
+            worthwhile = len(unfixed) <= UNFIXED_SHARE * problem.integer.sum()
+            return unfixed if worthwhile else np.arange(sum(problem.A.shape))
+        for x in (solution.x, attempt.relaxed):
             if x is not None:
                 activity, data = problem.A @ x, attempt.data
                 near |= (

@@ -173,3 +173,13 @@ def test_a_file_of_format_1_still_opens():
     pruner = sc.Pruner.load(Path(__file__).with_name("format-1.pruner"), problem)
     assert pruner.stats.solves == 8 and pruner.stats.kept > 0
     assert_right(problem, pruner.solve(cost=[1, 20.5]), cost=[1, 20.5])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_file_of_format_1_opens_whole_though_its_default_backend_no_longer_starts():
+    weights = np.arange(1, 25).reshape(2, 12) * 7 % 23 + 5
+    problem = sc.LinearProblem(np.arange(12) + 10, weights, -np.inf, 70, 0, 1, True, "max")
+    pruner = sc.Pruner.load(Path(__file__).with_name("format-1-mip.pruner"), problem)
+    assert pruner.stats.solves == 6 and pruner.stats.kept > 0
+    assert len(pruner.memory.arrays["incumbents"]) > 1
+    assert_right(problem, pruner.solve())

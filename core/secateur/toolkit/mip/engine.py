@@ -8,7 +8,6 @@ import numpy as np
 
 from ...arrays import HUGE, Floats
 from ...contracts.solution import Status
-from ..scaling import cost_unit
 from .models import Models
 from .penalties import capped
 from .region import Region
@@ -91,7 +90,7 @@ class Engine:
             return self._checked(Run(data, 0.0), end)._replace(
                 bound=-inf * self.region.problem.sign
             )
-        cost, unit = form.cost(cost)
+        cost, unit, ordinary = form.cost_with_size(cost)
 
         def search(cost: Floats, constant: float = 0.0, divisor: float = 1.0) -> Outcome:
             # A relative gap counts the offset. One that dwarfs the costs would only drown them.
@@ -103,7 +102,7 @@ class Engine:
             outcome = self._checked(run, end)
             return outcome._replace(bound=outcome.bound * run.unit + rest)
 
-        penalties = capped(cost, cost_unit(cost), limits.lower, limits.upper)
+        penalties = capped(cost, ordinary, limits.lower, limits.upper)
         if penalties is None:
             return search(cost)
 
@@ -140,11 +139,11 @@ class Engine:
             return _FAILED if status is Status.OPTIMAL else outcome
         size = region.problem.size
         cost, found = cost[:size], found[:size]
-        x: Floats | None = region.rounded(found * form.columns)
-        assert x is not None
-        known = start is not None and np.array_equal(x, start)
-        if not known and region.broken_rows(x).any():
-            x = self._completed(x, cost, end)
+        x: Floats | None = start
+        if start is None or (found * form.columns != start).any():
+            x = region.rounded(found * form.columns)
+            if not region.holds(x):
+                x = self._completed(x, cost, end)
         if status is Status.LIMIT:
             return outcome._replace(x=x)
         if x is None:

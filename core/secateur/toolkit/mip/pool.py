@@ -36,6 +36,8 @@ class Pool:
     def add(self, x: Floats) -> None:
         """Keep `x` among the newer solutions."""
         known = self.points(len(x))
+        if len(known) and known[0].tobytes() == x.tobytes():
+            return
         same = (known == x).all(axis=1)
         if not same[: self._most // 2].any():  # Moving it to the front would copy them all.
             others = (known[~same] if same.any() else known)[: self._most - 1]
@@ -53,9 +55,8 @@ def best_of(region: Region, cost: Floats, *pools: Pool) -> Floats | None:
     known = points_of(len(cost), *pools)
     if not len(known):
         return None
-    order = np.argsort(known @ cost, kind="stable")
-    for candidates in (order[:1], order[1:]):  # Where only costs change, the first will do.
-        usable = candidates[region.contains(known[candidates])]
-        if len(usable):
-            return known[usable[0]].copy()
-    return None
+    costs = known @ cost
+    if region.holds(first := known[costs.argmin()], rounded=False):  # As where only costs change.
+        return first.copy()
+    usable = region.contains(known).nonzero()[0]
+    return known[usable[costs[usable].argmin()]].copy() if len(usable) else None

@@ -40,10 +40,11 @@ class Rays:
 
     def improving(self, cost: Floats, seconds: float) -> bool | None:
         """Whether `cost` falls along some ray; None if that could not be settled."""
-        if self._tempting(cost) and not self._narrowed:
-            self._narrow()
         if not self._tempting(cost):
             return False
+        if not self._narrowed:
+            self._narrow()
+            return self.improving(cost, seconds)
         if seconds <= 0:
             return None
         free, columns, A, limits, model = self._cone

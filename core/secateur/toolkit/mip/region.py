@@ -24,6 +24,8 @@ LEAST_WHOLE, MOST_WHOLE = 2.0**-3, 2.0**20
 #: A side such as M - 3 was rounded by up to this share. Among integers alone that could cost a
 #: whole step, so such a side is widened by as much, though by no more than this many units.
 SIDE_ROUNDING, MOST_WIDENED = 2.0**-51, 1e-3
+#: A region remembers the points that it has passed, up to this many numbers in all.
+REMEMBERED = 2**16
 
 
 class Rows:
@@ -116,6 +118,7 @@ class Region:
         self.problem, integer = problem, problem.integer
         self.rows = _rows(problem, data)
         self.units = self.rows.units
+        self._passed: set[bytes] = set()
         self.data = self.rows.widened(data)._replace(
             lower=np.where(integer, np.ceil(data.lower - TOLERANCE), data.lower),
             upper=np.where(integer, np.floor(data.upper + TOLERANCE), data.upper),
@@ -144,6 +147,17 @@ class Region:
     def broken_rows(self, x: Floats) -> Mask:
         """Tell which rows `x` misses."""
         return self.rows.broken(self.data, x[:, None])[:, 0]
+
+    def holds(self, x: Floats, rounded: bool = True) -> bool:
+        """Whether a point, which may be known to be `rounded`, is feasible. Points often recur."""
+        if (key := x.tobytes()) not in self._passed:
+            if self.broken_rows(x).any() if rounded else not self.contains(x[None])[0]:
+                return False
+            if len(self._passed) * len(x) > REMEMBERED:
+                self._passed.clear()
+            if np.isfinite(x).all():
+                self._passed.add(key)
+        return True
 
     def excess(self, x: Floats) -> Floats:
         """Return how far each row lies outside its sides, in allowances; negative inside."""

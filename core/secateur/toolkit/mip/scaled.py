@@ -52,12 +52,16 @@ class Scaled:
 
     def cost(self, cost: Floats) -> tuple[Floats, float]:
         """Return the model's costs, and their unit, which is negative for a maximisation."""
+        return self.cost_with_size(cost)[:2]
+
+    def cost_with_size(self, cost: Floats) -> tuple[Floats, float, float]:
+        """Return the same, and the size of an ordinary one of the model's costs."""
         cost = cost * self.columns
-        unit = cost_unit(cost)
+        unit = ordinary = cost_unit(cost)
         if unit >= LEAST_UNIT:
             unit = 2.0 ** max(floor(log2(unit / MOST_UNIT)), 0)
         unit *= self._original.sign
-        return cost / unit, unit
+        return cost / unit, unit, ordinary / abs(unit)
 
     def point(self, x: Floats) -> Floats:
         """Return the model's point for one of the user's."""
