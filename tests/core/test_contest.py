@@ -35,7 +35,7 @@ class Entrant:
 
 
 def entered(first, second, **arguments):
-    plugins = sc.Plugins()
+    plugins = sc.Plugins(discover=False)
     plugins.register(first, "first")
     plugins.register(second, "second")
     return sc.Pruner(PROBLEM, plugins=plugins, timed=False, **arguments), plugins
@@ -98,7 +98,7 @@ def test_highs_starts_and_real_trials_repeat_without_the_clock(monkeypatch):
     monkeypatch.setattr(contest, "CURIOSITY", 5)
     random = np.random.default_rng(0)
     weights, costs = random.integers(10, 100, (2, 15)), random.uniform(10, 100, (6, 15))
-    problem = sc.LinearProblem(costs[0], weights, -np.inf, 300, 0, 1, True, "max")
+    problem = sc.LinearProblem(costs[0], weights, -np.inf, 300, 0, 2, True, "max")
     histories = []
     for pruner in (sc.Pruner(problem, timed=False) for _ in "12"):
         assert pruner.backend == "highs"

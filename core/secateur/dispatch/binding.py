@@ -12,7 +12,7 @@ from ..problems.base import Problem
 from ..problems.parameters import Values
 from ..problems.polyhedron import Polyhedral
 from .backend import Backend, choose
-from .contest import contested, names_of
+from .contest import contested
 from .registry import Plugins, installed
 
 _ENTRIES = Change()
@@ -110,7 +110,7 @@ class Binding:
         move = Move(change, updated)
         if self._own.arrays:
             move.carry(self._own, backend.offer)
-        if updated or old.plugin.name not in names_of(backend):
+        if updated or backend.plugin.name != old.plugin.name:
             self.warm_start = None if updated else Memory()
         else:
             start = self.warm_start = self.warm_start or Memory()

@@ -56,12 +56,6 @@ def contested(best: Backend) -> Backend:
     return Contest(best, entrants) if len(entrants) > 1 else best
 
 
-def names_of(backend: Backend) -> list[str]:
-    """Return the plugins whose memories serve a backend."""
-    plugins = backend.entrants if isinstance(backend, Contest) else [backend.plugin]
-    return [plugin.name for plugin in plugins]
-
-
 @dataclass
 class Standing:
     """How one entrant has done against the present leader.

@@ -15,7 +15,6 @@ from ..contracts.offer import Outlook
 from ..contracts.solution import Batch, Solution, Status
 from ..dispatch.backend import Backend
 from ..dispatch.binding import Move, Request
-from ..dispatch.contest import names_of
 from ..dispatch.registry import PluginError
 from ..problems.base import Problem
 from ..problems.parameters import Instances, Values
@@ -126,8 +125,10 @@ class PruningEngine(Engine):
 
     def understands(self, learned_for: tuple[str, str] | None) -> bool:
         """Whether a memory for that backend and those elements serves this pruner."""
-        names, elements = names_of(self.binding.backend), self._pruning.offer.elements
-        return learned_for is not None and learned_for[0] in names and learned_for[1] == elements
+        backend, pruning = self.binding.backend, self._pruning
+        if learned_for is None or learned_for[1] != pruning.offer.elements:
+            return False
+        return pruning is not backend or learned_for[0] == backend.plugin.name  # Derived: any.
 
     def study(self, lesson: Lesson) -> None:
         """Take over another pruner's memory; if that one was pruning, prune at once."""
