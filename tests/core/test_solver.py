@@ -72,6 +72,18 @@ def test_core_imports_no_solver_no_plugin_and_no_torch():
     assert not [module for module in modules if module.startswith(heavy)]
 
 
+@pytest.mark.parametrize("kind", ["Solver", "Pruner"])
+def test_a_first_small_lp_imports_no_compiler_and_no_other_solver(kind):
+    code = f"""if True:
+        import sys, secateur as sc
+        assert sc.{kind}(sc.LinearProblem([-3, -2], [[1, 1], [1, 3]], row_upper=4)).solve().has_x
+        print(*sys.modules)"""
+    modules = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    solvers = {"clarabel", "daqp", "gurobipy", "osqp", "piqp", "pyscipopt", "scipy.optimize"}
+    others = {"cvxpy", "networkx", "numba", "pandas", "pyomo", "scipy.linalg", "torch"}
+    assert "highspy" in modules and not modules & (solvers | others)
+
+
 FORKING = """
 import os, signal, threading, numpy as np, secateur as sc
 from secateur import generate

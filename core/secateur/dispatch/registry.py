@@ -168,14 +168,19 @@ def _manager() -> pluggy.PluginManager:
     return manager
 
 
-def _extensions(group: str, names: list[str]) -> Any:
-    """Return a stevedore manager that has imported just the named plugins of a group."""
+def _extensions(group: str, names: list[str], known: list[EntryPoint] | None = None) -> Any:
+    """Return a stevedore manager that has imported just the named plugins of a group.
+
+    Unless the entry points are `known`, it reads those of every installed distribution, once.
+    """
     from stevedore.named import NamedExtensionManager
+
+    listed = known or list(entry_points(group=group))
 
     class Uncached(NamedExtensionManager):  # type: ignore[type-arg]
         # stevedore's own cache can miss a plugin that was reinstalled a moment ago.
         def list_entry_points(self) -> list[EntryPoint]:
-            return list(entry_points(group=self.namespace))
+            return listed
 
     return Uncached(group, names, on_load_failure_callback=_reraise)
 
@@ -200,7 +205,8 @@ def _load(claims: list[EntryPoint]) -> Plugin:
         return Plugin(name, error=reason, broken=True)
     version = distribution.version if distribution else ""
     try:
-        return checked(name, _extensions(claims[0].group, [name]).extensions[0].plugin, version)
+        (extension,) = _extensions(claims[0].group, [name], claims[:1]).extensions
+        return checked(name, extension.plugin, version)
     except ModuleNotFoundError as error:
         # Unless the plugin names the package, an index may hold a stranger's of the module's name.
         remedy = f"pip install {error.name}" if isinstance(error, MissingLibrary) else ""
