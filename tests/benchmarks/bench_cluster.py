@@ -1,7 +1,7 @@
 """A batch on two Dask workers, against the same solver in one process. Target: 1.7x."""
 
 import numpy as np
-from report import duration, have, ratio, row, table, timed, wanted
+from report import duration, have, load_lp_kernels, ratio, row, table, timed, wanted
 
 import secateur as sc
 from secateur import generate
@@ -34,6 +34,8 @@ def run(options):
         ) as cluster,
         Client(cluster) as client,
     ):
+        load_lp_kernels()
+        client.run(load_lp_kernels)
         for name, problem, kind, arguments, count, batches in cases(options.quick):
             if not wanted(options, name):
                 continue
@@ -41,7 +43,7 @@ def run(options):
             costs = np.split(problem.defaults.cost * noise, batches)
             seconds, answers = [], []
             for where in (None, client):
-                # Each process imports its libraries and loads its kernels, off the clock.
+                # Each process imports its libraries, off the clock.
                 solve_all(kind, problem, arguments, where, [costs[0][:8]])
                 took, objectives = timed(solve_all, kind, problem, arguments, where, costs)
                 seconds.append(took / count)

@@ -8,12 +8,29 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from report import duration, have, row, table, timed, wanted
+from report import duration, have, load_lp_kernels, ratio, row, table, timed, wanted
 
 import secateur as sc
 from secateur import generate
 
-FIRST_CALL = "from secateur import Pruner, generate; Pruner(generate.{}).solve()"
+RAW_LP = """
+import highspy
+from scipy import sparse
+
+A, highs = sparse.csr_array([[1.0, 1.0], [1.0, 3.0]]), highspy.Highs()
+highs.setOptionValue("output_flag", False)
+highs.addCols(2, [-3, -2], [0, 0], [3, 3], 0, [], [], [])
+highs.addRows(2, [-highspy.kHighsInf] * 2, [4, 9], A.nnz, A.indptr[:-1], A.indices, A.data)
+highs.run()
+assert abs(highs.getObjectiveValue() + 11) < 1e-9
+"""
+SMALL_LP = """
+import secateur as sc
+
+problem = sc.LinearProblem([-3, -2], [[1, 1], [1, 3]], row_upper=[4, 9], upper=3)
+assert abs(sc.{}(problem).solve().objective + 11) < 1e-9
+"""
+SMALL_ROUTE = "from secateur import Pruner, generate; Pruner(generate.grid(3, 3)).solve()"
 
 
 def coverage(items):
@@ -83,25 +100,34 @@ def python(*arguments, **environment):
 
 
 def start_up(quick):
-    table(
-        "Starting up, beyond Python's own start", "What", "Time", "The first time after an install"
-    )
-    bare = min(python("-c", "pass") for _ in range(3))
-    programs = {"import secateur": "import secateur"}
-    if not quick:
-        programs["The same, and a first LP"] = FIRST_CALL.format("auction(5, 5)")
-        programs["The same, and a first route"] = FIRST_CALL.format("grid(3, 3)")
-    for name, code in programs.items():
-        with tempfile.TemporaryDirectory() as cache:
-            first, *later = (python("-c", code, NUMBA_CACHE_DIR=cache) - bare for _ in range(4))
-        row(name, duration(min(later)), duration(first))
+    """Time whole processes. As after pip's install, both sides have their bytecode."""
+    columns = "Script", "Kernels cached", "Just after an install"
+    table("Import and one small solve. Target for an LP: 0.7x highspy's speed", *columns)
+    runs = 1 if quick else 7
+    with tempfile.TemporaryDirectory() as folder:
+        bytecode = {} if quick else {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
+
+        def best(code, runs, cached):
+            """The first of the runs with a cache fills it."""
+            caches = (folder if cached else tempfile.mkdtemp(dir=folder) for _ in range(runs))
+            return min(python("-c", code, NUMBA_CACHE_DIR=cache, **bytecode) for cache in caches)
+
+        raw = best(RAW_LP, runs, True)
+        row("An LP, by highspy and scipy.sparse", duration(raw), duration(raw))
+        for kind in ["Pruner"] if quick else ["Solver", "Pruner"]:
+            seconds = (best(SMALL_LP.format(kind), runs, cached) for cached in (True, False))
+            row(f"An LP, by `{kind}`", *(f"{duration(own)}, {ratio(raw / own)}" for own in seconds))
+        if not quick:
+            seconds = best(SMALL_ROUTE, 3, True), best(SMALL_ROUTE, 1, False)
+            row("A route, by `Pruner`", *map(duration, seconds))
 
 
 def run(options):
-    if not have("torch"):
-        return
     if wanted(options, "start-up"):
         start_up(options.quick)
+    if options.only == ["start-up"] or not have("torch"):
+        return
+    load_lp_kernels()
     count = 8 if options.quick else 128
     columns = "size", "Solver", "Pruner", "Pruner, batch", "torch layer", "command, whole run"
     table(f"Time an instance over {count}, numbers moved 2%", "Problem", *columns)

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 from highs_loop import fastest_loop
-from report import duration, geometric_mean, ratio, row, table, timed, wanted
+from report import duration, geometric_mean, load_lp_kernels, ratio, row, table, timed, wanted
 
 import secateur as sc
 from secateur import generate
@@ -80,7 +80,7 @@ def run(options):
     loaded = {
         n: load().relax() for n, load in problems(options.quick).items() if wanted(options, n)
     }
-    sc.Pruner(generate.auction(5, 5), policy="always")  # Loads the compiled kernels.
+    load_lp_kernels()
     run_streams(loaded, "2%", count)
     if tiny := {name: problem for name, problem in loaded.items() if name in TINY}:
         run_streams(tiny, "2%", 10_000)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from report import row, table
+from report import load_lp_kernels, row, table
 
 import secateur as sc
 from secateur import generate
@@ -20,6 +20,7 @@ def run(options):
     if not STATUS.exists():
         print("\nSkipped: memory is read from /proc.")
         return
+    load_lp_kernels()  # Or they would show as growth.
     marks = (10, 20) if options.quick else (1_000, 10_000, 50_000, 100_000)
     table("Resident memory (and kept elements) after so many solves", "Problem", *map(str, marks))
     problems = {"dense 2000x10": generate.dense_lp(2000, 10), "grid": generate.grid(30, 30, True)}

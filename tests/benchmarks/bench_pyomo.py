@@ -10,7 +10,7 @@ from functools import partial
 from itertools import product
 
 import numpy as np
-from report import duration, have, ratio, row, table, timed, wanted
+from report import duration, have, load_lp_kernels, ratio, row, table, timed, wanted
 
 import secateur as sc
 
@@ -141,7 +141,8 @@ def run(options):
 
     import secateur_pyomo  # noqa: F401
 
-    loaded(transport(pyo, 9), [np.ones(9)])  # Loads the plugins and the compiled kernels.
+    load_lp_kernels()
+    loaded(transport(pyo, 9), [np.ones(9)])  # Loads the plugins.
     columns = "variables", "solves", "way in", "Pyomo with HiGHS", "Secateur", "speed-up", "differ"
     table("Pyomo LPs, prices moved 2%: time a solve", "model", *columns)
     sizes = {100: 8} if options.quick else {100: 1000, 10_000: 150}

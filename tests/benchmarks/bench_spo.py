@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from report import have, row, table, wanted
+from report import have, load_lp_kernels, row, table, wanted
 
 import secateur as sc
 from secateur import generate
@@ -53,6 +53,7 @@ def run(options):
 
     from secateur import learn
 
+    load_lp_kernels()
     columns = "PyEPO", "Secateur", "speed-up", "test regret: PyEPO, Secateur"
     table(
         "SPO+: time a sample and epoch, true optima included", "Problem, PyEPO's solver", *columns
