@@ -25,8 +25,8 @@ def test_the_demo_runs_from_a_wheel_on_a_bare_install(tmp_path):
     run(scripts / "pip", "wheel", "--no-deps", ROOT, cwd=tmp_path)
     run(scripts / "pip", "install", next(tmp_path.glob("*.whl")), cwd=tmp_path)
     output = run(scripts / "secateur", "demo", cwd=tmp_path)
-    agreements = re.findall(r"the same optimum on (\d+) of (\d+) days", output)
-    assert len(agreements) == 2 and all(same == days for same, days in agreements)
+    agreements = re.findall(r"the same optimum on (\d+) of (\d+) (?:hours|days)", output)
+    assert len(agreements) == 3 and all(same == days for same, days in agreements)
     assert "With PyTorch installed" in output
 
 

@@ -51,6 +51,55 @@ def crew_pairing(flights: int, pairings: int, seed: int = 0) -> LinearProblem:
     return LinearProblem(100 * np.r_[cost, 10 * hours], A, 1, 1)
 
 
+def power_grid(side: int, hours: int, seed: int = 0) -> tuple[LinearProblem, dict[str, Floats]]:
+    """Meet the loads on a square grid of power lines at least cost, and draw `hours` instances.
+
+    The parameters are each bus's `load` and the share of their capacity that four regions' `wind`
+    farms can give. Loads follow the day, the week and the weather. The variables are the plants'
+    output, the load shed at each bus, the lines' flows and the buses' voltage angles.
+    """
+    from scipy import sparse
+
+    if side < 2 or hours < 1:
+        raise ValueError(f"a power grid needs a side of 2 and 1 hour, not {side} and {hours}")
+    random, buses = np.random.default_rng(seed), sparse.eye_array(side * side, format="csr")
+    region = np.add.outer(*np.outer([2, 1], 2 * np.arange(side) // side)).ravel()
+    usual = random.lognormal(3, 0.7, side * side)
+    hour = np.arange(hours)[:, None]
+    cycle = 0.8 - 0.2 * np.cos(2 * np.pi * hour / 24) - 0.1 * (hour // 24 % 7 >= 5)
+    periods, phases = random.uniform(30, 200, (5, 8)), random.uniform(0, 2 * np.pi, (5, 8))
+    weather = np.sin(2 * np.pi * hour[:, None] / periods + phases).mean(axis=1)
+    load = usual * (cycle + 0.15 * weather[:, region]) * random.normal(1, 0.01, (hours, len(usual)))
+    wind = np.clip(0.4 + 0.8 * weather[:, 4:], 0, 1)
+
+    sites = random.choice(len(usual), max(len(usual) // 6, 2), replace=False)
+    windy = np.arange(len(sites)) % 4 == 1
+    capacity = random.uniform(0.3, 1.7, len(sites))
+    capacity *= 1.3 * usual.sum() / capacity[~windy].sum()
+    tails, heads = np.array(grid(side, side).edges).T
+    ends, admittance = buses[tails] - buses[heads], random.uniform(0.5, 2, len(tails))
+    A = sparse.block_array(
+        [
+            [buses[sites].T, buses, -ends.T, None],
+            [None, None, sparse.eye_array(len(tails)), -sparse.diags_array(admittance) @ ends],
+        ]
+    )
+    price = np.where(windy, 0, random.uniform(20, 90, len(sites)))
+    limit = np.r_[random.uniform(150, 450, len(tails)), 0, np.full(len(usual) - 1, np.inf)]
+    cost = np.r_[price, np.full(len(usual), 1000), np.zeros(len(limit))]
+    lower = np.r_[np.zeros(len(sites) + len(usual)), -limit]
+    farms = np.zeros((len(cost), 4))
+    farms[np.flatnonzero(windy), region[sites[windy]]] = capacity[windy]
+    shed = sparse.eye_array(len(cost), len(usual), k=-len(sites))
+    sides = AffineMap(np.zeros(A.shape[0]), {"load": sparse.eye_array(A.shape[0], len(usual))})
+    upper = AffineMap(np.r_[capacity * ~windy, 0 * usual, limit], {"load": shed, "wind": farms})
+    problem = LinearProblem(cost, A, lower=lower).with_parameters(
+        [Parameter("load", load[0]), Parameter("wind", wind[0])],
+        {"row_lower": sides, "row_upper": sides, "upper": upper},
+    )
+    return problem, {"load": load, "wind": wind}
+
+
 def dense_lp(rows: int, columns: int, seed: int = 0) -> LinearProblem:
     """Maximise a random direction over random half-spaces that surround the origin."""
     random = np.random.default_rng(seed)

@@ -14,7 +14,7 @@ from ..problems.path import ShortestPath
 from ..pruning.pruner import Pruner
 from ..solving.solver import Solver
 
-DAYS = 200
+DAYS, HOURS = 200, 3000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,34 +33,43 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _prune() -> None:
-    print("Preparing. The first run after an install also compiles the kernels.", flush=True)
+    print("Each race is between sc.Solver, which keeps its model warm, and sc.Pruner.")
+    power, hours = generate.power_grid(side=25, hours=HOURS)
+    title = f"A power grid: 625 buses, {HOURS:,} hours of loads and wind that rise and fall"
+    _race(title, power, hours, "hours", "warm HiGHS")
+
     random = np.random.default_rng(0)
     crews = generate.crew_pairing(flights=40, pairings=30_000)
-    moves = 1 + 0.02 * random.standard_normal((DAYS, crews.size))
-    print(f"\nAirline crews: 40 flights, 30,000 pairings, {DAYS} days of costs that move by 2%")
-    _race(crews, moves, "warm HiGHS")
+    costs = crews.defaults.cost * random.normal(1, 0.02, (DAYS, crews.size))
+    title = f"Airline crews: 40 flights, 30,000 pairings, {DAYS} days of costs that move by 2%"
+    _race(title, crews, {"cost": costs}, "days", "warm HiGHS")
 
     streets = generate.grid(150, 150, two_way=True)
-    home, office = 150 * 60 + 20, 150 * 90 + 130
-    city = ShortestPath(streets.edges, streets.parameter("cost").default, home, office)
-    moves = 1 + random.uniform(-0.1, 0.1, (DAYS, city.size))
-    print(f"\nA commute: {city.size:,} streets, {DAYS} days of times that move by up to 10%")
-    _race(city, moves, "compiled Dijkstra")
+    home, office, usual = 150 * 60 + 20, 150 * 90 + 130, streets.parameter("cost").default
+    city = ShortestPath(streets.edges, usual, home, office)
+    costs = usual * random.uniform(0.9, 1.1, (DAYS, city.size))
+    title = f"A commute: {city.size:,} streets, {DAYS} days of times that move by up to 10%"
+    _race(title, city, {"cost": costs}, "days", "compiled Dijkstra")
 
 
-def _race(problem: Problem, moves: Floats, rival: str) -> None:
-    costs = problem.parameter("cost").default * moves
-    Pruner(problem)  # Loads the kernels, for both sides.
+def _race(title: str, problem: Problem, tables: dict[str, Floats], unit: str, rival: str) -> None:
+    """Solve an instance for each row of the tables: on a warm solver, then on a pruner."""
+    print(f"\n{title}")
+    print("  Loading kernels, which the first run after an install compiles:", end=" ", flush=True)
+    started = perf_counter()
+    Pruner(problem, policy="always")
+    print(f"{perf_counter() - started:.1f} s, not counted below")
+    stream = [dict(zip(tables, row, strict=True)) for row in zip(*tables.values(), strict=True)]
     seconds, objectives = [], []
     for name, kind in ((rival, Solver), ("Secateur", Pruner)):
         started = perf_counter()
         solver = kind(problem)
-        objectives.append(np.array([solver.solve(cost=cost).objective for cost in costs]))
+        objectives.append(np.array([solver.solve(given).objective for given in stream]))
         seconds.append(perf_counter() - started)
-        print(f"  {name:18}{1000 * seconds[-1] / len(costs):8.3f} ms a solve", flush=True)
+        print(f"  {name:18}{1000 * seconds[-1] / len(stream):8.3f} ms a solve", flush=True)
     same = np.isclose(objectives[0], objectives[1], rtol=1e-7, atol=0).sum()
     print(f"  {seconds[0] / seconds[1]:.1f}x as fast, learning included;", end=" ")
-    print(f"the same optimum on {same} of {len(costs)} days")
+    print(f"the same optimum on {same} of {len(stream)} {unit}")
     assert isinstance(solver, Pruner)
     print(f"  {solver.stats}")
 
