@@ -9,7 +9,7 @@ from time import perf_counter
 import numpy as np
 from highs_loop import open_highs
 from mip_families import facility_location, set_cover
-from report import duration, geometric_mean, have, ratio, row, table, timed
+from report import duration, geometric_mean, have, load_lp_kernels, ratio, row, table, timed
 
 import secateur as sc
 from support import DATA
@@ -103,6 +103,7 @@ def problems(quick):
 
 def run(options):
     count, only = 8 if options.quick else 300, set(options.only)
+    load_lp_kernels()
     loaded = {name: load() for name, load in problems(options.quick).items()}
     for backend in sorted(only & BASELINES.keys() or BASELINES):
         if backend == "scip" and not have("pyscipopt"):
