@@ -14,7 +14,7 @@ from ..problems.path import ShortestPath
 from ..pruning.pruner import Pruner
 from ..solving.solver import Solver
 
-DAYS, HOURS = 200, 3000
+DAYS, HOURS = 200, 2000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
