@@ -30,6 +30,7 @@ class Shape(NamedTuple):
     below_start: Array
     below: Array
     """The links that come up to v are `below[below_start[v]:below_start[v + 1]]`, lowest first."""
+    below_low: Array
     depth: Array
     """Each rank's number of ancestors."""
     high_depth: Array
@@ -59,7 +60,8 @@ def shape_of(graph: Graph, most_steps: int) -> Shape | None:
     keys = up.tail.astype(np.int64) * nodes + up.head
     link = keys.searchsorted(np.minimum(tail, head) * nodes + np.maximum(tail, head))
     slot = (2 * np.where(tail == head, len(low), link) + (tail > head)).astype(np.uint32)
-    return Shape(up.start, up.tail, up.head, down.start, below, depth, depth[up.head], rank, slot)
+    links = up.start, up.tail, up.head, down.start, below, down.head
+    return Shape(*links, depth, depth[up.head], rank, slot)
 
 
 @kernel

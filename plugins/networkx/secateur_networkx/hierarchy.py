@@ -119,19 +119,20 @@ def _climb(
 @kernel
 def _split(shape: Shape, length: Floats, parts: Array, slot: int) -> None:
     """Find the two slots that a shortcut stands for. The lowest middle leaves it without loops."""
-    low, below = shape.low, shape.below
-    tail, head = low[slot >> 1], shape.high[slot >> 1]
+    below, below_low = shape.below, shape.below_low
+    tail, head = shape.low[slot >> 1], shape.high[slot >> 1]
     if slot & 1:
         tail, head = head, tail
-    at_tail, at_head = np.int64(shape.below_start[tail]), np.int64(shape.below_start[head])
+    at_tail, at_head = np.uint64(shape.below_start[tail]), np.uint64(shape.below_start[head])
     while True:  # The length is the very sum of two such slots, so this ends.
-        first, second = below[at_tail], below[at_head]
-        left, right = low[first], low[second]
-        if left == right and length[2 * first + 1] + length[2 * second] == length[slot]:
-            parts[2 * slot], parts[2 * slot + 1] = 2 * first + 1, 2 * second
-            return
-        at_tail += left <= right
-        at_head += right <= left
+        left, right = below_low[at_tail], below_low[at_head]
+        if left == right:
+            first, second = 2 * below[at_tail] + 1, 2 * below[at_head]
+            if length[first] + length[second] == length[slot]:
+                parts[2 * slot], parts[2 * slot + 1] = first, second
+                return
+        at_tail += np.uint64(left <= right)
+        at_head += np.uint64(right <= left)
 
 
 @hot_kernel
