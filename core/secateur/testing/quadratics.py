@@ -18,7 +18,7 @@ from .enumeration import best_of
 def quadratic_examples(random: np.random.Generator) -> Iterator[Example]:
     root, A = random.uniform(-1, 1, (3, 3)), [[1, 1, 1], [1, -1, 2]]
     full, flat = root.T @ root + np.eye(3) / 2, np.outer([1, -1, 0], [1, -1, 0])
-    limits: Any = [2, -inf], [2, 2.5], [-1, 0, -2], [3, 2, 1]
+    limits: tuple[Any, Any, Any, Any] = [2, -inf], [2, 2.5], [-1, 0, -2], [3, 2, 1]
     problems = {
         "quadratic program": QuadraticProblem(full, [1, -2, -4], A, *limits, offset=1.5),
         "concave program": QuadraticProblem(-full, [3, 1, 2], A, *limits, sense="max"),

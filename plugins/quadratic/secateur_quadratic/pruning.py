@@ -121,7 +121,7 @@ class Pruning:
             return self._small
         places = _places(qp, memory)
         elimination = self._eliminated(qp, data, places, memory)
-        columns = np.count_nonzero(memory.kept < qp.n)
+        columns = int(np.count_nonzero(memory.kept < qp.n))
         if columns > MAX_COLUMNS * (2 if elimination else 1) and not suits_daqp(qp.problem):
             return None
         width = max(columns, len(elimination.rows) if elimination else 0)

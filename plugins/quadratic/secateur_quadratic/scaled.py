@@ -159,7 +159,7 @@ class Scaled:
 
 
 def _unscaled(known: Any, factors: Floats, weight: float, start: int, end: int | None) -> Floats:
-    whole = np.bincount(*known, len(factors)) if isinstance(known, tuple) else known
+    whole = np.bincount(known[0], known[1], len(factors)) if isinstance(known, tuple) else known
     return whole[start:end] * factors[start:end] / weight + 0.0
 
 

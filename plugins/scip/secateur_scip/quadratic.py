@@ -4,7 +4,6 @@ SCIP sees the objective as a sum of squares around the relaxation's optimum. Its
 tolerances then apply to what integrality costs, in a unit that is corrected once that is known.
 """
 
-from collections.abc import Mapping
 from time import perf_counter
 from typing import Any
 
@@ -98,7 +97,8 @@ class QuadraticSearch:
     def _size(self, data: LinearData, best: sc.Solution) -> float:
         """Return what gaps are measured by: the objective, unless its terms nearly cancel."""
         terms = np.abs(data.cost) @ np.abs(best.x) + np.sum((self._root @ best.x) ** 2)
-        return float(max(min(abs(best.objective), abs(best.objective - data.offset)), 1e-6 * terms))
+        size = min(abs(best.objective), abs(best.objective - float(data.offset)))
+        return max(size, 1e-6 * float(terms))
 
     def _refutes(self, data: LinearData, best: sc.Solution, bound: float) -> bool:
         return self.problem.sign * (bound - best.objective) > PROVEN * self._size(data, best)
@@ -156,7 +156,7 @@ class QuadraticSearch:
         return ended, x, sign * bound, scip.getNTotalNodes()
 
 
-def _options(tolerance: float, gap: float) -> Mapping[str, Any]:
+def _options(tolerance: float, gap: float) -> dict[str, Any]:
     return {
         "numerics/feastol": tolerance,
         "limits/gap": min(0.99 * gap, HUGE),
@@ -199,7 +199,8 @@ def _lifted(
     lifted = sc.LinearProblem(
         np.r_[cost * columns, none, none + 1],
         matrix,
-        *(np.r_[side, root @ centre] for side in (row_lower, row_upper)),
+        np.r_[row_lower, root @ centre],
+        np.r_[row_upper, root @ centre],
         np.r_[lower, -free, none],
         np.r_[upper, free, free],
         integer=np.r_[whole, none, none],
