@@ -70,9 +70,9 @@ class Stepped(Scaled):
             upper=np.concatenate((data.upper, np.full(len(group), np.inf))),
         )
 
-    def cost(self, cost: Floats) -> tuple[Floats, float]:
-        cost, unit = super().cost(cost)
-        return np.concatenate((cost, np.zeros(len(self._group)))), unit
+    def cost_with_size(self, cost: Floats) -> tuple[Floats, float, float]:
+        cost, unit, ordinary = super().cost_with_size(cost)
+        return np.concatenate((cost, np.zeros(len(self._group)))), unit, ordinary
 
     def point(self, x: Floats) -> Floats:
         switches, group, x = self._switches, self._group, super().point(x)
