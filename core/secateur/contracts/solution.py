@@ -115,46 +115,44 @@ class Batch:
         self.work = work
         self._x = x
         self._solution = solution
-        self._gathered: tuple[Sequence[Solution], int] | None = None
+        #: Where the decisions lie in pieces: what gives their size, and what copies them into given rows.
+        self._pieces: tuple[Callable[[], int], Callable[[Floats, Indices], None]] | None = None
 
     @classmethod
     def of(cls, solutions: Sequence[Solution], size: int) -> "Batch":
         """Gather single solutions whose decisions have `size` entries."""
 
-        def stack() -> Floats:
-            x = np.empty((len(solutions), size))
-            for row, solution in zip(x, solutions, strict=True):
-                row[:] = solution.x if solution.has_x else nan
-            return x
+        def write(x: Floats, rows: Indices) -> None:
+            for row, solution in zip(rows.tolist(), solutions, strict=True):
+                x[row] = solution.x if solution.has_x else nan
 
-        batch = cls(
+        return cls._in_pieces(
             [solution.status for solution in solutions],
             np.array([solution.objective for solution in solutions], dtype=np.float64),
-            stack,
+            (lambda: size, write),
             sum(solution.work for solution in solutions),
             solutions.__getitem__,
         )
-        batch._gathered = solutions, size
-        return batch
 
     @classmethod
     def join(cls, parts: Sequence["Batch"]) -> "Batch":
         """Put one or more batches end to end."""
         if len(parts) == 1:
             return parts[0]
-        gathered = [part._gathered for part in parts if part._gathered]
-        if len(gathered) == len(parts):  # Then the decisions are copied only once.
-            return cls.of([one for solutions, _ in gathered for one in solutions], gathered[0][1])
         starts = np.cumsum([0, *map(len, parts)])
 
         def solution(index: int) -> Solution:
             part = int(np.searchsorted(starts, index, side="right")) - 1
             return parts[part][index - starts[part]]
 
-        return cls(
+        def write(x: Floats, rows: Indices) -> None:
+            for part, start in zip(parts, starts, strict=False):
+                part._write(x, rows[start : start + len(part)])
+
+        return cls._in_pieces(
             np.concatenate([part.status for part in parts]),
             np.concatenate([part.objective for part in parts]),
-            lambda: np.concatenate([part._build_x() for part in parts]),
+            (parts[0]._size, write),
             sum(part.work for part in parts),
             solution,
         )
@@ -164,24 +162,44 @@ class Batch:
         status, objective = self.status.copy(), self.objective.copy()
         status[rows], objective[rows] = others.status, others.objective
 
-        def x() -> Floats:
-            both = self._build_x().copy()
-            both[rows] = others._build_x()
-            return both
+        def write(x: Floats, places: Indices) -> None:
+            self._write(x, places)
+            others._write(x, places[rows])
 
         def solution(index: int) -> Solution:
             place = min(int(rows.searchsorted(index)), len(rows) - 1)
             return others[place] if rows[place] == index else self[index]
 
-        return Batch(status, objective, x, self.work + others.work, solution)
+        work = self.work + others.work
+        return Batch._in_pieces(status, objective, (others._size, write), work, solution)
 
-    def _build_x(self) -> Floats:
-        return self._x() if callable(self._x) else self._x
+    @classmethod
+    def _in_pieces(cls, status: Any, objective: Floats, pieces: Any, *rest: Any) -> "Batch":
+        """Return a batch whose decisions are copied once, however its pieces are nested."""
+        count = len(objective)
+
+        def gather() -> Floats:
+            x = np.empty((count, pieces[0]()))
+            pieces[1](x, np.arange(count))
+            return x
+
+        batch = cls(status, objective, gather, *rest)
+        batch._pieces = pieces
+        return batch
+
+    def _size(self) -> int:
+        return self._pieces[0]() if self._pieces else self.x.shape[1]
+
+    def _write(self, x: Floats, rows: Indices) -> None:
+        if self._pieces:
+            self._pieces[1](x, rows)
+        else:
+            x[rows] = self.x
 
     @cached_property
     def x(self) -> Floats:
         """The decisions, one per row. Rows without a decision are NaN."""
-        return self._build_x()
+        return self._x() if callable(self._x) else self._x
 
     def __len__(self) -> int:
         return len(self.status)

@@ -35,7 +35,7 @@ FIRST_SCREENED, MOST_SCREENED = 16, 1024
 #: Screening pauses, for ever more pieces, while it leaves more than this share unsolved.
 WASTED = 0.6
 #: So little time may be lost on a trial of pruning, however short the stream.
-SLACK_SECONDS = 0.003
+SLACK_SECONDS = 0.004
 #: Counted work leaves out checking and rebuilding, so a pruned solve's is weighted by this.
 UNCOUNTED = 2
 

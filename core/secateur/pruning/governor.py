@@ -18,6 +18,8 @@ PROMISING = 0.12
 MAX_CREDIT = 50
 #: The share of all time that may go on trying whichever way looks slower.
 CURIOSITY = 0.03
+#: Pruning is tried again at once if full solves turn out this much dearer than it was.
+DEARER = 1.5
 #: No block counts as slower than this, in full solves: machines stall.
 MAX_SLOWDOWN = 8
 #: What a trial's first solve may count as. It builds things that later ones reuse.
@@ -36,6 +38,17 @@ class Mode(Enum):
     """In full, and extract what the answer needs."""
     PLAIN = auto()
     """In full, and nothing else."""
+
+
+class Average:
+    """The mean of about the last `window` numbers."""
+
+    def __init__(self, window: int) -> None:
+        self.mean, self.count, self._window = 0.0, 0, window
+
+    def add(self, mean: float, count: int) -> None:
+        self.count = min(self.count + count, self._window)
+        self.mean += (mean - self.mean) * min(count / self.count, 1.0)
 
 
 class Governor:
@@ -58,6 +71,8 @@ class Governor:
         self._trusted = outlook is Outlook.PAYS
         self._full = 0.0  # The recent cost of one full solve, and of one pruned solve.
         self._pruned: float | None = None
+        self._usual = Average(4 * BLOCK)  # The same over a longer time, as costs may vary much.
+        self._plain = Average(2 * BLOCK)
         self._savings, self._wanted = slack, LEAST_STAKE
         self._credit = 0.0  # In full solves, like the next one.
         self._since_measured = 0.0
@@ -82,7 +97,7 @@ class Governor:
 
     def step_aside(self) -> None:
         """Solve in full for a while."""
-        self._wanted, self._credit = MOST_STAKE, 0.0
+        self._wanted, self._credit, self._plain = MOST_STAKE, 0.0, Average(2 * BLOCK)
         self._begin(Mode.PLAIN, BLOCK)
 
     def record(self, cost: float, count: int = 1) -> None:
@@ -123,6 +138,7 @@ class Governor:
             return
         ratio = min(mean / self._full, SET_UP if self._setting_up else MAX_SLOWDOWN)
         if not self._setting_up:
+            self._usual.add(mean, self._block)
             weight = min(1.0, self._block / 4) if self._pruned else 1.0
             self._pruned = weight * ratio * self._full + (1 - weight) * (self._pruned or 0.0)
         self._setting_up = False
@@ -138,6 +154,9 @@ class Governor:
             self._begin(Mode.PRUNE, int(min(max(self._credit / 3, 1), BLOCK)))
 
     def _after_measuring(self, mean: float) -> None:
+        if self._plain.count:  # Many solves say more than these few.
+            self._plain.add(mean, MEASURED)
+            mean = self._plain.mean
         # Having believed too high a cost, pruning has been credited with gains it never made.
         if self._full > mean > 0 and self._pruned:
             self._credit -= self._since_measured * (self._full / mean - 1) / 2
@@ -161,9 +180,11 @@ class Governor:
             self._try_pruning(min(stake, MOST_STAKE))
 
     def _after_waiting(self, mean: float) -> None:
-        # Full solves may have become much dearer than they were when pruning lost to them.
-        dearer = mean > 3 * max(self._full, self._pruned or mean)
-        self._savings += LEAST_STAKE * mean * dearer
+        self._plain.add(mean, self._block)
+        # Pruning may have lost to a few cheap full solves, or those may have become dearer since.
+        mean = self._plain.mean
+        dearer = self._usual.count and mean > DEARER * self._usual.mean
+        self._savings += MOST_STAKE * mean if dearer else 0.0
         if dearer or self._savings >= self._wanted * mean:
             self._pruned = None
             self._measure()

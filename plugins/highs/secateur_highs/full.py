@@ -36,7 +36,7 @@ class FullSolver:
         self.lp = lp = ScaledLp(problem)
         self.options = dict(settings.options)
         presolve = "choose" if min(lp.A.shape) >= PRESOLVE_FROM else "off"
-        self._model = model_for(lp, {"presolve": presolve}, self.options)
+        self._model = model_for(lp, {"presolve": presolve}, self.options, settings.timed)
         self._stops_early = bool(in_model_units(self.options, 1.0, 0.0))
         self.meter, self.size = Meter(), size_of(lp.m + lp.n, lp.A.nnz)
         self.rays = rays.KnownRays(lp.n)  # Of the problem with its own limits.

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Callable, Mapping
+from functools import partial
 from math import inf
+from time import perf_counter
 from typing import Any
 
 import highspy
@@ -64,10 +66,12 @@ class Refused(ValueError):
 class Model:
     """A `Highs` object whose every call is checked.
 
-    Without a `strategy`, it makes one from its first solve.
+    Without a `strategy`, it makes one from its first solve, which if `timed` uses the clock.
     """
 
-    def __init__(self, options: Mapping[str, Any], strategy: Strategy | None = None) -> None:
+    def __init__(
+        self, options: Mapping[str, Any], strategy: Strategy | None = None, timed: bool = False
+    ) -> None:
         self.highs = highspy.Highs()
         self._run: Callable[[], Any] = self.highs.run
         self.iterations = self._unfinished = 0
@@ -81,7 +85,7 @@ class Model:
         self._held: dict[str, tuple[Floats, Floats]] = {}
         self._own_threads, self._threads = "threads" in options, options.get("threads", 1)
         self._may_choose = "simplex_strategy" not in options
-        self._strategy = strategy
+        self._strategy, self._new_strategy = strategy, partial(Strategy, timed=timed)
         self._strategy_option = 1
         self._costs_changed = self._limits_changed = self._widened = self._timed = False
         self._optimal = False
@@ -190,7 +194,7 @@ class Model:
         """Start the next run from a `HighsBasis`. One that HiGHS refuses costs only time."""
         self.highs.setBasis(basis)
         if self._strategy is None and self._may_choose:  # No run will show what a cold one takes.
-            self._strategy = Strategy(4 * min(self.rows, self.columns))
+            self._strategy = self._new_strategy(4 * min(self.rows, self.columns))
 
     def restart_with(self, name: str, value: Any) -> None:
         """Set an option that simplex reads only when it starts afresh, and keep the basis."""
@@ -230,6 +234,7 @@ class Model:
                 highs.setOptionValue("simplex_strategy", self._strategy_option)
         self._costs_changed = self._widened = False
         warm = self._simplex and not self._only_simplex and self._optimal
+        started = perf_counter()
         self._run_politely()
         self.iterations = max(int(self.info("simplex_iteration_count")), 0)
         status = _STATUS.get(highs.getModelStatus().value, Status.FAILED)
@@ -238,9 +243,11 @@ class Model:
         self._unfinished += self.iterations  # Stopped runs count towards the one that finishes.
         if strategy:
             if self.iterations:
-                strategy.record(10 * self.iterations if stopped else self.iterations)
+                strategy.record(
+                    10 * self.iterations if stopped else self.iterations, perf_counter() - started
+                )
         elif self._may_choose and self._strategy is None and not stopped:
-            self._strategy = Strategy(self._unfinished)
+            self._strategy = self._new_strategy(self._unfinished)
         # Dual simplex carries on from a stop, and only it leaves a proof of infeasibility.
         self._limits_changed = stopped or status is Status.INFEASIBLE
         return status
@@ -320,10 +327,12 @@ def refuse_time_limit(options: Mapping[str, Any]) -> None:
         raise ValueError("pass time_limit= to the solver itself, not among its options")
 
 
-def model_for(problem: Any, own: Mapping[str, Any], users: Mapping[str, Any]) -> Model:
+def model_for(
+    problem: Any, own: Mapping[str, Any], users: Mapping[str, Any], timed: bool = False
+) -> Model:
     """Return an empty model for a problem's matrix `A`. The user's options override our own."""
     refuse_time_limit(users)
-    return Model({**own, **for_tiny_entries(problem.A.data), **users})
+    return Model({**own, **for_tiny_entries(problem.A.data), **users}, timed=timed)
 
 
 def for_tiny_entries(entries: Floats) -> dict[str, float]:

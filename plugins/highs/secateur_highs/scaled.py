@@ -20,11 +20,11 @@ from secateur.toolkit.scaling import cost_unit, equilibrate, power_of_two
 from .singletons import Singletons, worth_folding
 
 #: An LP keeps its units if its entries lie in this range, and its limits and costs in a span.
-PLAIN_ENTRIES, PLAIN_SPAN = (2.0**-7, 2.0**7), 2.0**20
+PLAIN_ENTRIES, PLAIN_SPAN = (2.0**-10, 2.0**10), 2.0**24
 #: The same for the size of its smaller limits.
 PLAIN_LIMITS = 2.0**-6, 2.0**12
 #: Units are kept for a changed matrix while its scaled entries lie in this range.
-SUITED = 2.0**-24, 2.0**10
+SUITED = 2.0**-24, 2.0**12
 #: For each field, whether it is an upper limit, and whether of rows.
 _PARTS = {"lower": (0, 0), "upper": (1, 0), "row_lower": (0, 1), "row_upper": (1, 1)}
 

@@ -12,19 +12,23 @@ class Strategy:
 
     Args:
         cold_iterations: A guess at how many iterations a cold solve takes.
+        timed: Whether to judge by the clock, and not by `WEIGHT`.
     """
 
-    def __init__(self, cold_iterations: int) -> None:
+    def __init__(self, cold_iterations: int, timed: bool = False) -> None:
         cold = cold_iterations + 10.0
         self._expected = [0.7 * cold, 0.0, WEIGHT[COLD] * cold]
         self._tried = [False, False, False]
-        self._spent = 0.0
+        self._spent, self._timed, self._iteration = 0.0, timed, 0.0
         self.choice = PRIMAL
 
-    def record(self, iterations: int) -> None:
+    def record(self, iterations: int, seconds: float) -> None:
         """Note what the present choice took, and choose again."""
         expected, choice = self._expected, self.choice
         effort = iterations * WEIGHT[choice]
+        if self._timed:  # In iterations of the first run; but the machine may have stalled.
+            self._iteration = self._iteration or seconds / effort
+            effort = min(max(seconds / self._iteration, effort / 3), 3 * effort)
         expected[choice] += (0.2 if self._tried[choice] else 1) * (effort - expected[choice])
         self._tried[choice] = True
         self.choice = expected.index(min(expected))
