@@ -106,7 +106,8 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """Like `numba.njit(cache=True)`."""
     with held_interrupts():  # The first one sets Numba up.
         # A wrapper can take longer to compile than the function, and C never calls these.
-        kernel = _Holding(function, {}, {"nopython": True, "no_cfunc_wrapper": True, **options})
+        fixed = {"nopython": True, "no_cfunc_wrapper": True, "_nrt": True}
+        kernel = _Holding(function, {}, fixed | options)
     with suppress(RuntimeError):  # The function has no source file.
         kernel._cache = _Cache(function)
     return kernel

@@ -12,6 +12,7 @@ __all__ = ["cost_unit", "equilibrate", "power_of_two"]
 LIMIT_WEIGHT, COST_WEIGHT = 0.05, 0.02
 #: The search for units ends when no step would change one by more than this many doublings.
 SETTLED, MAX_STEPS = 0.03, 100
+_ONE = np.uint64(1)
 
 
 def equilibrate(
@@ -57,9 +58,10 @@ def cost_unit(cost: Floats) -> float:
     high = sizes.item(sizes.argmax()) if len(sizes) else 0.0
     if not high:
         return 1.0
-    if sizes.item(sizes.argmin()) <= (noise := cost_noise(high)):
-        sizes[sizes <= noise] = high
-    return unit_between(sizes.item(sizes.argmin()), high)
+    low = sizes.item((sizes.view(np.uint64) - _ONE).argmin())  # Zeros wrap round to the top.
+    if low <= (noise := cost_noise(high)):
+        low = sizes[sizes > noise].min()
+    return unit_between(low, high)
 
 
 def cost_noise(high: float) -> float:

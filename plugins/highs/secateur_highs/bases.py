@@ -15,7 +15,7 @@ from secateur.toolkit.kernels import hot_kernel
 
 from .elimination import FAR
 from .model import AT_LOWER, AT_UPPER, BASIC
-from .sparse import helper
+from .sparse import allocating, helper
 
 #: The most numbers in the dense tableau, tight rows in a basis, bases, and entries in all bases.
 MAX_TABLEAU, MAX_TIGHT, MAX_BASES, MAX_ENTRIES = 2**19, 64, 4096, 2**19
@@ -155,7 +155,7 @@ def _within(values: Floats, limits: Floats, noise: float) -> bool:
     return fits
 
 
-@helper
+@allocating
 def _is_optimal(bases: Bases, basis: int, members: Members) -> bool:
     """Test a basis, and fill in its steps and multipliers. Prices choose each column's bound."""
     _, _, room, sides, reduced, steps, multipliers, noise, _ = members
@@ -195,8 +195,6 @@ def _is_optimal(bases: Bases, basis: int, members: Members) -> bool:
         steps[basic[c]] = 0.0
     for q in range(len(steps)):
         if steps[q] != 0.0:
-            if len(tableau) == 0:  # Until bases recur, only the reference itself is known.
-                return False
             for i in range(len(activity)):
                 activity[i] += steps[q] * tableau[q, i]
     for r in range(size):
@@ -215,20 +213,41 @@ def _is_optimal(bases: Bases, basis: int, members: Members) -> bool:
 
 
 @helper
+def _reference_is_optimal(members: Members) -> bool:
+    _, _, room, sides, reduced, steps, multipliers, noise, _ = members
+    steps[:] = 0.0
+    multipliers[:] = 0.0
+    for q in range(len(reduced)):
+        gains_down = reduced[q] > noise[1] and room[0, q] < 0.0
+        if gains_down or (reduced[q] < -noise[1] and room[1, q] > 0.0):
+            return False
+    return _within(steps, room, noise[0]) and _within(multipliers, sides, noise[0])
+
+
+@helper
 def recall(bases: Bases, members: Members, moved: int) -> int:
     """Return a known basis that is optimal, with its steps and multipliers filled in; or -1."""
+    bases.counters[CLOCK] += 1
+    bases.counters[PICKED] = 0
+    if _reference_is_optimal(members):
+        return 0
+    return _search(bases, members, moved) if len(bases.tableau) else -1
+
+
+@allocating
+def _search(bases: Bases, members: Members, moved: int) -> int:
     counters, used = bases.counters, bases.used
     count, basis = counters[COUNT], counters[LATEST]
-    counters[CLOCK] += 1
-    counters[PICKED] = 0
-    if not _is_optimal(bases, basis, members):
+    if moved == COSTS or not _is_optimal(bases, basis, members):
         scores = np.empty(count)
         _rank(bases, members, moved, 0, scores)
         best = -np.inf
         for score in scores:
             best = max(best, score)
         least = best - 1e-9 * abs(best) - members.noise[1] if moved != COSTS | LIMITS else -1e300
-        scores[basis], budget, basis = -np.inf, TEST_BUDGET, -1
+        if moved != COSTS:
+            scores[basis] = -np.inf
+        budget, basis = TEST_BUDGET, -1
         while basis < 0:
             k = 0
             for other in range(1, count):  # Among ties, the newest.

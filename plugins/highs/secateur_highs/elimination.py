@@ -116,27 +116,25 @@ def _submatrix(lines: Lines, chosen: Indices, slot: Array) -> tuple[Array, Array
 
 
 @helper
-def tight_duals(factors: Factors, cost: Floats) -> Floats:
-    """Return the tight rows' duals that leave the basic columns without reduced cost."""
+def tight_duals(factors: Factors, cost: Floats, duals: Floats) -> None:
+    """Fill in the tight rows' duals that leave the basic columns without reduced cost."""
     basic, lower, upper, diagonal = factors.basic, factors.lower, factors.upper, factors.diagonal
-    duals = np.zeros(len(basic))
+    duals[:] = 0.0
     for t in range(len(basic)):
         duals[t] = (cost[basic[t]] - dot(upper, t, duals)) / diagonal[t]
     for t in range(len(basic) - 1, -1, -1):
         own, duals[t] = duals[t], 0.0
         duals[t] = own - dot(lower, t, duals)
-    return duals
 
 
 @helper
-def reduce(factors: Factors, cost: Floats, variables: Indices, out: Floats) -> Floats:
-    """Write `cost @ x` in terms of some nonbasic variables. Return the tight rows' duals."""
+def reduce(factors: Factors, cost: Floats, variables: Indices, out: Floats, duals: Floats) -> None:
+    """Write `cost @ x` in terms of some nonbasic variables; fill in the tight rows' duals."""
     n, block, slot = len(cost), factors.block, factors.slot
-    duals = tight_duals(factors, cost)
+    tight_duals(factors, cost, duals)
     for q in range(len(variables)):
         v = variables[q]
         out[q] = duals[slot[v - n]] if v >= n else cost[v] - dot(block, v, duals)
-    return duals
 
 
 @kernel
@@ -200,7 +198,7 @@ def _tableau_lines(
     start = np.zeros(len(of) + 1, np.int32)
     position, value = np.empty(room, np.int32), np.empty(room)
     x, activity, line = np.zeros(n), np.zeros(m), np.empty(len(across))
-    count = 0
+    count, duals = 0, np.empty(len(factors.basic))
     for t in range(len(of)):
         v = of[t]
         if by_row:
@@ -209,7 +207,7 @@ def _tableau_lines(
                 x[v] = 1.0
             else:
                 add_to(x, rows, v - n, 1.0)
-            reduce(factors, x, across, line)
+            reduce(factors, x, across, line, duals)
         else:
             move(factors, of[t : t + 1], np.ones(1), x)
             touched = np.append(factors.basic, v) if v < n else factors.basic
@@ -247,7 +245,8 @@ def duals(
             y[bounded[q] - n] = multipliers[q]
             if len(factors.basic):
                 add_to(shifted, rows, bounded[q] - n, -multipliers[q])
-    found = tight_duals(factors, shifted)
+    found = np.empty(len(factors.basic))
+    tight_duals(factors, shifted, found)
     for t in range(len(found)):
         y[factors.tight[t]] = found[t]
 

@@ -93,15 +93,16 @@ class FullSolver:
         cost, unit = self._cost, self._unit
         if limits is lp.own_limits and self.rays.unbounded(cost):
             return sc.Solution(Status.UNBOUNDED, evidence=rays.KNOWN_RAY)
-        if self.rays.infeasible(limits):
+        if self.rays.contradiction and self.rays.infeasible(limits):
             return sc.Solution(Status.INFEASIBLE, **conflict_details(lp.problem, values))
-        nearest = self._start(memory)
+        nearest = self._start(memory) if self._learns or memory is not None else None
         status, found, work = self._verdicts.reach(cost, limits, deadline)
         self._optimum = found if status is Status.OPTIMAL else None
-        self._solves += 1
-        self._pivots += (work - self._pivots) / min(self._solves - 1, 8) if self._solves > 1 else 0
-        self.meter.charge(RUN, self.size)
-        self.meter.charge(ITERATION, self.size, work)
+        if self._learns:
+            self._pivots += (work - self._pivots) / min(self._solves, 8) if self._solves else 0.0
+            self._solves += 1
+            self.meter.charge(RUN, self.size)
+            self.meter.charge(ITERATION, self.size, work)
         if status is Status.INFEASIBLE:
             self.rays.contradiction = found
             return sc.Solution(status, work=work, **conflict_details(lp.problem, values))

@@ -7,7 +7,8 @@ takes it in one.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.typed import List
+from numba import types
+from numba.experimental import structref
 
 from secateur.arrays import Array, Floats, Indices, Mask
 from secateur.toolkit.kernels import cost_unit, hot_kernel, inner, kernel
@@ -17,7 +18,7 @@ from .bases import COSTS, LIMITS, Bases, Members, recall
 from .elimination import FAR, Factors
 from .model import AT_UPPER
 from .optimality import Products, check, dual_signs, noise_beside
-from .sparse import combine, dot, helper, largest
+from .sparse import allocating, combine, dot, helper, largest
 
 
 class Whole(NamedTuple):
@@ -26,13 +27,14 @@ class Whole(NamedTuple):
     Attributes:
         rows, columns: The matrix, both ways.
         units: The unit of each column.
-        y, faulty: The duals that were last worked out, and the faults last found.
+        y, suspect, faulty: The duals that were last worked out, and what `check` last found.
     """
 
     rows: Products
     columns: Products
     units: Floats
     y: Floats
+    suspect: Mask
     faulty: Indices
 
 
@@ -56,12 +58,22 @@ class Reference(NamedTuple):
     signed: Indices
 
 
+@structref.register
+class _BoxType(types.StructRef):  # type: ignore[misc]
+    pass
+
+
+class _Box(structref.StructRefProxy):  # type: ignore[misc]
+    pass
+
+
+structref.define_proxy(_Box, _BoxType, ["parts"])
+
+
 @kernel
 def packed(whole: Whole, reference: Reference, members: Members, bases: Bases) -> Any:
-    """Return one object for these. Numba would unpack their forty arrays on every call."""
-    box = List()
-    box.append((whole, reference, members, bases))
-    return box
+    """Return one object for these. Numba would unpack their fifty arrays on every call."""
+    return _Box((whole, reference, members, bases))
 
 
 @helper
@@ -71,7 +83,7 @@ def _shift(limits: Floats, z: Floats, variables: Indices, out: Floats) -> None:
         out[0, q], out[1, q] = limits[0, v] - z[v], limits[1, v] - z[v]
 
 
-@helper
+@allocating
 def _find_vertex(reference: Reference, limits: Floats, n: int) -> None:
     resting, places, z = reference.resting, reference.places, reference.vertex
     lower, upper, count = limits[0], limits[1], 0
@@ -116,10 +128,10 @@ def _take_in(
         _shift(limits, z, members.moving, room)
         _shift(limits, z, bounded, members.sides)
     if grown or moved & COSTS:
-        found = elimination.reduce(reference.factors, cost, members.moving, members.reduced)
-        for t in range(len(found)):
-            reference.duals[t] = found[t]
-        members.noise[1] = noise_beside(largest(found) or 1.0) / 2
+        elimination.reduce(
+            reference.factors, cost, members.moving, members.reduced, reference.duals
+        )
+        members.noise[1] = noise_beside(largest(reference.duals) or 1.0) / 2
     if moved & COSTS:
         reference.signed[:] = -1
 
@@ -128,7 +140,7 @@ def _take_in(
 def _expand(reference: Reference, members: Members, limits: Floats, x: Floats) -> None:
     for j in range(len(x)):
         x[j] = reference.vertex[j]
-    if members.steps.any():
+    if largest(members.steps) != 0.0:
         elimination.move(reference.factors, members.moving, members.steps, x)
     for q, v in enumerate(members.bounded):  # Leave rounding errors to the rows, which have room.
         if v < len(x):
@@ -140,7 +152,7 @@ def _expand(reference: Reference, members: Members, limits: Floats, x: Floats) -
 @helper
 def _find_duals(whole: Whole, reference: Reference, members: Members, cost: Floats) -> None:
     factors, y = reference.factors, whole.y
-    if members.multipliers.any():
+    if largest(members.multipliers) != 0.0:
         elimination.duals(factors, whole.rows.lines, members.bounded, members.multipliers, cost, y)
     else:
         y[:] = 0.0
@@ -162,13 +174,15 @@ def _prove(
     slot = basis % len(signed) if basis >= 0 else len(signed)
     signs = reference.signs[slot]
     known = basis >= 0 and signed[slot] == basis
-    if known and not check(rows, columns.lines, limits, x, signs, whole.faulty):
+    if known and not check(rows, columns.lines, limits, x, signs, whole.suspect, whole.faulty):
         return 0
     _find_duals(whole, reference, members, cost)
     finite = dual_signs(rows.lines, columns, cost, whole.y, signs)
     if basis >= 0:
         signed[slot] = basis if finite else -1
-    return check(rows, columns.lines, limits, x, signs, whole.faulty) if finite else -1
+    return (
+        check(rows, columns.lines, limits, x, signs, whole.suspect, whole.faulty) if finite else -1
+    )
 
 
 @helper
@@ -195,7 +209,7 @@ def scale(
 @hot_kernel
 def attempt(box: Any, limits: Floats, cost: Floats, moved: int, grown: bool, x: Floats) -> int:
     """Take in an instance. Return a known basis that is optimal, with `x` filled in; or -1."""
-    whole, reference, members, bases = box[0]
+    whole, reference, members, bases = box.parts
     _take_in(whole, reference, members, limits, cost, moved, grown)
     basis = recall(bases, members, moved)
     if basis >= 0:
@@ -206,14 +220,27 @@ def attempt(box: Any, limits: Floats, cost: Floats, moved: int, grown: bool, x: 
 @hot_kernel
 def expand(box: Any, limits: Floats, x: Floats) -> None:
     """Fill in the whole LP's columns for the members' steps."""
-    _expand(box[0][1], box[0][2], limits, x)
+    _expand(box.parts[1], box.parts[2], limits, x)
 
 
 @hot_kernel
 def prove(box: Any, limits: Floats, cost: Floats, x: Floats, basis: int) -> int:
     """Count the faults of the members' answer on the whole LP; -1 if its duals are not finite."""
-    whole, reference, members, _ = box[0]
+    whole, reference, members, _ = box.parts
     return _prove(whole, reference, members, limits, cost, x, basis)
+
+
+@kernel
+def signs_for(whole: Whole, cost: Floats, y: Floats, signs: Array) -> None:
+    """See `dual_signs`."""
+    dual_signs(whole.rows.lines, whole.columns, cost, y, signs)
+
+
+@kernel
+def infeasibilities(whole: Whole, limits: Floats, x: Floats) -> int:
+    """Like `prove`, for feasibility alone."""
+    unpriced = np.zeros(len(whole.faulty), np.int8)
+    return check(whole.rows, whole.columns.lines, limits, x, unpriced, whole.suspect, whole.faulty)
 
 
 class Screened(NamedTuple):
@@ -248,7 +275,7 @@ def screen(
     It has a row of the `given` costs too, unless there are none and `out.costs` holds the scaled
     cost of all. `moved` is what the first instance changes.
     """
-    whole, reference, members, bases = box[0]
+    whole, reference, members, bases = box.parts
     varies, units = COSTS * (len(given) > 0) | LIMITS * (len(places) > 0), whole.units
     flat = limits.ravel()
     for i in range(len(out.x)):

@@ -236,9 +236,9 @@ class Model:
         warm = self._simplex and not self._only_simplex and self._optimal
         started = perf_counter()
         self._run_politely()
-        self.iterations = max(int(self.info("simplex_iteration_count")), 0)
         status = _STATUS.get(highs.getModelStatus().value, Status.FAILED)
         stopped, self._optimal = status is Status.LIMIT, status is Status.OPTIMAL
+        self.iterations = max(int(self.info("simplex_iteration_count")), 0)
         self._pivoted = warm and self.iterations > 0
         self._unfinished += self.iterations  # Stopped runs count towards the one that finishes.
         if strategy:
@@ -267,7 +267,7 @@ class Model:
     def info(self, name: str) -> float:
         """Return a figure of the last run, or 0 if HiGHS has none: it would hand out garbage."""
         status, value = self.highs.getInfoValue(name)
-        return value if status.value == _OK else 0
+        return value if self._optimal or status.value == _OK else 0
 
     def _run_politely(self) -> None:
         """Run, and leave this thread's scheduler, whose size a run fixes, as it was found."""
@@ -306,7 +306,7 @@ class Model:
         """Return the basic columns j and rows -1 - i, or None if there is no basis."""
         if not self.columns or not self.highs.getNumNz():
             return -1 - np.arange(self.rows, dtype=np.int32)
-        if self.info("basis_validity") != 1:
+        if self.highs.getInfoValue("basis_validity") != (highspy.HighsStatus.kOk, 1):
             return None
         if not (
             self._only_simplex or self._pivoted

@@ -69,7 +69,7 @@ def _rough_signs(columns: Products, moved: float, cost: Floats, noise: float, si
     return count
 
 
-@kernel
+@helper
 def dual_signs(rows: Lines, columns: Products, cost: Floats, y: Floats, signs: Array) -> bool:
     """Fill in the sign of each variable's reduced cost. Return False if `y` is not finite."""
     n, m, size = len(cost), len(y), largest(y)
@@ -133,16 +133,22 @@ def _mostly_doubtful(rows: Products, limits: Floats, n: int, moved: float) -> bo
     return 3 * doubtful > len(sample)
 
 
-@kernel
+@helper
 def check(
-    rows: Products, columns: Lines, limits: Floats, x: Floats, signs: Array, faulty: Indices
+    rows: Products,
+    columns: Lines,
+    limits: Floats,
+    x: Floats,
+    signs: Array,
+    suspect: Mask,
+    faulty: Indices,
 ) -> int:
     """Count the variables at which x is infeasible or goes against a sign; list them in `faulty`.
 
-    Infeasible ones are listed as `-1 - variable`. A NaN is a fault.
+    Infeasible ones are listed as `-1 - variable`. A NaN is a fault. `suspect` is scratch.
     """
     n, m = len(x), len(rows.norm)
-    noise, suspect = noise_beside(largest(x)), np.empty(n + m, np.bool_)
+    noise = noise_beside(largest(x))
     moved, suspects = _distance(x, rows.anchor), m
     if m > 4 * n and (moved == 0.0 or not _mostly_doubtful(rows, limits, n, moved)):
         suspects = _suspects(rows.value, limits, n, signs, noise, rows.norm, moved, suspect)

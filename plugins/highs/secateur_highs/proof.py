@@ -10,8 +10,9 @@ from secateur.arrays import NO_ELEMENTS, Floats, Indices
 from . import instances, rays
 from .accuracy import SHARE
 from .instances import Whole
-from .optimality import check, severities
+from .optimality import severities
 from .scaled import ScaledLp
+from .small import NO_MULTIPLIERS
 
 #: One repair adds at least this many of the worst rows, and of the best columns.
 PER_REPAIR = 10
@@ -45,7 +46,7 @@ class Proof:
         return self._worst(count, evidence, memory) if count else None
 
     def _worst(self, count: int, evidence: Evidence, memory: sc.Memory) -> Indices:
-        rows, columns, _, y, faulty = self._whole
+        rows, columns, _, y, _, faulty = self._whole
         faulty = faulty[: max(count, 0)]
         variables, infeasible = np.maximum(faulty, -1 - faulty), faulty < 0
         if count <= PER_REPAIR:
@@ -82,8 +83,7 @@ class Proof:
         proved = rays.unbounded_along(lp, ray, cost, limits)
         if proved is None:
             return NO_ELEMENTS
-        unpriced = np.zeros(lp.n + lp.m, np.int8)  # The ray is real, but it needs a feasible start.
-        if count := check(whole.rows, whole.columns.lines, limits, x, unpriced, whole.faulty):
+        if count := instances.infeasibilities(whole, limits, x):  # The ray needs a feasible start.
             return self._worst(count, evidence, memory)
         if limits is lp.own_limits:
             self._known_rays.add(proved)
@@ -100,6 +100,6 @@ class Proof:
         found = rays.infeasible_by(lp, multipliers, limits) if len(helpful) < PER_REPAIR else None
         if found and found.holds(limits):
             return None
-        y = small.duals(evidence.cost, np.zeros(0))()
+        y = small.duals(evidence.cost, NO_MULTIPLIERS)()
         price = np.r_[evidence.cost - lp.A.T @ y, y][helpful]
         return self._best(helpful, price / rate[helpful], memory, few=True)

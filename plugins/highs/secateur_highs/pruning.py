@@ -13,7 +13,7 @@ import secateur as sc
 from secateur import Status
 from secateur.arrays import NO_ELEMENTS, Floats, Indices
 from secateur.problems.parameters import Values
-from secateur.toolkit.kernels import inner
+from secateur.toolkit.kernels import hot_kernel, inner
 
 from . import instances as compiled
 from . import screening
@@ -22,10 +22,10 @@ from .conflict import conflict_details
 from .full import FullSolver
 from .meter import ELIMINATION, ITERATION, PROOF, SMALL_ITERATION, SMALL_RUN
 from .model import AT_LOWER, AT_UPPER, BASIC, Model, Refused
-from .optimality import Products, dual_signs
+from .optimality import Products
 from .proof import Evidence, Proof
 from .rays import KNOWN_RAY
-from .small import OPTIONS, SIMPLEX_ONLY, SmallLp, TooDense, take_basis
+from .small import NO_MULTIPLIERS, OPTIONS, SIMPLEX_ONLY, SmallLp, TooDense, take_basis
 from .sparse import Lines
 from .strategy import Strategy
 
@@ -40,6 +40,8 @@ GROWTH_LIMIT = 20
 #: a network has.
 GROWTH_FROM, NETWORK_ENTRIES = 25_000, 3
 
+_inner = hot_kernel(inner)
+
 
 class LpPruning:
     """Restricted solves of one LP, and their proofs.
@@ -52,7 +54,7 @@ class LpPruning:
         self._lp, self._full, self._lopsided = lp, _, _ = full.lp, full, lopsided
         self._m, self._n = m, n = lp.A.shape
         rows, columns = Products.of(Lines.of(lp.A), n), Products.of(Lines.of(lp.A.tocsc()), m)
-        buffers = np.zeros(m), np.empty(n + m, np.int64)
+        buffers = np.zeros(m), np.empty(n + m, bool), np.empty(n + m, np.int64)
         self._whole = compiled.Whole(rows, columns, lp.column_units.copy(), *buffers)
         self._charge = full.meter.charge
         self._proof = Proof(lp, self._whole, full.rays)
@@ -174,8 +176,10 @@ class LpPruning:
                 small.expand(x)
             if status is not Status.OPTIMAL:
                 return sc.Solution(status, work=work, evidence=evidence)
-        objective = inner(cost, x) * self._unit + offset
-        details = lp.dual_details(values, cost, self._unit, small.duals(cost))
+        objective = _inner(cost, x) * self._unit + offset
+        details = lp.dual_details(
+            values, cost, self._unit, small.duals(cost, None if evidence.basis else NO_MULTIPLIERS)
+        )
         return sc.Solution(Status.OPTIMAL, objective, lp.decision(x), work, evidence, **details)
 
     def screen(self, instances: sc.Instances, memory: sc.Memory) -> sc.Batch | None:
@@ -255,7 +259,7 @@ class LpPruning:
             memory.arrays["basis"][:] = BASIC  # So that no fixed variable has a place to keep.
         places, everything = memory.arrays["basis"], np.arange(self._n + self._m)
         signs = np.empty(len(places), np.int8)
-        dual_signs(whole.rows.lines, whole.columns, cost, y, signs)
+        compiled.signs_for(whole, cost, y, signs)
         changed = take_basis(model, places, everything, whole.rows.lines, x, limits, signs)
         if first and not len(changed):
             self._reset_basis(memory)

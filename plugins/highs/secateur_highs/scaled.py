@@ -11,22 +11,18 @@ from typing import Any
 import numpy as np
 
 import secateur as sc
-from secateur.arrays import HUGE, Floats, Indices, Mask, read_only
+from secateur.arrays import HUGE, Floats, Indices, read_only
 from secateur.problems.linear import LinearData
 from secateur.problems.parameters import Values
 from secateur.toolkit.duals import snapshot
-from secateur.toolkit.scaling import cost_unit, equilibrate, power_of_two
+from secateur.toolkit.scaling import cost_unit
 
 from .singletons import Singletons, worth_folding
+from .units import PLAIN_ENTRIES, SUITED, choose, fill_in
 
-#: An LP keeps its units if its entries lie in this range, and its limits and costs in a span.
-PLAIN_ENTRIES, PLAIN_SPAN = (2.0**-10, 2.0**10), 2.0**24
-#: The same for the size of its smaller limits.
-PLAIN_LIMITS = 2.0**-6, 2.0**12
-#: Units are kept for a changed matrix while its scaled entries lie in this range.
-SUITED = 2.0**-24, 2.0**12
 #: For each field, whether it is an upper limit, and whether of rows.
 _PARTS = {"lower": (0, 0), "upper": (1, 0), "row_lower": (0, 1), "row_upper": (1, 1)}
+_LIMITS = frozenset(_PARTS)
 
 Moves = dict[str, tuple[Indices | None, Floats]]
 
@@ -52,7 +48,7 @@ class ScaledLp:
         data = self._singletons.fold(self.defaults) if self._singletons else self.defaults
         if units is None:
             self.own_limits = self.stacked(data)
-            units = _units(A, self.own_limits, data.cost)
+            units = choose(A, self.own_limits, data.cost)
         self.units, self.entries = units, A.data
         self.column_units = np.ones(n) if units is None else units[:n]
         if units is not None:
@@ -105,7 +101,7 @@ class ScaledLp:
             units, new = np.where(sources < 0, 0.0, units.take(sources)), sources < 0
             if 4 * np.count_nonzero(new) > len(new):
                 return ScaledLp(problem)
-            _fill_in(A, units[:n], units[n:], new[:n], new[n:])
+            fill_in(A, units[:n], units[n:], new[:n], new[n:])
             if not units.all():  # Nothing ties some new variable to the old ones.
                 return ScaledLp(problem)
         other = ScaledLp(problem, units=units)
@@ -120,7 +116,7 @@ class ScaledLp:
         """Return an instance's cost and offset as given, and its limits, which may be its own."""
         moves = self.problem.moves(values)
         cost, offset = self.objective(moves)
-        if not moves.keys() & _PARTS.keys():
+        if _LIMITS.isdisjoint(moves):
             return cost, float(offset), self.own_limits
         if self._singletons:
             return (
@@ -190,73 +186,17 @@ class ScaledLp:
         self, values: Values, cost: Floats, unit: float, scaled: Callable[[], Floats]
     ) -> dict[str, Any]:
         """Return lazy `duals` and `reduced_costs`, from the duals that go with a scaled cost."""
-        problem, singletons = self.problem, self._singletons
-        own = snapshot(problem, problem.data(values)) if singletons else None
-        return _dual_details(problem, self._factors, singletons, own, cost, unit, scaled)
+        problem, factors, singletons = self.problem, self._factors, self._singletons
+        data = snapshot(problem, problem.data(values)) if singletons else None
 
+        def reduced_by(y: Floats) -> Floats:
+            given = cost * (unit if factors is None else unit * factors[: len(cost)])
+            return given - problem.A.T @ y + 0.0
 
-def _dual_details(
-    problem: sc.LinearProblem,
-    factors: Floats | None,
-    singletons: Singletons | None,
-    data: LinearData | None,
-    cost: Floats,
-    unit: float,
-    scaled: Callable[[], Floats],
-) -> dict[str, Any]:
-    def reduced_by(y: Floats) -> Floats:
-        given = cost * (unit if factors is None else unit * factors[: len(cost)])
-        return given - problem.A.T @ y + 0.0
+        def duals() -> Floats:
+            y = scaled() * (unit if factors is None else unit * factors[len(cost) :]) + 0.0
+            if singletons and data:
+                return singletons.unfold(data, reduced_by(y), y, problem.sign)
+            return y
 
-    def duals() -> Floats:
-        y = scaled() * (unit if factors is None else unit * factors[len(cost) :]) + 0.0
-        return singletons.unfold(data, reduced_by(y), y, problem.sign) if singletons and data else y
-
-    return {"duals": duals, "reduced_costs": lambda: reduced_by(duals())}
-
-
-def _fill_in(A: Any, columns: Floats, rows: Floats, new_columns: Mask, new_rows: Mask) -> None:
-    """Give new variables, whose units are zero, those in which their largest entries are 1."""
-    for turn in ("rows", "columns", "rows"):
-        if turn == "rows" and len(new := new_rows.nonzero()[0]):
-            first, last = A.indptr[new[0]], A.indptr[new[-1] + 1]
-            owner = np.arange(new[0], new[-1] + 1).repeat(np.diff(A.indptr[new[0] : new[-1] + 2]))
-            largest = np.zeros(len(rows))
-            np.maximum.at(
-                largest, owner, np.abs(A.data[first:last]) * columns[A.indices[first:last]]
-            )
-            new = new[largest[new] > 0]
-            rows[new] = power_of_two(largest[new])
-        elif turn == "columns" and new_columns.any():
-            at = new_columns[A.indices].nonzero()[0]
-            units, largest = rows[A.indptr.searchsorted(at, "right") - 1], np.zeros(len(columns))
-            at, units = at[units > 0], units[units > 0]
-            np.maximum.at(largest, A.indices[at], np.abs(A.data[at]) / units)
-            columns[largest > 0] = 1 / power_of_two(largest[largest > 0])
-
-
-def small_limit(limits: Floats) -> float:
-    """Return the lower quartile of the limits' sizes. Many large ones only stand for none."""
-    sizes = _finite_sizes(limits)
-    return float(np.partition(sizes, len(sizes) // 4)[len(sizes) // 4]) if len(sizes) else 1.0
-
-
-def _finite_sizes(numbers: Floats) -> Floats:
-    sizes = np.abs(numbers).ravel()
-    return sizes[(sizes > 0) & (sizes < HUGE)]
-
-
-def _units(A: Any, limits: Floats, cost: Floats) -> Floats | None:
-    """Return the unit of each variable, or None if the user's will do."""
-    entries, (least, most) = np.abs(A.data), PLAIN_ENTRIES
-    spans = _finite_sizes(limits), _finite_sizes(cost)
-    plain = least <= entries.min(initial=1.0) and entries.max(initial=1.0) <= most
-    if plain and all(s.max() <= PLAIN_SPAN * s.min() for s in spans if len(s)):
-        unit = small_limit(limits)
-        if PLAIN_LIMITS[0] <= unit <= PLAIN_LIMITS[1]:
-            return None
-        return np.full(limits.shape[1], power_of_two(unit))
-    sizes = np.where(np.abs(limits) < HUGE, np.abs(limits), 0.0)
-    rows, columns = equilibrate(A, sizes.max(axis=0), cost)
-    units = np.concatenate((columns, 1 / rows))
-    return units * power_of_two(small_limit(sizes / units))
+        return {"duals": duals, "reduced_costs": lambda: reduced_by(duals())}

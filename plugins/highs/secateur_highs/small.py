@@ -47,6 +47,8 @@ WORTH_REBUILDING = 40
 WELL_SERVED = 0.1
 #: The most bytes, and the most bases, for which the signs of reduced costs are kept.
 SIGN_BYTES, MAX_SIGNED = 2**23, 1024
+#: Those of the reference basis.
+NO_MULTIPLIERS = np.zeros(0)
 
 
 class TooDense(Exception):

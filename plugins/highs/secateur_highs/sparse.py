@@ -1,5 +1,6 @@
 """Sparse vectors and matrices for Numba kernels."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,13 +9,18 @@ from numba import njit
 from secateur.arrays import Array, Floats
 from secateur.toolkit.kernels import kernel
 
-#: For a kernel that only other kernels call. The way in from Python would double its compile time.
-helper = njit(
+_inner = partial(
+    njit,
     no_cpython_wrapper=True,
     no_cfunc_wrapper=True,
     error_model="numpy",
     fastmath={"reassoc", "contract"},
 )
+#: For a kernel that only other kernels call. The way in from Python would double its compile time.
+allocating = _inner(_nrt=True)
+#: The same for one that makes no array. It counts no references, which on a small LP would take
+#: longer than the arithmetic.
+helper = _inner(_nrt=False)
 
 
 class Lines(NamedTuple):

@@ -13,11 +13,14 @@ from secateur.toolkit.scaling import power_of_two
 from . import rays
 from .accuracy import MAX_ZOOM, NOISE, SHARE, STRICTEST, TOLERANCE, noise_beside
 from .model import Model, floats
-from .scaled import ScaledLp, small_limit
+from .scaled import ScaledLp
+from .units import small_limit
 
 _TOLERANCES = "primal_feasibility_tolerance", "dual_feasibility_tolerance"
 #: With one of these options the user has chosen how accurate HiGHS is.
 _ACCURACY = (*_TOLERANCES, "kkt_tolerance", "solver", "run_crossover")
+#: HiGHS itself drops numbers below this.
+NEGLIGIBLE = 1e-14
 #: An instance whose scaled numbers are below this is magnified in any case.
 TINY = 1e-4
 #: With a scaled objective above this, the rows are checked too, and not only HiGHS's word.
@@ -60,7 +63,7 @@ class Verdicts:
         if status is not Status.OPTIMAL:
             return Verdict(*self._confirm(status, cost, limits, deadline), self._work)
         optimum = self.point()
-        vast = self._model.iterations and abs(optimum.objective) > VAST and self._strict
+        vast = abs(optimum.objective) > VAST and self._model.iterations and self._strict
         if vast and not self._feasible(optimum.x, limits, SHARE, 1):
             # Rounding errors of large values have spread through the updates: factorise anew.
             self._model.start_from(self._model.highs.getBasis())
@@ -73,7 +76,7 @@ class Verdicts:
         if tiny and self._strict and np.abs(optimum.x).max(initial=0.0) < TINY:
             size = small_limit(limits)
             zoom = max(zoom[0], 1 / power_of_two(size) if size < TINY else 0.0), zoom[1]
-        if any(zoom):
+        if zoom[0] or zoom[1]:
             return Verdict(*self._refine(optimum, zoom, cost, limits, deadline), self._work)
         return Verdict(status, optimum, self._work)
 
@@ -102,8 +105,8 @@ class Verdicts:
         miss = self._model.info("max_primal_infeasibility") / primal
         gain = self._model.info("max_dual_infeasibility") / dual
         return (
-            _zoom_for(miss, optimum.x) if 0 < miss < np.inf else 0.0,
-            _zoom_for(gain, optimum.duals()) if 0 < gain < np.inf else 0.0,
+            _zoom_for(miss, optimum.x) if NEGLIGIBLE < miss * primal < np.inf else 0.0,
+            _zoom_for(gain, optimum.duals()) if NEGLIGIBLE < gain * dual < np.inf else 0.0,
         )
 
     def _refine(
@@ -203,7 +206,9 @@ class Verdicts:
 
 def _zoom_for(miss: float, vector: Floats) -> float:
     """Return the factor at which HiGHS's least tolerance hides only noise; 0 if `miss` is noise."""
-    noise = noise_beside(float(np.abs(vector).max(initial=0.0)))
+    noise = noise_beside(
+        max(vector[vector.argmax()], -vector[vector.argmin()]) if len(vector) else 0.0
+    )
     if miss <= noise:
         return 0.0
     return min(max(2 * power_of_two(STRICTEST / max(noise, SHARE * miss)), 1.0), MAX_ZOOM)

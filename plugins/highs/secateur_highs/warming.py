@@ -7,7 +7,8 @@ import numpy as np
 import secateur as sc
 
 from .full import FullSolver
-from .optimality import check, severities
+from .instances import infeasibilities
+from .optimality import severities
 from .pruning import LpPruning
 
 
@@ -32,6 +33,6 @@ def load_kernels() -> None:
     pruning.screen(problem.instances({"cost": [[-1, 0]]}), memory)
     memory.scratch.primal_ray()
     memory.scratch.duals(evidence.cost)()
-    rows, columns, _, y, faulty = whole = memory.scratch.whole
-    check(rows, columns.lines, evidence.limits, evidence.x, np.zeros(4, np.int8), whole.faulty)
+    rows, columns, _, y, _, faulty = memory.scratch.whole
+    infeasibilities(memory.scratch.whole, evidence.limits, evidence.x)
     severities(rows, columns, evidence.limits, evidence.cost, evidence.x, y, faulty[:0])

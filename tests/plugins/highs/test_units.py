@@ -133,3 +133,27 @@ def test_a_cell_cannot_grow_without_a_trace_ingredient(make):
         growth[gene] = solver.solve(lower=lower, upper=upper).objective
     assert abs(growth[877]) < 1e-8
     assert max(growth.values()) == pytest.approx(0.98237, abs=1e-5)
+
+
+@pytest.mark.parametrize("make", MAKERS)
+@pytest.mark.parametrize("seed", range(8))
+def test_rows_columns_and_entries_may_arrive_in_any_units(make, seed):
+    random = np.random.default_rng(seed)
+    whole = random_lp(random, 14, 14)
+    other = Restated(whole, random)
+    rows, columns = np.arange(9), np.arange(9)
+    solver = make(other.problem.altered(rows=rows, columns=columns), "highs")
+    for step in range(12):
+        if step % 2:
+            rows = np.r_[rows[int(step % 3 == 0) :], rows[-1] + 1][:12] % 14
+        else:
+            columns = np.r_[columns[int(step % 3 == 0) :], columns[-1] + 1][:12] % 14
+        plain, odd = (p.altered(rows=rows, columns=columns) for p in (whole, other.problem))
+        solver.follow(odd)
+        factors = np.ones(odd.A.shape)
+        for _ in range(2):
+            status, truth = cold_solve(plain.altered(A=plain.A.toarray() * factors))
+            answer = solver.solve(A=odd.A.toarray() * factors)
+            assert answer.status == status
+            np.testing.assert_allclose(answer.objective / other.money, truth, 1e-7, 1e-7)
+            factors[random.integers(len(rows))] = random.uniform(0.5, 2, len(columns))
