@@ -33,7 +33,10 @@ def secateur_open(problem: sc.Problem, settings: sc.Settings) -> sc.Offer | None
 
         return State(problem, settings)
 
+    from .full import suits_condensing
+
     variables = sum(problem.A.shape)
+    pays = variables >= PRUNE_FROM and not suits_condensing(problem, problem.defaults)
     return sc.Offer(
         30,
         "DAQP and PIQP solve convex quadratic programs",
@@ -41,7 +44,7 @@ def secateur_open(problem: sc.Problem, settings: sc.Settings) -> sc.Offer | None
         universe=variables,
         elements="columns and rows",
         work="iterations",
-        outlook=sc.Outlook.PAYS if variables >= PRUNE_FROM else sc.Outlook.NO_GAIN,
+        outlook=sc.Outlook.PAYS if pays else sc.Outlook.NO_GAIN,
         effort=lambda state: state.full.effort(),
         axes=("columns", "rows"),
         arrays=PLACES,

@@ -11,6 +11,7 @@ from secateur import Status
 from secateur.arrays import Array, Floats
 from secateur.problems.linear import LinearData
 
+from .condensed import MAX_FREEDOM, Condensed
 from .dense import CALL, ActiveSet
 from .face import Polisher, places_of
 from .interior import Interior
@@ -32,6 +33,13 @@ def suits_daqp(problem: sc.QuadraticProblem) -> bool:
     return n * (n + m) <= MAX_ENTRIES and n <= (SMALL_IF_FILLED if filled > 0.1 else SMALL)
 
 
+def suits_condensing(problem: sc.QuadraticProblem, data: LinearData) -> bool:
+    """Whether equations leave few directions free, and determine columns that have curvature."""
+    freedom = problem.size - np.count_nonzero(data.row_lower == data.row_upper)
+    curved = np.count_nonzero(np.diff(problem.Q.indptr))
+    return 0 < freedom <= min(MAX_FREEDOM, curved / 1.5) and not suits_daqp(problem)
+
+
 class FullSolver:
     """Keeps one warm solver, in the units of the first instance for as long as those serve.
 
@@ -51,7 +59,7 @@ class FullSolver:
         """Go on with other entries in Q or A."""
         self.problem = problem
         self._qp = self._qp and self._qp.following(problem)
-        self._engine: ActiveSet | Interior | None = None
+        self._engine: ActiveSet | Condensed | Interior | None = None
         self._verdicts, self._solves = Verdicts(problem, self._plugins), 0
 
     def effort(self) -> float:
@@ -68,7 +76,7 @@ class FullSolver:
             return sc.Solution(Status.LIMIT)
         deadline, qp = perf_counter() + seconds, self._qp or self.scaled(data)
         if self._engine is None or (self._solves == 2 and isinstance(self._engine, Interior)):
-            self._engine = self._first_engine(qp, self._engine)
+            self._engine = self._first_engine(qp, data, self._engine)
         engine, self._solves = self._engine, self._solves + 1
         found = self._attempt(qp, engine, data, deadline)
         if found is None or found.faults:
@@ -76,7 +84,13 @@ class FullSolver:
         self.places = found.marks[0]
         return qp.solution(found, data.offset, engine.iterations)
 
-    def _first_engine(self, qp: Scaled, warm: ActiveSet | Interior | None) -> ActiveSet | Interior:
+    def _first_engine(
+        self, qp: Scaled, data: LinearData, warm: Interior | None
+    ) -> ActiveSet | Condensed | Interior:
+        if not self._variant and suits_condensing(self.problem, data):
+            equations = np.flatnonzero(data.row_lower == data.row_upper)
+            if condensed := Condensed.find(qp.Q, qp.A, equations):
+                return condensed
         # A large active set is slow to build, and pays only if the matrices stay.
         data = self.problem.defaults
         bounded = np.count_nonzero(np.isfinite(data.lower) | np.isfinite(data.upper))
@@ -115,6 +129,8 @@ class FullSolver:
             verdict.work = work
             if verdict.status is not Status.FAILED:
                 return verdict
+        if isinstance(self._engine, Condensed):  # There is an optimum, and it found none.
+            self._engine = Interior(qp.Q, qp.A)
         leeway, tried = 1.0 if verdict else np.inf, list[Units]()
         for attempt in range(3):
             units = self._zoomed(qp, data, found) if attempt == 2 else None
