@@ -7,11 +7,13 @@ import numpy as np
 from secateur.arrays import Array, Floats, Indices
 
 from . import bases
-from .bases import CLOCK, MAX_TABLEAU, MAX_TIGHT, Bases, Members
+from .bases import CLOCK, COUNT, MAX_BASES, MAX_ENTRIES, MAX_TABLEAU, MAX_TIGHT, Bases, Members
 from .model import BASIC
 
 #: The most bases that wait to be seen a second time.
 MAX_SEEN = 4096
+#: The entries that there is space for at first.
+FIRST_ENTRIES = 2**13
 #: Keeping stops if, of this many instances, fewer than this share were served by a known basis.
 REVIEW, LEAST_SERVED = 256, 0.05
 
@@ -48,11 +50,11 @@ class Recurring:
             self.bases = self.bases._replace(tableau=tableau)
 
     def note(self, members: Members, places: Array, moved: int) -> bool:
-        """Take in the basis that a run ended on. Return whether known bases were renumbered."""
+        """Take in the basis that a run ended on. Return whether `bases` was laid out anew."""
         if not self.keeping:
             if not self._repeated(members, places):
                 return False
-            self.bases, self.keeping = Bases.empty(), True
+            self.bases, self.keeping = Bases.empty(MAX_BASES, FIRST_ENTRIES), True
             self.fit(members)
             bases.learn(self.bases, members, places, self._reference, moved)
             return True
@@ -66,7 +68,13 @@ class Recurring:
                 return True
         if bases.learn(self.bases, members, places, self._reference, moved):
             return False
-        self.bases.halve()
+        if self.bases.counters[COUNT] < MAX_BASES and len(self.bases.member) < MAX_ENTRIES:
+            lists = "member", "place", "step", "price"
+            self.bases = self.bases._replace(
+                **{n: np.tile(getattr(self.bases, n), 4) for n in lists}
+            )
+        else:
+            self.bases.halve()
         return True
 
     def _repeated(self, members: Members, places: Array) -> bool:
