@@ -28,6 +28,7 @@ class ActiveSet:
         self._places, self._limited = places, False
         self._step = self.Q.size + self.A.size
         self.iterations = self.effort = 0
+        self.budget = np.inf  # The effort after which a solve gives up.
 
     def solve(self, numbers: Floats, seconds: float) -> Floats | None:
         """Return a point, or None if DAQP ends without an optimum."""
@@ -55,7 +56,8 @@ class ActiveSet:
 
     def _set_up(self, numbers: Floats) -> Any:
         n, model, places = len(self.Q), daqp.Model(), self._places
-        model.settings = _SETTINGS | {"iter_limit": 1000 + 10 * numbers.shape[1]}
+        limit = min(1000 + 10 * numbers.shape[1], 200 + self.budget / max(self._step, 1))
+        model.settings = _SETTINGS | {"iter_limit": int(limit)}
         sense = np.zeros(numbers.shape[1], np.intc)
         if places is not None:
             tight = (places != FREE) & np.isfinite(np.where(places == LOWER, *numbers[1:]))

@@ -28,6 +28,8 @@ FACES = 5
 BATCH, SPARES = 24, 6
 #: How often more columns are added to a small QP that has no optimum.
 WIDENINGS = 3
+#: The effort of a sparse full solve, for each entry and variable.
+FULL_SOLVE = 2000
 
 
 class Pruning:
@@ -41,6 +43,7 @@ class Pruning:
         self._searched: Any = None  # The matrix in which columns to eliminate were last sought.
         self._last: tuple[Scaled, Floats] | None = None
         self._widened = 0
+        self._ceiling = np.inf  # With more columns, a small QP has proved dearer than the whole.
 
     def solve(self, data: LinearData, memory: sc.Memory, seconds: float) -> sc.Solution:
         full, deadline = self._full, perf_counter() + seconds
@@ -60,6 +63,10 @@ class Pruning:
             return self._answer(qp, data, found, NO_ELEMENTS, 1)
         point = small.solve(numbers, seconds)
         full.spent += small.engine.effort + 2 * CALL + 10 * (qp.A.nnz + numbers.size)
+        if point is None and small.engine.effort > small.engine.budget:
+            if not self._widened:  # Or else the instance itself may be infeasible.
+                self._small, self._ceiling = None, len(small.columns) / 2
+            return sc.Solution(Status.FAILED)
         if point is None:
             return sc.Solution(Status.FAILED, evidence=_Missing(self._wider(qp, numbers, memory)))
         found, missing = qp.judge(numbers, point), NO_ELEMENTS
@@ -124,10 +131,15 @@ class Pruning:
         columns = int(np.count_nonzero(memory.kept < qp.n))
         if columns > MAX_COLUMNS * (2 if elimination else 1) and not suits_daqp(qp.problem):
             return None
+        if columns > self._ceiling:
+            return None
         width = max(columns, len(elimination.rows) if elimination else 0)
         if columns**2 + (len(memory.kept) - columns) * width > MAX_ENTRIES:
             return None
         self._small, self._built_for = SmallQp(qp, memory.kept, places, elimination), key
+        if not suits_daqp(qp.problem):
+            size = qp.problem.Q.nnz + qp.A.nnz + qp.n + qp.m
+            self._small.engine.budget = FULL_SOLVE * max(size, 10_000)
         return self._small
 
     def _missing(self, qp: Scaled, numbers: Floats, found: Judged, memory: sc.Memory) -> Indices:
