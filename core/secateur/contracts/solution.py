@@ -115,7 +115,7 @@ class Batch:
         self.work = work
         self._x = x
         self._solution = solution
-        #: Where the decisions lie in pieces: what gives their size, and what copies them into given rows.
+        #: For decisions that lie in pieces: what gives their size, and what copies them to rows.
         self._pieces: tuple[Callable[[], int], Callable[[Floats, Indices], None]] | None = None
 
     @classmethod

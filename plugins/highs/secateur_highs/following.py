@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 import secateur as sc
-from secateur.arrays import Array, Indices
+from secateur.arrays import Array, Indices, Mask
 
 from . import BASES, starts
 from .model import Model
@@ -15,11 +15,12 @@ from .scaled import ScaledLp
 FEW_ENTRIES, FEW_SHARE = 16, 0.02
 
 
-def send_entries(model: Model, lp: ScaledLp, changed: Indices) -> bool:
+def send_entries(model: Model, lp: ScaledLp, marked: Mask) -> bool:
     """Send the changed entries of a matrix that has kept its pattern, if they are few."""
     A = lp.problem.A
-    if len(changed) > FEW_ENTRIES + FEW_SHARE * len(A.data):
+    if np.count_nonzero(marked) > FEW_ENTRIES + FEW_SHARE * len(A.data):
         return False
+    changed = marked.nonzero()[0]
     rows, columns = A.indptr.searchsorted(changed, "right") - 1, A.indices[changed]
     model.set_entries(rows.tolist(), columns.tolist(), lp.entries[changed].tolist())
     return True

@@ -14,7 +14,7 @@ from secateur.problems.parameters import Values
 from . import following, rays, starts
 from .conflict import conflict_details
 from .meter import ITERATION, RESTART, RUN, Meter, size_of
-from .model import PRESOLVE_FROM, Model, basis_of, for_tiny_entries, model_for
+from .model import KEEP_TINY, PRESOLVE_FROM, Model, basis_of, model_for
 from .nearest import Nearest
 from .options import in_model_units
 from .scaled import ScaledLp
@@ -43,11 +43,12 @@ class FullSolver:
         self._verdicts = Verdicts(lp, self._model, self.options)
         #: A start for the next solve that pruning has found: places, or a `HighsBasis`.
         self.hint: Any = None
-        self._loaded = self._idle = self._devex = False
+        self._loaded = self._idle = self._devex = self.followed = False
         self._chooses_pricing = (
             settings.pruning and lp.m >= PRESOLVE_FROM and _PRICING not in self.options
         )
         self._learns, self._pivots, self._solves = settings.pruning, 0.0, 0
+        self._settled = 0  # The solve from which the LP counts as staying.
         self._nearest: Nearest | None = None
         self._optimum: Optimum | None = None
         self._given_cost: Floats | None = None
@@ -65,7 +66,11 @@ class FullSolver:
         """Go on with another LP. A model that has been idle since the last change is let go."""
         old, model = self.lp, self._model
         self._loaded, self._idle = self._loaded and not self._idle, True
-        self.hint = self._nearest = None
+        self.hint, self._nearest, self._settled = None, None, self._solves + 2
+        if not self.followed:  # Any later entry may be tiny.
+            for option in (KEEP_TINY | self.options).items():
+                model.set_option(*option)
+            self.followed = True
         self.rays.clear(problem.size)
         changed = old.take_entries(problem) if change.rows is None else None
         if changed is not None and self._loaded and following.send_entries(model, old, changed):
@@ -75,8 +80,6 @@ class FullSolver:
         )
         self.size, held = size_of(lp.m + lp.n, len(lp.entries)), self._limits
         self._given_cost, self._cost, self._limits = None, np.empty(0), lp.own_limits
-        for option in (for_tiny_entries(lp.entries) | self.options).items():
-            model.set_option(*option)
         if not self._loaded:
             return
         if change.rows is None or not following.send_lines(model, old, lp, change):
@@ -128,7 +131,7 @@ class FullSolver:
             self._choose_pricing(hint is not None)
         if memory is not None:
             basis = starts.remembered(memory, (lp.m, lp.n))
-        elif hint is None and self._learns and self._pivots >= MANY_PIVOTS:
+        elif hint is None and self._pivots >= MANY_PIVOTS and self._solves >= self._settled:
             nearest = self._nearest = self._nearest or Nearest(lp.n, lp.n + lp.m)
             basis = nearest.start_for(self._limits, self._cost * self._unit)
         if basis is None and hint is not None:

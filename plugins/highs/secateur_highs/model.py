@@ -39,6 +39,8 @@ _STATUS = {
     },
 }
 DEFAULT_OPTIONS = {"output_flag": False, "threads": 1}
+#: Not always set, because it slows proofs of infeasibility.
+KEEP_TINY = {"small_matrix_value": 1e-12}
 #: An LP with this many rows, or entries, listens for Ctrl-C. That costs a call per iteration.
 LONG_ROWS, LONG_ENTRIES = 3_000, 100_000
 
@@ -332,12 +334,8 @@ def model_for(
 ) -> Model:
     """Return an empty model for a problem's matrix `A`. The user's options override our own."""
     refuse_time_limit(users)
-    return Model({**own, **for_tiny_entries(problem.A.data), **users}, timed=timed)
-
-
-def for_tiny_entries(entries: Floats) -> dict[str, float]:
-    """Return the option that keeps them. It is not always set: it slows proofs of infeasibility."""
-    return {"small_matrix_value": 1e-12} if np.abs(entries).min(initial=1.0) <= 1e-9 else {}
+    tiny = KEEP_TINY if np.abs(problem.A.data).min(initial=1.0) <= 1e-9 else {}
+    return Model({**own, **tiny, **users}, timed=timed)
 
 
 def basis_of(columns: Array, rows: Array) -> Any:

@@ -22,12 +22,11 @@ from .conflict import conflict_details
 from .full import FullSolver
 from .meter import ELIMINATION, ITERATION, PROOF, SMALL_ITERATION, SMALL_RUN
 from .model import AT_LOWER, AT_UPPER, BASIC, Model, Refused
-from .optimality import Products
 from .proof import Evidence, Proof
 from .rays import KNOWN_RAY
 from .small import NO_MULTIPLIERS, OPTIONS, SIMPLEX_ONLY, SmallLp, TooDense, take_basis
-from .sparse import Lines
 from .strategy import Strategy
+from .whole import lay_out
 
 #: After a change of the matrix, rows and columns are simply dropped for this many instances.
 TRANSIENT_ROUNDS = 4
@@ -53,9 +52,7 @@ class LpPruning:
     def __init__(self, full: FullSolver, lopsided: bool, transient: bool) -> None:
         self._lp, self._full, self._lopsided = lp, _, _ = full.lp, full, lopsided
         self._m, self._n = m, n = lp.A.shape
-        rows, columns = Products.of(Lines.of(lp.A), n), Products.of(Lines.of(lp.A.tocsc()), m)
-        buffers = np.zeros(m), np.empty(n + m, bool), np.empty(n + m, np.int64)
-        self._whole = compiled.Whole(rows, columns, lp.column_units.copy(), *buffers)
+        self._whole = lay_out(lp)
         self._charge = full.meter.charge
         self._proof = Proof(lp, self._whole, full.rays)
         self._given_cost: Floats | None = None

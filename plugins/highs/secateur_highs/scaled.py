@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import secateur as sc
-from secateur.arrays import HUGE, Floats, Indices, read_only
+from secateur.arrays import HUGE, Floats, Indices, Mask, read_only
 from secateur.problems.linear import LinearData
 from secateur.problems.parameters import Values
 from secateur.toolkit.duals import snapshot
@@ -77,14 +77,14 @@ class ScaledLp:
             self._least <= sizes[sizes.argmin()] and sizes[sizes.argmax()] <= SUITED[1]
         )
 
-    def take_entries(self, problem: sc.LinearProblem) -> Indices | None:
-        """Become the same LP with other entries, and return their places; or None if it cannot."""
+    def take_entries(self, problem: sc.LinearProblem) -> Mask | None:
+        """Become the same LP with other entries, and mark those; or return None if it cannot."""
         old, new = self._given, problem.A
         if self.folds or new.indices is not old.indices:
             return None
-        changed = (new.data != old.data).nonzero()[0]
+        changed = new.data != old.data
         entries = new.data if self.units is None else new.data * self._entry_factors
-        if not self._suits(entries if 2 * len(changed) > len(entries) else entries[changed]):
+        if not self._suits(entries):
             return None
         self.problem, self._given, self.entries = problem, new, entries
         for stale in ("A", "magnitudes"):
@@ -105,6 +105,7 @@ class ScaledLp:
             if not units.all():  # Nothing ties some new variable to the old ones.
                 return ScaledLp(problem)
         other = ScaledLp(problem, units=units)
+        other._least = self._least
         return other if self._suits(other.entries) else ScaledLp(problem)
 
     @property

@@ -40,14 +40,13 @@ class LpState:
     def __init__(self, problem: sc.LinearProblem, settings: sc.Settings) -> None:
         self.full = FullSolver(problem, settings)
         self.solve = self.full.solve
-        self._followed = False
 
     @cached_property
     def pruning(self) -> "LpPruning":
         from . import is_lopsided
         from .pruning import LpPruning
 
-        return LpPruning(self.full, is_lopsided(*self.full.lp.problem.A.shape), self._followed)
+        return LpPruning(self.full, is_lopsided(*self.full.lp.problem.A.shape), self.full.followed)
 
     def ready(self, solves: float, seconds: float) -> bool:
         """See `Offer.ready`."""
@@ -56,4 +55,3 @@ class LpState:
     def follow(self, problem: sc.LinearProblem, change: sc.Change) -> None:
         self.full.follow(problem, change)
         self.__dict__.pop("pruning", None)
-        self._followed = True
