@@ -97,7 +97,9 @@ class PruningEngine(Engine):
         else:
             move._replace(updated=own_hooks).carry(self.memory, offer, self._universe)
         self.binding.shared.memory = self.memory
-        self._screens = pruning is not None and self._certify and pruning.has("screen_batch")
+        # A batch may gain from screening even where single solves gain nothing from pruning.
+        screens = pruning is not None and pruning.has("screen_batch")
+        self._screens = screens and self._certify and self._policy != "never"
         self._unpruned = backend.offer.reads
         self._effort = offer.effort if pruning is backend and self.repeatable else None
         self._effort_counted = 0.0
@@ -203,7 +205,7 @@ class PruningEngine(Engine):
                 if not done:  # The rest will take as long.
                     rest = count - len(some)
                     self._wait(rest, (perf_counter() - started) * rest / len(some))
-            elif self._unscreened > 0 or self.governor.mode is not _PRUNE:
+            elif self._unscreened > 0 or not self._screens:
                 self._unscreened -= 1
                 parts.append(self._solve_blocks(some, own))
             else:

@@ -9,7 +9,7 @@ from ..contracts.solution import Batch, Solution
 from ..dispatch.binding import Binding, Move, Request
 from ..problems.base import Problem
 from ..problems.parameters import Instances, Values
-from .relaxation import Relaxation, Relaxer
+from .relaxation import Relaxed, Relaxer
 
 
 class Engine:
@@ -55,7 +55,7 @@ class Engine:
         self.moved(self.binding.follow(problem))
         self._unfinished = False
 
-    def relax(self, values: Values, max_cuts: int | None) -> Relaxation:
+    def relax(self, values: Values, max_cuts: int | None) -> Relaxed:
         """Return one checked instance as an LP."""
         problem = self.binding.problem.with_structure(values)
         self._prepare(None)

@@ -15,23 +15,25 @@ from ..dispatch.registry import PluginError, Plugins
 from ..problems.base import Problem
 from ..problems.linear import LinearProblem
 from ..problems.parameters import Values
+from ..problems.polyhedron import Polyhedral
+from ..problems.quadratic import QuadraticProblem
 
 
-class Relaxation(LinearProblem):
-    """One instance as an LP: the problem's rows, followed by its cutting planes.
+class Relaxed(Polyhedral):
+    """One instance without integrality: the problem's rows, followed by its cutting planes.
 
     Attributes:
         cuts: The number of cutting planes.
     """
 
-    def __init__(self, lp: LinearProblem, whole: LinearProblem, plugins: Plugins) -> None:
+    def __init__(self, lp: Polyhedral, whole: Polyhedral, plugins: Plugins) -> None:
         self.__dict__.update(lp.__dict__)
         self.cuts: int = lp.A.shape[0] - whole.A.shape[0]
         self._whole, self._plugins = whole, plugins
 
     @cached_property
     def gap(self) -> float:
-        """How far the LP's optimum is from the integer one, relative to the larger of the two.
+        """How far its optimum is from the integer one, relative to the larger of the two.
 
         Reading it solves both. It is NaN if the instance has no optimum.
         """
@@ -42,14 +44,22 @@ class Relaxation(LinearProblem):
         distance = abs(best - bound)
         return distance / max(abs(best), abs(bound)) if distance else 0.0
 
-    def _optimum(self, problem: LinearProblem) -> float:
+    def _optimum(self, problem: Polyhedral) -> float:
         backend = choose(problem, None, Settings(), self._plugins)
         solution = backend.solve(problem.instance({}), None, inf)
         return solution.objective if solution.status is Status.OPTIMAL else nan
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """Write the LP to a file, in the format that its ending names."""
+        """Write it to a file, in the format that its ending names."""
         write(self, Path(path).expanduser(), self._plugins)
+
+
+class Relaxation(Relaxed, LinearProblem):
+    """An LP."""
+
+
+class QuadraticRelaxation(Relaxed, QuadraticProblem):
+    """A QP. It has no cuts."""
 
 
 class Relaxer:
@@ -60,15 +70,18 @@ class Relaxer:
     """
 
     def __init__(self, problem: Problem, solving: Backend) -> None:
-        linear = problem if isinstance(problem, LinearProblem) else problem.as_linear()
+        linear = problem if isinstance(problem, Polyhedral) else problem.as_linear()
         if linear is None:
             raise ValueError(f"{problem!r} has no linear relaxation")
         self.problem, self._problem, self._plugins = problem, linear, solving.plugins
         self._cutting = solving if solving.has("relax") else None
 
-    def relax(self, values: Values, max_cuts: int | None, time_limit: float) -> Relaxation:
-        """Return this instance's LP, with up to `max_cuts` cuts."""
+    def relax(self, values: Values, max_cuts: int | None, time_limit: float) -> Relaxed:
+        """Return this instance's LP, with up to `max_cuts` cuts; or its QP."""
         problem = self._problem
+        if isinstance(problem, QuadraticProblem):
+            qp = problem.altered(problem.data(values), integer=False)
+            return QuadraticRelaxation(qp, problem, self._plugins)
         if max_cuts == 0 or not problem.integer.any():
             lp = problem.altered(problem.data(values), integer=False)
         else:

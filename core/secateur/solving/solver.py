@@ -17,10 +17,10 @@ from ..contracts.solution import Batch, Solution
 from ..dispatch.binding import Request
 from ..dispatch.registry import Plugin, Plugins
 from ..problems.base import Problem, checked_problem
-from ..problems.linear import LinearProblem
 from ..problems.parameters import Instances
 from .engine import Engine
 from .executors import Executor, checked_client, executor_for
+from .relaxation import Relaxed
 
 
 class Solver:
@@ -92,7 +92,7 @@ class Solver:
         """Solve one instance, given by keyword or as one dict.
 
         A parameter left out has the problem's own value, never that of the previous call. So has
-        `A`, which gives a linear problem another matrix of the same shape.
+        `A`, which gives another matrix of the same shape; and a quadratic problem's `Q`.
         """
         given, engine = named if values is None else _merge(values, named), self._engine
         with self._lock:
@@ -126,8 +126,11 @@ class Solver:
 
     def relaxation(
         self, values: Mapping[str, Any] | None = None, /, max_cuts: int | None = None, **named: Any
-    ) -> LinearProblem:
-        """Return one instance as an LP; for a MIP, with up to `max_cuts` cutting planes."""
+    ) -> Relaxed:
+        """Return one instance as an LP; for a MIP, with up to `max_cuts` cutting planes.
+
+        A quadratic problem gives a QP, and no cuts.
+        """
         given = named if values is None else _merge(values, named)
         max_cuts = None if max_cuts is None else whole_number("max_cuts", max_cuts)
         with self._lock:

@@ -126,6 +126,7 @@ class Penalised:
         by_upper = by_limits * (places == UPPER)
         gradients = {"cost": -problem.sign * move, "lower": by_lower[:n], "upper": by_upper[:n]}
         gradients |= {"row_lower": by_lower[n:], "row_upper": by_upper[n:]}
+        gradients["offset"] = np.zeros(())
         if "duals" in names:
             gradients["duals"] = problem.sign * duals
         return gradients

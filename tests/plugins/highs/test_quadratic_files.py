@@ -5,7 +5,6 @@ import pytest
 import secateur as sc
 from quadratics import random_qp
 from secateur.cli import main
-from secateur_highs.files import write
 
 HEAD = """NAME
 ROWS
@@ -72,7 +71,7 @@ def test_written_files_mean_the_same_to_us_and_to_other_solvers(tmp_path, ending
     for seed in range(6):
         problem = random_qp(np.random.default_rng(seed), 4, 5)
         problem = problem.altered(Q=problem.Q.toarray() + problem.sign * np.eye(5) / 3)
-        write(problem, path)
+        sc.Solver(problem).relaxation().write(path)
         again, optimum = sc.load(path), sc.Solver(problem).solve().objective
         assert (again.Q != problem.Q).nnz == 0
         assert sc.Solver(again).solve().objective == pytest.approx(optimum)

@@ -169,3 +169,10 @@ def test_a_cluster_gives_the_same_answers():
         batch = sc.Pruner(problem, client=client).solve_batch(given)
     for index, solution in enumerate(batch):
         assert_optimum(instance_of(problem, {n: v[index] for n, v in given.items()}), solution)
+
+
+def test_the_default_pruner_screens_a_tiny_problem():
+    cost = np.random.default_rng(0).normal(size=(500, 2))
+    pruner = sc.Pruner(sc.QuadraticProblem(np.eye(2), [0, 0]))
+    assert pruner.solve_batch(cost=cost).x == pytest.approx(np.maximum(-cost, 0))
+    assert pruner.stats.full_solves < 100

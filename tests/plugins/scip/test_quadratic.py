@@ -81,3 +81,10 @@ def test_limits_and_gaps_give_honest_bounds():
         assert solution.status == status
         assert solution.bound < optimum <= solution.objective + 1e-9
     assert sc.Solver(problem, time_limit=0).solve().status == "limit"
+
+
+def test_the_relaxation_keeps_the_quadratic_term():
+    solver = sc.Solver(sc.QuadraticProblem([[2]], [0], integer=True))
+    relaxation = solver.relaxation(cost=[-2.5])
+    assert sc.Solver(relaxation).solve().x == pytest.approx([1.25])
+    assert (relaxation.cuts, relaxation.gap) == (0, pytest.approx(1 - 1.5 / 1.5625))
