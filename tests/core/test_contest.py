@@ -3,7 +3,7 @@ import pytest
 
 import secateur as sc
 from secateur import incumbents
-from secateur.dispatch import contest
+from secateur.dispatch import standings
 from support import assert_right
 
 PROBLEM = sc.LinearProblem([1, 2], [[1, 1]], 1, upper=1, integer=True)
@@ -65,14 +65,24 @@ def test_a_slower_rival_never_costs_a_tenth_and_answers_nothing():
 def test_the_lead_changes_back_when_the_stream_does():
     first, second = Entrant(91, 10_000), Entrant(90, 1000)
     pruner = entered(first, second)[0]
-    pruner.solve_batch(cost=np.ones((60, 2)))
+    pruner.solve_batch(cost=np.ones((90, 2)))
+    assert pruner.backend == "second"
     second.work = 100_000
     pruner.solve_batch(cost=np.ones((60, 2)))
     assert pruner.backend == "first"
 
 
+def test_a_new_leader_that_proves_slow_is_deposed_at_once():
+    first, second = Entrant(91, 10_000), Entrant(90, 1000)
+    pruner = entered(first, second)[0]
+    leaders = (pruner.solve() and pruner.backend for _ in range(60))
+    assert "second" in leaders
+    second.work = 100_000
+    assert [pruner.solve().work for _ in "12"] == [100_000, 10_000]
+
+
 def test_a_rival_is_not_shown_the_leaders_answer(monkeypatch):
-    monkeypatch.setattr(contest, "CURIOSITY", 100)
+    monkeypatch.setattr(standings, "CURIOSITY", 100)
     second = Entrant(90, 10**9)
     pruner = entered(Entrant(91, 10_000), second)[0]
     pruner.solve()
@@ -80,7 +90,7 @@ def test_a_rival_is_not_shown_the_leaders_answer(monkeypatch):
 
 
 def test_a_rival_that_raises_spoils_no_answer(monkeypatch):
-    monkeypatch.setattr(contest, "CURIOSITY", 100)
+    monkeypatch.setattr(standings, "CURIOSITY", 100)
     pruner = entered(Entrant(91, 10_000), Entrant(90, None))[0]
     with pytest.warns(UserWarning, match="'second' was skipped"):
         assert pruner.solve().objective == 1
@@ -95,7 +105,7 @@ def test_a_named_backend_has_no_rivals_and_nor_has_a_plain_offer(backend, compet
 
 
 def test_highs_starts_and_real_trials_repeat_without_the_clock(monkeypatch):
-    monkeypatch.setattr(contest, "CURIOSITY", 5)
+    monkeypatch.setattr(standings, "CURIOSITY", 5)
     random = np.random.default_rng(0)
     weights, costs = random.integers(10, 100, (2, 15)), random.uniform(10, 100, (6, 15))
     problem = sc.LinearProblem(costs[0], weights, -np.inf, 300, 0, 2, True, "max")

@@ -10,6 +10,8 @@ from .memory import Memory
 
 #: Names the arrays that hold records. They say nothing of rows or columns, so outlive any change.
 RECORD = "record/"
+#: A record with a larger number is damaged.
+LARGEST = 1e17
 
 
 class Shared:
@@ -35,11 +37,11 @@ class Shared:
         self.on_trial, self.work_limit = False, inf
 
     def read(self, name: str, count: int) -> list[float]:
-        """Return the finite numbers recorded under a name; zeros unless there are that many."""
+        """Return the numbers recorded under a name; zeros unless there are that many."""
         known = self.memory.arrays.get(RECORD + name)
         if known is not None and known.shape == (count,) and known.dtype == np.float64:
             numbers: list[float] = known.tolist()
-            if all(0 <= number < inf for number in numbers):
+            if all(0 <= number < LARGEST for number in numbers):
                 return numbers
         return [0.0] * count
 

@@ -27,8 +27,8 @@ class Request(NamedTuple):
     plugins: Plugins | None
     job: str = "solve"
 
-    def open(self, problem: Problem, shared: Shared) -> Backend:
-        settings = replace(self.settings, shared=shared)
+    def open(self, problem: Problem, shared: Shared | None = None) -> Backend:
+        settings = replace(self.settings, shared=shared or Shared())
         best = choose(problem, self.backend, settings, self.plugins or installed(), self.job)
         return contested(best) if self.backend is None and self.job == "solve" else best
 

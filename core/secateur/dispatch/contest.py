@@ -6,8 +6,8 @@ leader knew, and is stopped before it has taken as long. Such trials are paid fo
 
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from math import inf, log
+from dataclasses import replace
+from math import inf
 from time import perf_counter
 from typing import Any
 
@@ -22,20 +22,11 @@ from ..problems.polyhedron import Polyhedral
 from .backend import Backend
 from .chooser import ask
 from .registry import Plugin
+from .standings import MARGIN, Books
 
-#: A rival wins a trial if it needs at most this share of the leader's cost, and stops there.
-MARGIN = 0.8
-#: It takes over once its speed-ups multiply to this. No one of them counts for more than the next.
-CONVINCING, MOST_WIN = 3.0, 2.5
-#: The shares of all cost, and of what shortcuts have saved, that are put aside for trials.
-CURIOSITY, REINVESTED = 0.04, 0.25
-#: After its nth loss in a row, a rival waits for this many instances times 2 to the n.
-WAIT, MOST_LOSSES = 4, 8
 #: Opening a rival is taken to cost these seconds or this work, and as much again for each so many
 #: entries of the matrix.
 OPENING_SECONDS, OPENING_WORK, OPENING_ENTRIES = 0.08, 1000, 20_000
-#: The weight of the latest instance in the leader's usual cost.
-RECENCY = 0.25
 #: A limit on work cannot stop a search at its root, so a trial may cost this many times as much.
 OVERRUN = 2
 
@@ -54,21 +45,6 @@ def contested(best: Backend) -> Backend:
                 offer = ask(plugin, plugins.hooks(plugin), best.problem, best.settings)
                 entrants += [plugin] if offer and offer.competes else []
     return Contest(best, entrants) if len(entrants) > 1 else best
-
-
-@dataclass
-class Standing:
-    """How one entrant has done against the present leader.
-
-    Attributes:
-        score: The sum of the logarithms of its speed-ups. A loss halves it.
-        losses: How many trials in a row it has lost.
-        wait: What the leader must cost before the next one.
-    """
-
-    score: float = 0.0
-    losses: float = 0.0
-    wait: float = 0.0
 
 
 class Contest(Backend):
@@ -97,6 +73,9 @@ class Contest(Backend):
             verdict = f"it leads {others} on this stream, after {trials} trial{'s' * (trials > 1)}"
         return replace(leader.offer, reason=f"{leader.offer.reason}; {verdict}")
 
+    def has(self, *jobs: str) -> bool:
+        return all(plugin.has(*jobs) for plugin in self.entrants)
+
     def opened_for(self, problem: Problem, settings: Settings | None = None) -> Backend | None:
         opened = self._leader().opened_for(problem, settings)
         competes = opened and opened.offer.competes and opened.settings.shared is self._shared
@@ -114,26 +93,27 @@ class Contest(Backend):
         example = None if memory is None else dict(memory.arrays)
         began = perf_counter()
         solution, cost, own = self._measured(leader, values, memory, time_limit)
-        credit, debt, usual, *rest = shared.read(self._books, 3 + 3 * len(self.entrants))
-        standings = [Standing(*rest[at : at + 3]) for at in range(0, len(rest), 3)]
-        credit += CURIOSITY * cost + REINVESTED * (shared.saved - saved) - debt
-        usual += (RECENCY if usual else 1) * (cost - usual)
+        books = Books.read(shared, self._books, len(self.entrants))
+        books.enter(cost, shared.saved - saved)
         # An easy instance tells little, and so does one on which the backend had little to do.
-        telling = solution.status in _PROVED and 2 * own > max(cost, usual)
-        telling &= 3 * (perf_counter() - began) < time_limit
-        for index, standing in enumerate(standings):
-            standing.wait = max(standing.wait - cost, 0.0)
-            due = telling and not standing.wait and self.entrants[index] is not leader.plugin
-            if due and credit >= self._stake(index, max(own, usual)):
-                fresh, telling = index not in self._opened, False
-                share, spent = self._trial(index, values, before, example, own)
-                credit -= spent
-                if self._judge(index, standing, share, fresh, cost):
-                    standings = [Standing(wait=2 * WAIT * cost) for _ in standings]
-                    break
-        rest = [n for each in standings for n in (each.score, each.losses, each.wait)]
-        shared.write(self._books, [max(credit, 0.0), max(-credit, 0.0), usual, *rest])
+        telling = solution.status in _PROVED and 2 * own > max(cost, books.usual)
+        rival = books.next_rival(place := self.entrants.index(leader.plugin))
+        if books.disappointed():
+            self._note(books.depose(place))
+        elif (
+            telling
+            and rival is not None
+            and 3 * (perf_counter() - began) < time_limit
+            and books.credit >= self._stake(rival, max(own, books.usual))
+        ):
+            fresh = rival not in self._opened
+            share, spent = self._trial(rival, values, before, example, own)
+            self._note(books.judge(place, rival, share, spent, fresh), trials=1)
+        shared.write(self._books, books.numbers())
         return solution
+
+    def _note(self, leader: int, trials: int = 0) -> None:
+        self._shared.write(self._name, [leader, self._shared.read(self._name, 2)[1] + trials])
 
     def _leader(self) -> Backend:
         index = int(self._shared.read(self._name, 2)[0])
@@ -195,17 +175,3 @@ class Contest(Backend):
             memory.arrays |= {name: a for name, a in after.items() if a is not before.get(name)}
             shared.on_trial, shared.work_limit, shared.saved = False, inf, saved
         return share, perf_counter() - began if timed else cost
-
-    def _judge(
-        self, index: int, standing: Standing, share: float, fresh: bool, cost: float
-    ) -> bool:
-        """Record a trial, and return whether the rival has taken the lead."""
-        leader, trials = self._shared.read(self._name, 2)
-        if share <= MARGIN:
-            standing.score, standing.losses = standing.score - log(max(share, 1 / MOST_WIN)), 0.0
-        else:  # A fresh rival had to build its model first, so it soon gets another chance.
-            standing.score, standing.losses = standing.score / 2, standing.losses + (not fresh)
-            standing.wait = WAIT * 2 ** min(standing.losses, MOST_LOSSES) * cost
-        leads = standing.score >= log(CONVINCING)
-        self._shared.write(self._name, [index if leads else leader, trials + 1])
-        return leads

@@ -18,6 +18,8 @@ from .units import Units
 
 #: A gap is closed below this many cost units, plus this share of the objective.
 CLOSED_GAP, CLOSED_SHARE = 1e-6, 1e-9
+#: An open gap above this share of the largest cost dwarfs whatever that cost could have drowned.
+COARSE = 1e-4
 #: The largest offset, in cost units, that the solver is told of.
 MAX_OFFSET = 1e9
 #: The seconds allowed, even after the time limit, for making a point that was found feasible.
@@ -84,13 +86,13 @@ class Engine:
 
     def _optimise(self, goal: Goal, start: Floats | None) -> Outcome:
         """Search, with the penalties capped once a point is known that pays none."""
-        form, limits, (cost, offset, end) = self.form, self._limits, goal
-        if cost is None:
+        form, limits, (given, offset, end) = self.form, self._limits, goal
+        if given is None:
             data = limits._replace(cost=np.zeros(form.problem.size))
             return self._checked(Run(data, 0.0), end)._replace(
                 bound=-inf * self.region.problem.sign
             )
-        cost, unit, ordinary = form.cost_with_size(cost)
+        cost, unit, ordinary = form.cost_with_size(given)
 
         def search(cost: Floats, constant: float = 0.0, divisor: float = 1.0) -> Outcome:
             # A relative gap counts the offset. One that dwarfs the costs would only drown them.
@@ -114,6 +116,10 @@ class Engine:
         whole = None
         if paid(start):
             whole = search(cost, divisor=divisor)
+            if whole.status is Status.APPROXIMATE and whole.x is not None:
+                gap = abs(given @ whole.x - whole.bound)
+                if gap >= COARSE * np.abs(cost).max() * abs(unit):
+                    return whole
             if whole.status in SOLVED and not paid(whole.x):
                 start = whole.x
             elif whole.status is not Status.FAILED:

@@ -30,7 +30,7 @@ RECALLED, VOTERS = 2, 4
 WIDER = 2
 #: A guess is searched for at most this many nodes, or to this share of the gap.
 NODES, GAP_SHARE = 200, 0.25
-#: No wider guess is tried if rounding the relaxation costs this many times the gap.
+#: No wider guess is tried if the best point of one misses the bound by this many times the gap.
 HOPELESS = 20
 
 
@@ -92,9 +92,7 @@ class Guesses:
 
     def round(self) -> bool:
         """Keep the integers that the relaxation leaves whole."""
-        found, least = self._search(*self._hull(self._nearest[:0])), self._dual.value
-        if found is not None:
-            self.hopeless = self._cost @ found - least > HOPELESS * (self.target - least)
+        self._search(*self._hull(self._nearest[:0]))
         return True
 
     def vote(self) -> bool:
@@ -122,7 +120,7 @@ class Guesses:
         lower = np.minimum(np.floor(self._x + WHOLE), points.min(axis=0, initial=inf))
         return lower, np.maximum(np.ceil(self._x - WHOLE), points.max(axis=0, initial=-inf))
 
-    def _search(self, lower: Floats, upper: Floats, lean: bool = True) -> Floats | None:
+    def _search(self, lower: Floats, upper: Floats, lean: bool = True) -> None:
         integer, data, start = self._integer, self._region.data, self.best
         lower = np.where(integer, lower.clip(data.lower, data.upper), data.lower)
         upper = np.where(integer, upper.clip(data.lower, data.upper), data.upper)
@@ -130,8 +128,10 @@ class Guesses:
             start = None
         given, gap = data._replace(lower=lower, upper=upper), GAP_SHARE * self._guesser.gap
         run = Run(given, 0.0, start, NODES, target=self.target, gap=gap)
-        self._consider(found := self._engine.find(self._goal, run, lean))
-        return found
+        found, least = self._engine.find(self._goal, run, lean), self._dual.value
+        if found is not None and (start is None or (found != start).any()):
+            self._consider(found)
+            self.hopeless = bool(self._cost @ found - least > HOPELESS * (self.target - least))
 
     def _check(self, x: Floats | None) -> None:
         if x is not None and self._region.contains((x := self._region.rounded(x))[None])[0]:
@@ -178,6 +178,8 @@ class Guesser:
         outcome = guesses.outcome() if settled else in_full(guesses.best)
         if outcome.status is Status.LIMIT and outcome.x is None:
             outcome = outcome._replace(x=guesses.best)
+        if guesses.hopeless and not guesses.proves(outcome.x):
+            ledger.blame_first()
         ledger.close(settled, guesses.proves(outcome.x))
         return outcome
 

@@ -59,6 +59,10 @@ class Ledger:
         began, self._last = self._last, self._now()
         self._steps.append(((0.0 if free else self._last - began) if tried else None, self._last))
 
+    def blame_first(self) -> None:
+        """Charge all the steps so far to the first, which left the others no chance."""
+        self._steps = [(sum(cost or 0.0 for cost, _ in self._steps), self._last)]
+
     def close(self, settled: bool, provable: bool) -> None:
         """Book the instance, which the last step settled or else the full search.
 
