@@ -9,7 +9,7 @@ from ..arrays import Floats
 from .compiling import Kernel, compiled
 from .scaling import cost_noise, unit_between
 
-__all__ = ["cost_unit", "hot_kernel", "inner", "kernel", "ordered_kernel"]
+__all__ = ["cost_unit", "hot_kernel", "inner", "kernel", "lean_kernel", "ordered_kernel"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,6 +29,11 @@ def ordered_kernel(function: Callable[..., Any]) -> Any:
     A loop that stores as it sums needs this, or its last bit depends on the arrays' addresses.
     """
     return compiled(function, error_model="numpy", fastmath=False)
+
+
+def lean_kernel(function: Callable[..., Any]) -> Any:
+    """A `kernel` that makes no array, and so need not count references to those it is given."""
+    return compiled(function, error_model="numpy", fastmath={"reassoc", "contract"}, _nrt=False)
 
 
 def hot_kernel(function: Function) -> Function:

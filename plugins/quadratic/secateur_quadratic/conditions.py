@@ -6,14 +6,10 @@ two: the values, and the multipliers, which are positive at a lower limit. A var
 LOWER, FREE or UPPER. All are in the units of `Scaled`: powers of two, which round nothing.
 """
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from secateur.arrays import HUGE, Array, Floats
-from secateur.toolkit.compiling import compiled
-from secateur.toolkit.kernels import hot_kernel
+from secateur.toolkit.kernels import hot_kernel, lean_kernel
 
 LOWER, FREE, UPPER = -1, 0, 1
 #: A variable's fault is the place that it must take, as it lies beyond that limit; or this, if
@@ -33,12 +29,7 @@ NEAR = 1e-7
 Lines = tuple[Array, Array, Floats]
 
 
-def lean(function: Callable[..., Any]) -> Any:
-    """A `kernel` that makes no array, and so need not count references to those it is given."""
-    return compiled(function, error_model="numpy", fastmath={"reassoc", "contract"}, _nrt=False)
-
-
-@lean
+@lean_kernel
 def fill(
     units: Floats,
     weight: float,
@@ -61,7 +52,7 @@ def fill(
         numbers[2, n + i] = row_upper[i] * units[1, n + i] if row_upper[i] < HUGE else np.inf
 
 
-@lean
+@lean_kernel
 def add_lines(matrix: Lines, factors: Floats, total: Floats, terms: Floats) -> None:
     """Add a multiple of each line to `total`, and its magnitude to `terms`."""
     starts, columns, entries = matrix
@@ -82,7 +73,7 @@ def add_lines(matrix: Lines, factors: Floats, total: Floats, terms: Floats) -> N
                 terms[column] += abs(term)
 
 
-@lean
+@lean_kernel
 def multiply(matrix: Lines, x: Floats, products: Floats, sizes: Floats) -> None:
     """Find each line's product with `x`, and the magnitude of its terms."""
     starts, columns, entries = matrix
@@ -103,7 +94,7 @@ def multiply(matrix: Lines, x: Floats, products: Floats, sizes: Floats) -> None:
         products[line], sizes[line] = total, terms
 
 
-@lean
+@lean_kernel
 def curve(Q: Lines, units: Floats, weight: float, x: Floats, sums: Floats) -> None:
     """Put the scaled Q's product with `x` into the first line of `sums`, and its terms below."""
     n = len(x)
@@ -115,7 +106,7 @@ def curve(Q: Lines, units: Floats, weight: float, x: Floats, sums: Floats) -> No
         sums[1, j] *= units[0, j]
 
 
-@lean
+@lean_kernel
 def _largest(values: Floats) -> float:
     # Magnitudes order like their bit patterns, and integer loops vectorise.
     bits, most = values.view(np.int64), np.int64(0)
@@ -124,12 +115,12 @@ def _largest(values: Floats) -> float:
     return float(np.int64(most).view(np.float64))
 
 
-@lean
+@lean_kernel
 def _allowance(terms: float, noise: float, leeway: float) -> float:
     return noise + min(SHARE * terms, TOLERANCE * leeway) + ROUNDING * terms
 
 
-@lean
+@lean_kernel
 def judge(
     Q: Lines,
     A: Lines,

@@ -6,8 +6,9 @@ import secateur as sc
 from secateur import Status
 from secateur.arrays import Array, Floats, Indices
 from secateur.problems.linear import LinearData
+from secateur.toolkit.kernels import lean_kernel
 
-from .conditions import FREE, GAINS, LOWER, Lines, add_lines, curve, fill, judge, lean
+from .conditions import FREE, GAINS, LOWER, Lines, add_lines, curve, fill, judge
 from .scaled import Scaled
 
 #: Faces are remembered for problems of up to this many columns, and this many entries.
@@ -111,7 +112,7 @@ def _table(field: Floats) -> Floats:
     return table
 
 
-@lean
+@lean_kernel
 def _screen(
     Q: Lines,
     A: Lines,
@@ -172,7 +173,7 @@ def _screen(
                     break
 
 
-@lean
+@lean_kernel
 def _rest(numbers: Floats, places: Array, n: int, point: Floats) -> None:
     for v in range(point.shape[1]):
         point[1, v] = 0.0
@@ -180,7 +181,7 @@ def _rest(numbers: Floats, places: Array, n: int, point: Floats) -> None:
         point[0, j] = 0.0 if places[j] == FREE else numbers[1 if places[j] == LOWER else 2, j]
 
 
-@lean
+@lean_kernel
 def _residual(
     Q: Lines,
     A: Lines,
@@ -210,7 +211,7 @@ def _residual(
             residual[k] -= entries[at] * point[0, columns[at]]
 
 
-@lean
+@lean_kernel
 def _step(
     numbers: Floats,
     places: Array,
@@ -236,7 +237,7 @@ def _step(
     return True
 
 
-@lean
+@lean_kernel
 def _off_face(places: Array, faults: Array) -> bool:
     """Whether a variable that the face leaves free is beyond a limit, which no refining mends."""
     off = False

@@ -54,7 +54,7 @@ def names_of_core(source):
 def test_plugins_import_only_documented_names(plugin, documented):
     sources = (file.read_text().replace("$", "") for file in PLUGINS[plugin])
     used = set().union(*map(names_of_core, sources))
-    assert used and not used - documented
+    assert used and sorted(used - documented) == []
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,7 @@ class Oracle:
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = self.problem, self.target, self.backend, self._workers, self._budget
-        own = {"optional": self._optional, "matrices": self.matrices}
+        own: dict[str, Any] = {"optional": self._optional, "matrices": self.matrices}
         return partial(Oracle, **own, **self.solver_arguments), arguments
 
 
