@@ -13,6 +13,7 @@ from report import duration, geometric_mean, have, ratio, row, table
 import secateur as sc
 
 PEERS = ("appsi_highs", "highs")
+QUIET = {"threads": 1, "output_flag": False}
 
 
 def play(loop, count, name, options, tape):
@@ -31,7 +32,7 @@ def play(loop, count, name, options, tape):
     @cache
     def solver_for(role):
         solver = pyo.SolverFactory(name)
-        solver.options.update(options if name == "secateur" else {"threads": 1, **options})
+        solver.options.update(options if name == "secateur" else QUIET | options)
         return solver
 
     for role, model in loop(agreed, count):

@@ -17,7 +17,7 @@ from pyomo.core.expr import identify_variables
 from pyomo.core.staleflag import StaleFlagManager
 
 import secateur as sc
-from secateur.arrays import Floats
+from secateur.arrays import Floats, Indices
 
 from .expressions import describe
 from .structure import Structure
@@ -40,6 +40,7 @@ class Answer(SolutionLoader):  # type: ignore[misc]
     """A solution, and the components that its columns and rows stand for.
 
     It is the `solution_loader` of Pyomo's newer results. Without a `structure` it has no slacks.
+    `rows` are those of the constraints, if the problem has others too.
     """
 
     def __init__(
@@ -52,10 +53,12 @@ class Answer(SolutionLoader):  # type: ignore[misc]
         pruner: Any = None,
         structure: Structure | None = None,
         numbers: Mapping[str, Floats] | None = None,
+        rows: Indices | None = None,
     ) -> None:
         self.model, self.variables, self.constraints = model, variables, constraints
         self.objective, self.solution, self.pruner = objective, solution, pruner
         self._structure, self._numbers = structure, numbers or {}
+        self._rows = slice(None) if rows is None else rows
 
     def get_number_of_solutions(self) -> int:
         return int(self.solution.has_x)
@@ -66,7 +69,7 @@ class Answer(SolutionLoader):  # type: ignore[misc]
     def get_duals(self, cons_to_load: Sequence[Any] | None = None) -> dict[Any, float]:
         if "duals" not in self.solution.details:
             raise NoDualsError
-        return dict(self._pairs(self.constraints, self.solution.duals, cons_to_load))
+        return dict(self._pairs(self.constraints, self.solution.duals[self._rows], cons_to_load))
 
     def get_reduced_costs(self, vars_to_load: Sequence[Any] | None = None) -> Any:
         if "reduced_costs" not in self.solution.details:
@@ -80,7 +83,7 @@ class Answer(SolutionLoader):  # type: ignore[misc]
         sides = np.array([self._numbers["row_lower"], self._numbers["row_upper"]]) - body
         below, above = np.where(abs(sides) < inf, abs(sides), -1.0)
         slacks = np.where((above > below) | (below < 0), sides[1], sides[0])
-        return dict(self._pairs(self.constraints, slacks, cons_to_load))
+        return dict(self._pairs(self.constraints, slacks[self._rows], cons_to_load))
 
     def load_vars(self, vars_to_load: Sequence[Any] | None = None) -> None:
         """Set the free variables, or those of them that are listed."""
@@ -110,7 +113,7 @@ class Answer(SolutionLoader):  # type: ignore[misc]
         if name == "slack":
             return self.get_slacks().items() if self._structure else ()
         if name == "dual" and "duals" in solution.details:
-            return self._pairs(self.constraints, solution.duals, None)
+            return self._pairs(self.constraints, solution.duals[self._rows], None)
         if name == "rc" and "reduced_costs" in solution.details:
             pairs = self._pairs(self.variables, solution.reduced_costs, None)
             return [pair for pair in pairs if not pair[0].fixed]

@@ -34,9 +34,9 @@ def load(model: Any) -> sc.LinearProblem | sc.QuadraticProblem:
             for side in bounds.lower, bounds.upper:
                 side.put(slot, {ONE: numbers_of([variable])[0]})
             bounds.integer[slot] = False
-    declared = map(columns.slots.get, map(id, model.component_data_objects(Var)))
-    order = list(dict.fromkeys([*declared, None, *columns.slots.values()]))
-    order.remove(None)
+    slots = columns.slots  # In the order of declaration, then any from outside the model.
+    declared = [slots[key] for key in map(id, model.component_data_objects(Var)) if key in slots]
+    order = list(dict.fromkeys([*declared, *slots.values()]))
     selection = Selection(rows, np.arange(len(rows.names)), goal, columns, order)
     structure = selection.structure
 

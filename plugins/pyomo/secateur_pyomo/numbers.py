@@ -20,6 +20,7 @@ class Numbers:
     def __init__(self, expander: Expander, **fields: Field) -> None:
         self._expander, self._fields = expander, fields
         self._sums: list[Sum] = []
+        self._held: bytes | None = None
         self._arrays: dict[str, Floats] = {}
 
     def arrange(self, **arrangers: Callable[[Floats], Floats]) -> None:

@@ -20,7 +20,10 @@ _ALIASES = {
     ),
 }
 #: The options that make a backend print its log.
-_LOGGING = {"highs": {"output_flag": True}, "scip": {"display/verblevel": 4}}
+_LOGGING: dict[str, dict[str, Any]] = {
+    "highs": {"output_flag": True},
+    "scip": {"display/verblevel": 4},
+}
 _CONFIGURED = {
     "time_limit": "time_limit",
     "rel_gap": "gap",

@@ -1,6 +1,7 @@
 """Keeping a model's compiled parts in step with it, by reading again what each edit touched."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import compress
 from operator import itemgetter
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 from pyomo.core import Constraint, Objective
 
-from secateur.arrays import Floats, Mask
+from secateur.arrays import Floats, Indices, Mask
 
 from .expressions import Expander
 from .numbers import Numbers, values_of
@@ -28,12 +29,14 @@ class Reading:
     """One model's parts. After an exception it is of no further use.
 
     Attributes:
-        constraints: Those of the problem's rows.
-        selection: The rest of its structure.
+        selection: The problem's structure.
+        constraints: The active constraints, in the order of its rows.
+        awake: Their rows, or None if there are no others. A constraint that is switched off may
+            rest in the problem as a row without sides, which spares the backend a new matrix.
     """
 
     def __init__(self, model: Any) -> None:
-        self._model, self._outline = model, Outline(model)
+        self.model, self._outline = model, Outline(model)
         self._columns = columns = Columns()
         self._rows = rows = Rows(Expander(live=True), columns)
         self._bounds = bounds = Bounds(Expander(live=True), columns)
@@ -42,12 +45,13 @@ class Reading:
         )
         self._limits = Numbers(bounds.expander, lower=bounds.lower, upper=bounds.upper)
         self.constraints: list[Any] = []
+        self.awake: Indices | None = None
         self._active: list[Any] = []
+        self._listed: list[Any] = []
         self._row_of: dict[Any, int] = {}
         self._expressions: list[tuple[Any, Any]] = []
         self._volatile: list[Any] = []
         self._row_watch = Watch()
-        self._chosen = np.empty(0, dtype=np.int64)
         self._first_size = 0
 
     @property
@@ -62,18 +66,19 @@ class Reading:
         """Catch up with the model. Return the problem's numbers, and which columns are integer."""
         first = not self._first_size
         if not first and not self._outline.unchanged():
-            self._outline = Outline(self._model)
+            self._outline = Outline(self.model)
         constraints, objectives = self._outline.active(Constraint), self._outline.active(Objective)
         if override:
             constraints, objectives = override(constraints, objectives)
         objective, moved = sole(objectives), self._follow_rows(constraints)
-        if first or objective is not self.goal.objective or self._goal_watch.edited():
+        new_goal = first or objective is not self.goal.objective or bool(self._goal_watch.edited())
+        if new_goal:
             self._read_goal(objective)
             moved = True
         if edited := self._bounds.edited():
             self._bounds.read(edited)
         if moved:
-            self._select()
+            self._select(new_goal)
         if moved or edited:
             columns = itemgetter(self.selection.slots)
             self._limits.arrange(lower=columns, upper=columns)
@@ -107,11 +112,7 @@ class Reading:
             self._volatile += [each for each in unread if not hasattr(each, "_expr")]
         if unread or grounds:
             self._row_watch = watch_expansion(rows.expander)
-        # A backend follows fastest if the rows that stay keep their order, before all new ones.
-        self._active, places = constraints, dict.fromkeys(constraints, True)
-        staying = [each for each in self.constraints if places.pop(each, False)]
-        self.constraints = constraints = [*staying, *places]
-        self._chosen = np.fromiter(map(row_of.__getitem__, constraints), np.int64, len(constraints))
+        self._active = constraints
         return True
 
     def _read_goal(self, objective: Any) -> None:
@@ -121,10 +122,41 @@ class Reading:
         probes = [] if objective is None else [([objective], "sense"), ([objective], "expr")]
         self._goal_watch: Watch = watch_expansion(goal.expander, *probes)
 
-    def _select(self) -> None:
-        self.selection = selection = Selection(self._rows, self._chosen, self.goal, self._columns)
-        rows, size = itemgetter(selection.rows), len(selection.slots)
-        self._sides.arrange(A=itemgetter(selection.entries), row_lower=rows, row_upper=rows)
+    def _list_rows(self, resting: bool, new_goal: bool) -> None:
+        """Choose the problem's rows. A backend follows fastest if new ones come last."""
+        row_of, new, top = self._row_of, dict.fromkeys(self._active, True), self.model.model()
+        listed = [
+            each
+            for each in self._listed
+            if new.pop(each, False) or (resting and each in row_of and each.model() is top)
+        ]
+        self._listed = self.constraints = listed = [*listed, *new]
+        self.awake = None
+        if len(listed) > len(self._active):
+            flags = list(map(set(self._active).__contains__, listed))
+            self.awake, self.constraints = np.flatnonzero(flags), list(compress(listed, flags))
+        chosen = np.fromiter(map(row_of.__getitem__, listed), np.int64, len(listed))
+        if new_goal or not np.array_equal(chosen, self.selection.rows):
+            self.selection: Selection = Selection(self._rows, chosen, self.goal, self._columns)
+
+    def _select(self, new_goal: bool) -> None:
+        self._list_rows(True, new_goal)
+        if self.awake is not None and not (
+            2 * len(self.awake) > len(self._listed) and self.selection.all_used_by(self.awake)
+        ):
+            self._list_rows(False, False)
+        selection, awake = self.selection, self.awake
+        size = len(selection.slots)
+
+        def by_row(absent: float, sides: Floats) -> Floats:
+            if awake is None:
+                return sides[selection.rows]
+            arranged = np.full(len(selection.rows), absent)
+            arranged[awake] = sides[selection.rows[awake]]
+            return arranged
+
+        lower, upper = partial(by_row, -np.inf), partial(by_row, np.inf)
+        self._sides.arrange(A=itemgetter(selection.entries), row_lower=lower, row_upper=upper)
 
         def by_column(costs: Floats) -> Floats:
             return np.bincount(selection.costed, costs, size).astype(np.float64, copy=False)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from secateur.arrays import Floats, Mask
@@ -38,7 +39,23 @@ class Session(Attachment):
         override: Override | None,
     ) -> Answer:
         """Solve the model as it is now. `earlier` is from the same solver's previous solve."""
-        reading, numbers, integer = self._read(model, override)
+        reading, self._reading = self._reading, None
+        if reading is not None and not reading.overgrown:
+            with suppress(ValueError):  # The fault may lie in a part that is no longer in use.
+                return self._solve(reading, arguments, log, earlier, override)
+            self._reading = None
+        return self._solve(Reading(model), arguments, log, earlier, override)
+
+    def _solve(
+        self,
+        reading: Reading,
+        arguments: Mapping[str, Any],
+        log: bool,
+        earlier: Followers,
+        override: Override | None,
+    ) -> Answer:
+        model, (numbers, integer) = reading.model, reading.update(override)
+        self._reading = reading
         structure = reading.selection.structure
         kind = searched, _ = b"\1" in integer.tobytes(), structure.quadratic
         wanted = arguments, log and searched
@@ -53,22 +70,7 @@ class Session(Attachment):
         _latest.followers = self.followers
         solution = follower.solve(structure, numbers, integer)
         places = reading.selection.variables, reading.constraints, reading.goal.objective
-        return Answer(model, *places, solution, follower.pruner, structure, numbers)
-
-    def _read(
-        self, model: Any, override: Override | None
-    ) -> tuple[Reading, dict[str, Floats], Mask]:
-        reading, self._reading, found = self._reading, None, None
-        if reading is not None and not reading.overgrown:
-            try:
-                found = reading.update(override)
-            except ValueError:  # The fault may lie in a part that is no longer in use.
-                found = None
-        if reading is None or found is None:
-            reading = Reading(model)
-            found = reading.update(override)
-        self._reading = reading
-        return reading, *found
+        return Answer(model, *places, solution, follower.pruner, structure, numbers, reading.awake)
 
     def _inherit(
         self, kind: tuple[bool, bool], wanted: Any, structure: Structure, earlier: Followers

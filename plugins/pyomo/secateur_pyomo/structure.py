@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 import secateur as sc
-from secateur.arrays import Floats, Indices, Mask
+from secateur.arrays import Array, Floats, Indices, Mask
 
 from .parts import Columns, Goal, Rows
 from .survey import distinct
@@ -26,9 +26,9 @@ class Structure(NamedTuple):
     names: list[str]
     row_names: list[str]
     sense: str
-    starts: Indices
-    columns: Indices
-    pairs: Indices
+    starts: Array
+    columns: Array
+    pairs: Array
 
     @property
     def quadratic(self) -> bool:
@@ -61,7 +61,7 @@ class Structure(NamedTuple):
 
     def problem(self, numbers: Mapping[str, Floats], integer: Mask, named: bool = True) -> Any:
         """Return the problem with these numbers."""
-        arguments = {name: numbers[name] for name in _VECTORS} | {
+        arguments: dict[str, Any] = {name: numbers[name] for name in _VECTORS} | {
             "A": self.matrix("A", numbers["A"]),
             "offset": numbers["offset"].item(),
             "integer": integer,
@@ -114,6 +114,16 @@ class Selection:
             column[slots],
             column[pairs],
         )
+
+    def all_used_by(self, rows: Indices) -> bool:
+        """Whether every column is in the objective or in one of these rows."""
+        structure = self.structure
+        counted = np.zeros(len(self.rows), dtype=bool)
+        counted[rows] = True
+        used = np.zeros(len(self.slots), dtype=bool)
+        used[structure.columns[counted.repeat(np.diff(structure.starts))]] = True
+        used[self.costed] = used[structure.pairs] = True
+        return bool(used.all())
 
 
 def _take(items: list[Any], positions: Indices) -> list[Any]:

@@ -65,11 +65,14 @@ def test_an_expression_shared_through_others_reaches_every_row():
         assert solver.solve(m).problem.upper_bound == pytest.approx(3 + 3 * value)
 
 
-def test_a_bad_value_in_a_row_that_is_switched_off_does_no_harm():
+@pytest.mark.parametrize(("name", "value"), [("hours[3]", np.nan), ("divisor", 0)])
+def test_a_bad_value_in_a_row_that_is_switched_off_does_no_harm(name, value):
     m, solver = plant(), pyo.SolverFactory("secateur")
+    m.divisor = pyo.Param(initialize=1, mutable=True)
+    m.shift[3].share = pyo.Constraint(expr=m.spare / m.divisor <= 9)
     solver.solve(m)
     m.shift[3].deactivate()
-    m.hours[3] = float("nan")
+    m.find_component(name).value = value
     solver.solve(m)
     assert_solved(m)
 
@@ -133,3 +136,21 @@ def test_rows_that_are_gone_do_not_pile_up():
         assert solver.solve(m).problem.lower_bound == pytest.approx(step / 15)
     assert len(m._secateur_Session._reading._rows.names) < 10
     assert solver.pruner.stats.solves == 15
+
+
+def test_a_switched_row_keeps_the_problem_unless_it_alone_holds_a_variable():
+    m, solver = plant(), pyo.SolverFactory("secateur")
+    m.lone = pyo.Var(domain=pyo.Binary)
+    m.tie = pyo.Constraint(expr=m.total[1] <= 9 * m.lone)
+    solver.solve(m)
+    m.tie.deactivate()
+    solver.solve(m)
+    problem = solver.pruner.problem
+    assert m.lone.stale and not problem.integer.any()
+    m.lone.domain = pyo.Reals
+    for switch in 2 * (m.shift[2].deactivate, m.shift[2].activate):
+        switch()
+        solver.solve(m)
+        assert_solved(m, duals=True)
+        assert solver.pruner.problem is problem
+        assert (m.shift[2].time in m.dual) == m.shift[2].active
