@@ -46,7 +46,8 @@ class Follower:
             if array.tobytes() == self._own[name].tobytes():  # Backends skip what is left out.
                 given.pop(name, None)
             elif name in ("A", "Q"):
-                given[name] = structure.matrix(name, array)
+                given[name] = structure.matrix(name, array, copy=True)
+                given[name].sum_duplicates()  # It then has the pattern of the problem's own.
             else:
                 given[name] = array[0] if name == "offset" else array
         self.structure, self._latest, self._given = structure, numbers, given

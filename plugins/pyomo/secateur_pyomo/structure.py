@@ -49,15 +49,13 @@ class Structure(NamedTuple):
         """Whether most of the columns have a namesake in the other."""
         return 2 * len(set(self.names).intersection(other.names)) > len(self.names)
 
-    def matrix(self, name: str, entries: Floats) -> Any:
-        """Return A or Q, with these entries."""
+    def matrix(self, name: str, entries: Floats, copy: bool = False) -> Any:
+        """Return A or Q with these entries, and by default with no copy of any array."""
         size = len(self.names)
         if name == "Q":
             return sparse.csr_array((entries, tuple(self.pairs)), (size, size))
         shape = len(self.row_names), size
-        matrix = sparse.csr_array((entries, self.columns, self.starts), shape, copy=True)
-        matrix.sum_duplicates()
-        return matrix
+        return sparse.csr_array((entries, self.columns, self.starts), shape, copy=copy)
 
     def problem(self, numbers: Mapping[str, Floats], integer: Mask, named: bool = True) -> Any:
         """Return the problem with these numbers."""
