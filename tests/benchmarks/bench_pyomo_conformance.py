@@ -1,7 +1,7 @@
 """Pyomo's own solver tests, run on Secateur's solver classes as they are.
 
 The classes take the names of Pyomo's HiGHS interfaces while its tests for those run. The reference
-models are those that check its classic interfaces; their answers come only with Pyomo's source.
+models are those that check its classic interfaces; their answers are not in its releases.
 """
 
 import logging

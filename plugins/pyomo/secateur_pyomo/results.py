@@ -6,7 +6,7 @@ from pyomo.core import SymbolMap, maximize, minimize
 from pyomo.core.base.PyomoModel import Model, ModelSolution
 from pyomo.opt import SolutionStatus, SolverResults, SolverStatus
 from pyomo.opt import TerminationCondition as Ended
-from pyomo.opt.results.container import MapContainer, ScalarType
+from pyomo.opt.results.container import MapContainer, ScalarData, ScalarType
 from pyomo.opt.results.problem import ProblemInformation
 from pyomo.opt.results.solver import SolverInformation
 
@@ -34,11 +34,7 @@ class _Section(MapContainer):  # type: ignore[misc]
     def __init__(self, kind: type, entries: dict[str, Any]) -> None:
         super().__init__()
         self._kind = kind
-        for name, value in entries.items():
-            timing = name in ("Wallclock time", "Time")
-            self.declare(
-                name, value=value, type=ScalarType.time if timing else ScalarType.undefined
-            )
+        self.update(entries)
 
     def __getitem__(self, name: str) -> Any:
         try:
@@ -55,21 +51,21 @@ def results_of(answer: Answer, seconds: float, timed: bool) -> Any:
     status, ended = _ENDINGS[solution.status]
     stopped = ended is Ended.maxTimeLimit and not timed
     solver = {
-        "Name": "secateur",
-        "Status": status,
-        "Termination condition": Ended.maxIterations if stopped else ended,
-        "Termination message": f"{solution.status} on {answer.pruner.backend}",
-        "Wallclock time": seconds,
-        "Time": seconds,
+        "Name": ScalarData("secateur"),
+        "Status": ScalarData(status),
+        "Termination condition": ScalarData(Ended.maxIterations if stopped else ended),
+        "Termination message": ScalarData(f"{solution.status} on {answer.pruner.backend}"),
+        "Wallclock time": ScalarData(seconds, type=ScalarType.time),
+        "Time": ScalarData(seconds, type=ScalarType.time),
     }
     limits, minimised = answer.bound_and_value(), answer.pruner.problem.sense == "min"
     problem = {
-        "Lower bound": limits[not minimised],
-        "Upper bound": limits[minimised],
-        "Number of objectives": int(answer.objective is not None),
-        "Number of constraints": len(answer.constraints),
-        "Number of variables": len(answer.variables),
-        "Sense": minimize if minimised else maximize,
+        "Lower bound": ScalarData(limits[not minimised]),
+        "Upper bound": ScalarData(limits[minimised]),
+        "Number of objectives": ScalarData(int(answer.objective is not None)),
+        "Number of constraints": ScalarData(len(answer.constraints)),
+        "Number of variables": ScalarData(len(answer.variables)),
+        "Sense": ScalarData(minimize if minimised else maximize),
     }
     results["Solver"].insert(_Section(SolverInformation, solver))
     results["Problem"].insert(_Section(ProblemInformation, problem))
