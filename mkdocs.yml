@@ -20,6 +20,7 @@ plugins:
             show_root_toc_entry: false
             merge_init_into_class: true
             show_signature_annotations: false
+            filters: ["!^_", "^__call__$"]
             members_order: source
             docstring_section_style: list
             docstring_options: { warn_unknown_params: false, warn_missing_types: false }
