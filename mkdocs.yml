@@ -52,6 +52,7 @@ nav:
       - studies/health.md
       - studies/mipaal.md
       - studies/transfer.md
+      - studies/quadratic.md
       - studies/clusternet.md
   - Reference: [reference/core.md, reference/learn.md, reference/hooks.md, reference/problems.md, reference/toolkit.md]
   - Project: [architecture.md, developing.md, CHANGELOG.md]

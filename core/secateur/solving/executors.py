@@ -84,15 +84,22 @@ def gather(parts: Sequence[tuple[Indices, Batch]], size: int) -> Batch:
 
 
 class Threads:
-    """Lanes in this process, each a `fork()` of the first solver."""
+    """Lanes in this process, each a `fork()` of the first solver.
 
-    def __init__(self, first: Any, workers: int, head_start: int = HEAD_START) -> None:
+    Args:
+        least: The fewest instances that are worth a lane.
+    """
+
+    def __init__(
+        self, first: Any, workers: int, head_start: int = HEAD_START, least: int = 2
+    ) -> None:
         self._solvers, self._workers, self._head_start = [first], workers, head_start
+        self._least = least
 
     def solve_instances(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
         """Solve a batch, in which one memory may serve several instances."""
         first, count = self._solvers[0], len(instances)
-        alone = count if count < 4 else min(max(self._head_start, 0), count)
+        alone = count if count < 2 * self._least else min(max(self._head_start, 0), count)
         self._head_start -= alone
         if alone == count:
             return first.solve_instances(instances, memories)
@@ -101,7 +108,7 @@ class Threads:
             early = first.solve_instances(instances.take(head), share(memories, head))
             late = self.solve_instances(instances.take(rest), share(memories, rest))
             return Batch.join([early, late])
-        dealt = deal(count, memories, min(LANES, count // 2))
+        dealt = deal(count, memories, min(LANES, count // self._least))
         while len(self._solvers) < len(dealt):
             self._solvers.append(first.fork())
 

@@ -64,6 +64,8 @@ class Differentiating(Engine):
     """An engine on the plugin that smooths. Its batches hold extras, so it takes only those."""
 
     repeatable = True
+    #: The fewest instances that are worth a thread. Each thread factorises shared matrices anew.
+    least = 8
 
     def __init__(self, problem: Problem, request: Request, time_limit: float = inf) -> None:
         super().__init__(problem, request, time_limit)
@@ -93,6 +95,7 @@ class SmoothingEngine(Differentiating):
     ) -> None:
         super().__init__(problem, request)
         self._make_cutter = cutter
+        self.least = 1 if cutter else self.least  # Cuts take far longer than any of that.
 
     def recipe(self) -> Callable[..., Any]:
         return partial(type(self), self.problem, self.binding.request, self._make_cutter)

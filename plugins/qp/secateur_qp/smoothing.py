@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 import secateur as sc
-from secateur.arrays import HUGE, Floats, Mask
+from secateur.arrays import HUGE, Array, Floats, Mask, read_only
 from secateur.problems.linear import LinearData
 from secateur.problems.parameters import Values
-from secateur.toolkit.kernels import inner
+from secateur.toolkit.kernels import inner, kernel
 
 from .delicate import NOISIEST, DelicateFace
 from .face import DENSE_UP_TO, SparseFace, solve_dense, times, transposed_times
@@ -103,7 +103,7 @@ class Smoothing:
             found |= {"row_lower": across * on_lower, "row_upper": across * ~on_lower}
             found |= {"lower": rest * (~free & at_lower), "upper": rest * (~free & ~at_lower)}
             if "duals" in names:  # Those that the face alone decides, wherever the solve began.
-                multipliers = self._split_either_way(pull, projection)[1]
+                multipliers = self._split_either_way(read_only(pull), projection)[1]
                 gradients["duals"] = multipliers * self._scale / -factor
         return gradients | {name: problem.pull_back(name, found, values) for name in wanted}
 
@@ -114,20 +114,13 @@ class Smoothing:
     def _split(self, cotangent: Floats, projection: Projection) -> Split | None:
         """Split by one cheap solve, unless rows turn out to be nearly parallel."""
         arrays, tight, free = self._projector.arrays, projection.tight, projection.free
-        side = times(*arrays, cotangent * free, len(tight))
         if np.count_nonzero(tight) <= DENSE_UP_TO:
-            across, settled = solve_dense(*arrays, tight, free, 0.0, side)
+            along, across, rest, settled = _split_dense(*arrays, tight, free, cotangent)
         else:
             face = SparseFace(self._projector.A, tight, free)
-            across, settled = face.solve(side), face.settled
-        if not settled:
-            return None
-        mixture = transposed_times(*arrays, across)
-        rest = cotangent - mixture
-        along = rest * free
-        if inner(along, along) <= FLAT**2 * inner(mixture, mixture):
-            along[:] = 0.0
-        return along, across, rest
+            across = face.solve(times(*arrays, cotangent * free, len(tight)))
+            (along, rest), settled = _remainders(*arrays, free, cotangent, across), face.settled
+        return (along, across, rest) if settled else None
 
     def _split_delicately(self, cotangent: Floats, projection: Projection) -> Split:
         face = DelicateFace(self._projector.A, projection.tight, projection.free)
@@ -139,6 +132,33 @@ class Smoothing:
                 "the gradient is lost in rounding, as the tight rows are all but parallel"
             )
         return found.x * (abs(found.x) > noise), -found.y, -found.z
+
+
+@kernel
+def _split_dense(
+    start: Array, row: Array, value: Floats, tight: Mask, free: Mask, cotangent: Floats
+) -> tuple[Floats, Floats, Floats, bool]:
+    side = times(start, row, value, cotangent * free, len(tight))
+    across, settled = solve_dense(start, row, value, tight, free, 0.0, side)
+    along, rest = _remainders(start, row, value, free, cotangent, across)
+    return along, across, rest, settled
+
+
+@kernel
+def _remainders(
+    start: Array, row: Array, value: Floats, free: Mask, cotangent: Floats, across: Floats
+) -> tuple[Floats, Floats]:
+    """Return what the rows leave of a cotangent: on the free columns, and on all."""
+    rest, along = transposed_times(start, row, value, across), np.empty(len(free))
+    taken = left = 0.0
+    for j in range(len(rest)):
+        taken += rest[j] ** 2
+        rest[j] = cotangent[j] - rest[j]
+        along[j] = rest[j] if free[j] else 0.0
+        left += along[j] ** 2
+    if left <= FLAT**2 * taken:
+        along[:] = 0.0
+    return along, rest
 
 
 def _on_lower(value: Floats, multiplier: Floats, lower: Floats, upper: Floats) -> Mask:

@@ -7,7 +7,7 @@ import torch
 import secateur as sc
 from secateur import generate, learn
 
-COUNT = 12
+COUNT = 16
 RANDOM = np.random.default_rng(0)
 MATCHING, GRID = generate.matching(3), generate.grid(3, 3)
 ROWS = np.array([[1.0, 2, 0, 1], [0, 1, 1, -1], [1, 2, 0, 1]])

@@ -92,8 +92,8 @@ class Oracle:
         """Return the method's own engine, made on first use, and what deals batches to its kind."""
         if self._crew is None:
             engine, client = recipe(), checked_client(self.solver_arguments.get("client"))
-            dealer = executor_for(engine, client) if client else Threads(engine, self._workers, 0)
-            self._crew = engine, dealer
+            threads = Threads(engine, self._workers, 0, engine.least)
+            self._crew = engine, executor_for(engine, client) if client else threads
         return self._crew
 
     def for_each(self, function: Callable[[Any], None], jobs: Sequence[Any]) -> None:

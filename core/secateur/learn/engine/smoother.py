@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Floats, read_only
+from ...arrays import Floats
 from ...contracts.offer import Settings
 from ...contracts.solution import Batch
 from ...dispatch.binding import Request
@@ -31,14 +31,15 @@ class Smoother:
     Args:
         backend: The plugin that smooths, or None.
         weighted: Whether each variable has a gamma of its own.
+        cuts: Whether instances may ask for cutting planes.
     """
 
-    def __init__(self, oracle: Oracle, backend: Any, weighted: bool) -> None:
+    def __init__(self, oracle: Oracle, backend: Any, weighted: bool, cuts: bool) -> None:
         problem = oracle.problem
         self._form = StandardForm(problem, weighted) if isinstance(problem, Polyhedral) else None
         problem = self._form.problem if self._form else problem
         own = {name: a for name, a in oracle.solver_arguments.items() if name != "client"}
-        cutter = partial(Solver, problem, oracle.backend, **own)
+        cutter = partial(Solver, problem, oracle.backend, **own) if cuts else None
         self._recipe = partial(SmoothingEngine, problem, smoothing_request(oracle, backend), cutter)
         oracle.crew(self._recipe)
 
@@ -83,7 +84,7 @@ class Smoothed:
         """Return the plugin's gradients. One thread serves each backend."""
         # Filling rows as they come lets each solve reuse the last one's memory.
         gradients = {name: np.empty((len(self.x), *shape)) for name, shape in shapes.items()}
-        names, cotangent, groups = list(shapes), read_only(cotangent), defaultdict(list)
+        names, groups = list(shapes), defaultdict(list)
         for row, tape in enumerate(self.tapes if names else ()):
             groups[id(tape.backend)].append(row)
 

@@ -44,6 +44,7 @@ class SmoothedLayer(Layer):
 
     linear = False
     differentiates_known = True
+    _cuts = False
 
     def __init__(
         self,
@@ -68,9 +69,8 @@ class SmoothedLayer(Layer):
             problem, target, None if smooths and not solves else backend, **oracle_arguments
         )
         self.gamma = self._checked(gamma)
-        self._smoother = Smoother(
-            self.oracle, backend if smooths else None, np.ndim(self.gamma) > 0
-        )
+        weighted = np.ndim(self.gamma) > 0
+        self._smoother = Smoother(self.oracle, backend if smooths else None, weighted, self._cuts)
         self._warned, self._grace = False, 0
 
     def _checked(self, gamma: Any) -> Any:
@@ -253,6 +253,7 @@ class MIPLayer(SmoothedLayer):
     """
 
     differentiates_known = False  # Cuts depend on the sides.
+    _cuts = True
 
     def __init__(
         self,
