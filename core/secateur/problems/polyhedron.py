@@ -127,6 +127,11 @@ class Polyhedral(Fields):
     def rigid(self) -> bool:  # type: ignore[override]
         return self._entries is None
 
+    @property
+    def is_standard(self) -> bool:
+        """Whether the parameters are the fields of `LinearData` themselves."""
+        return self._maps is None
+
     def _matrix_rule(self, name: str) -> MatrixRule | None:
         if name == "A" and self._rule is None:
             self._rule = MatrixRule(self.A, self._row_names, self._names)

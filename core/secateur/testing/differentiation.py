@@ -40,14 +40,8 @@ def _smoothable(trial: Trial) -> Iterator[tuple[Backend, Family]]:
         problem = backend.problem
         if isinstance(problem, Selection) and not isinstance(problem, Coverage):
             continue  # Those have no objective at a fractional x.
-        if not isinstance(problem, QuadraticProblem) or _is_standard(problem):
+        if not isinstance(problem, QuadraticProblem) or problem.is_standard:
             yield backend, family
-
-
-def _is_standard(problem: Problem) -> bool:
-    if not isinstance(problem, Polyhedral) or tuple(problem.parameters) != LinearData._fields:
-        return False
-    return all(problem.fields_set_by(name) == [name] for name in problem.parameters)
 
 
 def _points(example: Example) -> Floats:
@@ -146,6 +140,7 @@ def _expect_stationary(example: Example, x: Floats, gamma: Any) -> None:
 def gradients_match_finite_differences(trial: Trial) -> None:
     random = np.random.default_rng(0)
     for backend, family in _smoothable(trial):
+        standard = isinstance(backend.problem, Polyhedral) and backend.problem.is_standard
         for example in family:
             if example.objective is None:
                 continue
@@ -155,7 +150,7 @@ def gradients_match_finite_differences(trial: Trial) -> None:
                     with trial.blame("smoothed_vjp", example.name, circumstance):
                         if _compare_slopes(backend, example, directions, gamma, random):
                             trial.cases.add(example.name)
-            for gamma in GAMMAS if _is_standard(backend.problem) else ():
+            for gamma in GAMMAS if standard else ():
                 with trial.blame("smoothed_vjp", example.name, f"by A with gamma={gamma}"):
                     _compare_by_matrix(backend, example.values, gamma, random)
 

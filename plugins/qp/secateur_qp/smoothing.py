@@ -91,11 +91,12 @@ class Smoothing:
         x, y, _, free, _ = projection
         along, across, rest = self._split_either_way(cotangent, projection)
         found = {"cost": along * factor}
-        problem, wanted = self._problem, [name for name in names if name != "duals"]
-        gradients = {}
-        if len(wanted) < len(names) or any(
-            set(problem.fields_set_by(name)) - {"cost", "offset"} for name in wanted
-        ):
+        problem = self._problem
+        if problem.is_standard and list(names) == ["cost"]:
+            return found
+        gradients, wanted = {}, [name for name in names if name != "duals"]
+        fields = {field for name in wanted for field in problem.fields_set_by(name)}
+        if "duals" in names or fields - {"cost", "offset"}:
             data, across = self._problem.data(values), across * self._scale
             activity, pull = self._problem.A @ x, transposed_times(*self._projector.arrays, y)
             on_lower = _on_lower(activity, y, data.row_lower, data.row_upper)

@@ -127,6 +127,9 @@ class StandardForm:
             weights["Q"] = Outer([half, x], [x, half])
         values, gradients = instances.merged(), []
         for name in names:
+            if name in by_field and self._original.is_standard:
+                gradients.append(by_field[name])
+                continue
             own = {field: weights[field] for field in self._fields(name) if field != "offset"}
             if name not in self._original.parameters:
                 (whole,) = own.values()
