@@ -106,7 +106,8 @@ class Penalised:
         lower, upper = np.r_[data.lower, data.row_lower], np.r_[data.upper, data.row_upper]
         places = np.where(values <= lower + slack, LOWER, (values >= upper - slack) * UPPER)
         places = np.where(multipliers != 0, -np.sign(multipliers), places)
-        return (places * (abs(np.where(places == LOWER, lower, upper)) < HUGE)).astype(np.int8)
+        limits: Any = np.where(places == LOWER, lower, upper)
+        return (places * (abs(limits) < HUGE)).astype(np.int8)
 
     def differentiate(
         self, evidence: Evidence, cotangent: Floats, names: Sequence[str]
