@@ -284,3 +284,9 @@ def test_published_optima(backend, name):
     for solution in (sc.Solver(problem, backend).solve(), pruner.solve(), pruner.solve()):
         assert solution.status == "optimal"
         assert solution.objective == pytest.approx(float(row["published_objective"]), rel=2e-6)
+
+
+def test_a_start_is_not_improved_on_within_the_tolerance(backend):
+    rows = [[1, 0, -1e12, 0], [0, 1, 0, -1e12], [-1, -1, 0, 0]]
+    sites = sc.LinearProblem([1, 2, 100, 90], rows, row_upper=[0, 0, -1], integer=[0, 0, 1, 1])
+    assert sc.Solver(sites, backend).solve().x.tolist() == [0, 1, 0, 1]

@@ -20,6 +20,8 @@ from .units import Units
 CLOSED_GAP, CLOSED_SHARE = 1e-6, 1e-9
 #: An open gap above this share of the largest cost dwarfs whatever that cost could have drowned.
 COARSE = 1e-4
+#: An answer that uses this share of a row's tolerance is made exact, unless that opens the gap.
+LEANING = 0.05
 #: The largest offset, in cost units, that the solver is told of.
 MAX_OFFSET = 1e9
 #: The seconds allowed, even after the time limit, for making a point that was found feasible.
@@ -164,6 +166,10 @@ class Engine:
         if run.start is not None and cost @ run.start[:size] < least - 100 * closed:
             return _FAILED  # A point that we know beats its bound.
         gap = cost @ own - least
+        if x is not start and region.rows.mixed.any() and region.excess(x).max() > LEANING:
+            exact = self._completed(x, cost, end)
+            if exact is not None and cost @ (exact / form.columns) - least <= max(gap, closed):
+                x = exact
         return outcome._replace(status=Status.APPROXIMATE if gap > closed else status, x=x)
 
     def _completed(self, x: Floats, cost: Floats, end: float) -> Floats | None:
