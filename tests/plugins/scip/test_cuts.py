@@ -102,7 +102,7 @@ def test_a_written_relaxation_has_the_same_optimum(tmp_path, ending):
     read = sc.load(tmp_path / f"cuts{ending}")
     assert read.size == 12 and read.A.shape[0] >= 3 + lp.cuts > 3
     assert cold_solve(read)[1] == pytest.approx(cold_solve(lp)[1], rel=1e-9)
-    with pytest.raises(ValueError, match=r"\.lp or \.mps"):
+    with pytest.raises(ValueError, match=r"no plugin writes .*\.mps"):
         lp.write(tmp_path / "cuts.txt")
     with pytest.raises(FileNotFoundError):
         lp.write(tmp_path / "absent" / "cuts.lp")
