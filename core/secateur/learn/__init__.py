@@ -24,6 +24,7 @@ from .methods.perturbed import FenchelYoung, PerturbedLayer
 from .methods.ranking import MAP, NCE, ListwiseRanking, PairwiseRanking, PointwiseRanking
 from .methods.smoothed import MIPLayer, QPLayer
 from .methods.surrogates import PerturbationGradient, SPOPlus, TwoStage
+from .training.baseline import fit_two_stage
 from .training.comparison import Comparison, compare
 from .training.evaluation import regret, true_objective
 from .training.loop import History, fit
@@ -54,6 +55,7 @@ __all__ = [
     "TwoStage",
     "compare",
     "fit",
+    "fit_two_stage",
     "regret",
     "true_objective",
 ]

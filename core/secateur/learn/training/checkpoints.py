@@ -16,13 +16,18 @@ if TYPE_CHECKING:
     from .loop import Run
 
 _KIND = "checkpoint"
+#: What runs had whose files do not state these settings.
+_UNSTATED = {"weight_decay": 0.0, "average": False, "optimizer": None, "rescale": True}
 
 
 def save(path: str | os.PathLike[str], run: "Run") -> None:
     """Write the model, the optimizer, the loss's own state and the history."""
     optimizer = run.optimizer.state_dict()
+    if not all(torch.is_tensor(v) for state in optimizer["state"].values() for v in state.values()):
+        raise ValueError(f"a checkpoint cannot hold the state of {type(run.optimizer).__name__}")
     groups = {
         "model": run.model.state_dict(),
+        "average": run.average.state_dict() if run.average else {},
         "best": run.best_weights or {},
         "start": run.given_weights or {},
         "loss": run.loss.state_dict() if isinstance(run.loss, torch.nn.Module) else {},
@@ -41,7 +46,9 @@ def save(path: str | os.PathLike[str], run: "Run") -> None:
         "history/training": np.array(list(run.history.training.items())),
     }
     rates = [group["lr"] for group in optimizer["param_groups"]]
-    header = {"run": run.identity, "settings": _settings(run.loss), "rates": rates}
+    decays = [group.get("weight_decay") for group in optimizer["param_groups"]]
+    header = {"run": run.identity, "settings": _settings(run.loss)}
+    header |= {"rates": rates, "decays": decays}
     archive.write(path, _KIND, header, arrays)
 
 
@@ -49,7 +56,7 @@ def restore(path: str | os.PathLike[str], run: "Run") -> None:
     """Continue from a checkpoint, or raise a ValueError that says why it is another run's."""
     header, arrays = archive.read(path, _KIND)
     for aspect, value in run.identity.items():
-        if header.get("run", {}).get(aspect) != value:
+        if header.get("run", {}).get(aspect, _UNSTATED.get(aspect)) != value:
             raise ValueError(f"{path} is the checkpoint of a run with another {aspect}")
     for name, value in _settings(run.loss).items():
         # A setting that a later release added does not outdate a file.
@@ -68,6 +75,8 @@ def restore(path: str | os.PathLike[str], run: "Run") -> None:
         optimizer = run.optimizer.state_dict()
         for group, rate in zip(optimizer["param_groups"], header["rates"], strict=True):
             group["lr"] = rate
+        for group, decay in zip(optimizer["param_groups"], header.get("decays", ()), strict=False):
+            group["weight_decay"] = decay
         optimizer["state"] = {
             int(group.removeprefix("optimizer")): state
             for group, state in groups.items()
@@ -75,6 +84,8 @@ def restore(path: str | os.PathLike[str], run: "Run") -> None:
         }
         run.optimizer.load_state_dict(optimizer)
         run.model.load_state_dict(groups["model"])
+        if run.average:
+            run.average.load_state_dict(groups["average"])
         if isinstance(run.loss, torch.nn.Module):
             run.loss.load_state_dict(groups["loss"])
         run.history[:] = groups["history"]["loss"].tolist()
@@ -89,7 +100,9 @@ def restore(path: str | os.PathLike[str], run: "Run") -> None:
 def identity(run: "Run") -> dict[str, Any]:
     """Describe what two runs must share for one to continue the other."""
     digest = hashlib.sha256()
-    for data in filter(None, (run.data, run.held_out)):
+    if run.loader:  # Its examples may differ from one pass to the next.
+        digest.update(f"a loader of {run.loader.size}".encode())
+    for data in filter(None, () if run.loader else (run.data, run.held_out)):
         known = [(data.shared | data.varying)[name] for name in sorted(data.known)]
         for part in (data.features, data.targets, data.decisions):
             digest.update(b"-" if part is None else to_array("data", part).tobytes())

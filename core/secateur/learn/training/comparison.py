@@ -14,9 +14,14 @@ from tqdm import tqdm
 from ...arrays import Floats
 from ..engine.tensors import to_array
 from ..method import Method
+from ..methods.surrogates import TwoStage
+from .baseline import fit_two_stage
 from .data import Data, in_columns_of
 from .evaluation import Judge
 from .loop import fit
+
+#: The arguments of `fit` that `fit_two_stage` heeds too.
+_SHARED = ("batch_size", "lr", "validation", "rescale")
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,8 @@ def compare(
     test: tuple[Any, ...],
     seeds: int = 3,
     progress: bool | None = None,
+    *,
+    tune_two_stage: bool = True,
     **fit_arguments: Any,
 ) -> Comparison:
     """Train a new model with each method and seed, and judge it on the test data.
@@ -93,6 +100,8 @@ def compare(
         methods: Losses or layers by name, all for one problem and target. They are copied.
         train, test: `(features, targets)`, optionally with known parameters as a third.
         seeds: How many times each method is trained.
+        tune_two_stage: Whether a `TwoStage` is trained by `fit_two_stage`, which chooses its own
+            weight decay and number of epochs, rather than like the others.
         progress, **fit_arguments: As for `fit`.
     """
     if isinstance(make_model, torch.nn.Module) or not callable(make_model):
@@ -114,16 +123,12 @@ def compare(
         data = Data.checked(oracle, next(model.parameters()), *test)
         judge = judge or Judge(oracle, data.targets, data.known)
         method, started = copy.deepcopy(methods[name]), perf_counter()
-        fit(
-            model,
-            method,
-            features,
-            targets,
-            seed=seed,
-            known=known,
-            progress=False,
-            **fit_arguments,
-        )
+        if tune_two_stage and isinstance(method, TwoStage) and fit_arguments.get("epochs") != 0:
+            shared = {n: v for n, v in fit_arguments.items() if n in _SHARED and v is not None}
+            fit_two_stage(model, method, features, targets, seed=seed, **shared)
+        else:
+            own = {"seed": seed, "known": known, "progress": False}
+            fit(model, method, features, targets, **own, **fit_arguments)
         seconds = perf_counter() - started
         with torch.no_grad():
             predicted = to_array("predicted", model.eval()(data.features))

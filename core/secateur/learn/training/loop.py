@@ -3,14 +3,16 @@
 import copy
 import math
 import os
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch.nn.modules.batchnorm import _BatchNorm
+from torch.utils.data import DataLoader
 from tqdm import tqdm
 
 from ...arrays import whole_number
@@ -23,7 +25,9 @@ from ..methods.surrogates import PerturbationGradient, TwoStage
 from . import checkpoints
 from .data import Data, in_columns_of
 from .evaluation import Judge
+from .loader import Loader
 from .scaling import spread, suit_output_layer
+from .stepping import Average, adam, own_optimizer
 
 #: This many examples are enough to see the scale of a model's outputs, and to compare epochs.
 _PROBE = 512
@@ -66,30 +70,41 @@ def fit(
     *,
     known: Mapping[str, Any] | None = None,
     decisions: Any = None,
-    validation: float | tuple[Any, ...] | None = None,
+    validation: float | tuple[Any, ...] | DataLoader[Any] | None = None,
     patience: int | None = None,
     keep_best: bool = True,
     warm_start: int = 0,
+    weight_decay: float = 0.0,
+    average: bool = False,
+    optimizer: Any = None,
+    rescale: bool = True,
     checkpoint: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
 ) -> History:
-    """Train `model` in place with Adam, so that `loss(model(features), targets)` falls.
+    """Train `model` in place, so that `loss(model(features), targets)` falls.
 
     Args:
         model: Maps a batch of features to a batch of predictions, in the targets' own units.
         loss: A loss or layer of `secateur.learn`, or a loss of torch.
-        features, targets: Arrays or tensors with one row per example.
+        features, targets: Arrays or tensors with one row per example. Or, as `features` alone, a
+            DataLoader of `(features, targets)`, optionally with `known` as a third.
         epochs, batch_size: Passes over the data, and examples per step.
         lr: Adam's rate. For the output layer it is relative to the spread of the targets.
         seed: Fixes the order of examples, dropout and noise. The caller's random state is kept.
         known: Other parameters of the problem by name, shared or with one row per example.
         decisions: Past decisions to imitate, in place of targets.
-        validation: `(features, targets)`, optionally with `known` as a third; or the share of
-            examples to hold out, from the end.
+        validation: `(features, targets)`, optionally with `known` as a third; a DataLoader of
+            those; or the share of examples to hold out, from the end.
         patience: Stop after this many epochs without a better validation score.
         keep_best: Whether to end with the best weights, those given included, rather than the last.
             Without validation data, they are judged on training data.
         warm_start: First train for this many epochs on the squared error.
+        weight_decay: Each step shrinks the weights, but not biases, by the share `lr` times this.
+        average: Whether to judge and end with a mean of the weights, mostly over the later half
+            of the steps, in place of those of one step.
+        optimizer: One of torch, or a function that makes one from the parameters, in place of
+            Adam. Its own rates and decay then hold.
+        rescale: Whether to suit the output layers, and their rate, to the scale of the targets.
         checkpoint: A file that is written after each epoch, and resumed from if it exists.
         progress: Whether to show a progress bar. None shows one on a terminal.
     """
@@ -103,18 +118,37 @@ def fit(
         raise ValueError("model has no parameters to train")
     epochs, batch_size = whole_number("epochs", epochs), whole_number("batch_size", batch_size, 1)
     lr, seed = float(positive("lr", lr)), whole_number("seed", seed)
-    if targets is None and not isinstance(loss, Loss):
+    if weight_decay and (optimizer is not None or positive("weight_decay", weight_decay) * lr >= 1):
+        raise ValueError("weight_decay must be below 1 / lr, and your own optimizer needs its own")
+    settings = Settings(
+        batch_size, lr, seed, float(weight_decay), bool(average), optimizer, bool(rescale)
+    )
+    if targets is None and not isinstance(loss, Loss) and not isinstance(features, DataLoader):
         raise ValueError("a loss of torch needs targets")
     if patience is not None and validation is None:
         raise ValueError("patience needs validation data")
     oracle = loss.oracle if isinstance(loss, Loss) else None
-    data = Data.checked(oracle, weights[0], features, targets, known, decisions)
+    loader = None
+    if isinstance(features, DataLoader):
+        if targets is not None or decisions is not None or isinstance(validation, float):
+            raise ValueError("a DataLoader gives its own targets, and cannot be split to validate")
+        loader = Loader(oracle, weights[0], features, known)
+        with _own_random_state():
+            _seed(seed)
+            data = loader.gathered(_PROBE)  # These stand for all, in what needs them at once.
+    else:
+        data = Data.checked(oracle, weights[0], features, targets, known, decisions)
     if isinstance(loss, Loss) and data.targets is not None:
         loss.oracle.parameter.check_batch(data.targets.numpy())  # While its rows are in order.
     held_out: Data | None
-    if isinstance(validation, tuple | list):
-        tables = map(in_columns_of, (features, targets), validation)
-        held_out = Data.checked(oracle, weights[0], *tables, *validation[2:])
+    if isinstance(validation, tuple | list | DataLoader):
+        if isinstance(validation, DataLoader):
+            with _own_random_state():
+                _seed(seed)
+                held_out = Loader(oracle, weights[0], validation, None).gathered()
+        else:
+            tables = map(in_columns_of, (features, targets), validation)
+            held_out = Data.checked(oracle, weights[0], *tables, *validation[2:])
         held_out.shared.update({n: v for n, v in data.shared.items() if n not in held_out.known})
         if missing := data.varying.keys() - held_out.known.keys():
             raise ValueError(f"the validation data lacks the known parameter {missing.pop()!r}")
@@ -123,27 +157,18 @@ def fit(
     if not epochs:
         return History()
 
-    cuda = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
-    with torch.random.fork_rng(devices=cuda), torch.enable_grad(), _modes_kept(model, loss):
+    with _own_random_state(), torch.enable_grad(), modes_kept(model, loss):
         resumes = checkpoint is not None and os.path.exists(os.path.expanduser(checkpoint))
         is_new = any(map(torch.nn.parameter.is_lazy, (*model.parameters(), *model.buffers())))
         given = None if is_new else copy.deepcopy(model.state_dict())
         if warm_start and not resumes:
             if data.targets is None:
                 raise ValueError("warm_start needs targets")
-            fit(
-                model,
-                _squared_error,
-                data.features,
-                data.targets,
-                warm_start,
-                batch_size,
-                lr,
-                seed,
-                keep_best=False,
-                progress=progress,
-            )
-        run = Run(model, loss, data, held_out, batch_size, lr, seed, resumes)
+            first = replace(settings, average=False, optimizer=None)
+            warming = Run(model, _squared_error, data, None, first, False, loader)
+            for _ in range(whole_number("warm_start", warm_start)):
+                warming.epoch()
+        run = Run(model, loss, data, held_out, settings, resumes, loader)
         run.settings["warm_start"], run.given_weights = int(warm_start), given
         if checkpoint is not None and resumes:
             checkpoints.restore(checkpoint, run)
@@ -162,6 +187,8 @@ def fit(
                     checkpoints.save(checkpoint, run)
                 bar.set_postfix(loss=history[-1], refresh=False)
                 bar.update()
+        if run.average:
+            run.average.apply()
         if judges and history.training:  # Not in the checkpoint: a longer run would not judge here.
             run.judge_on_training_data()
         if keep_best:
@@ -169,8 +196,21 @@ def fit(
     return history
 
 
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of `fit` that say how to step."""
+
+    batch_size: int
+    lr: float
+    seed: int
+    weight_decay: float
+    average: bool
+    optimizer: Any
+    rescale: bool
+
+
 class Run:
-    """The state of one call to `fit`."""
+    """The state of one call to `fit`. With a `loader`, `data` holds only its first examples."""
 
     def __init__(
         self,
@@ -178,13 +218,13 @@ class Run:
         loss: Any,
         data: Data,
         held_out: Data | None,
-        batch_size: int,
-        lr: float,
-        seed: int,
+        settings: Settings,
         resumes: bool,
+        loader: Loader | None,
     ) -> None:
+        batch_size, seed = settings.batch_size, settings.seed
         self.model, self.loss, self.data, self.held_out = model, loss, data, held_out
-        self.settings = {"batch_size": batch_size, "lr": lr, "seed": seed}
+        self.loader = loader
         self.history = History()
         self.best_weights: dict[str, torch.Tensor] | None = None
         self.given_weights: dict[str, torch.Tensor] | None = None
@@ -198,12 +238,13 @@ class Run:
         unit = factor = 1.0
         model.eval()
         _seed(seed)
-        if data.targets is None:
+        if data.targets is not None:
+            unit = spread(data.targets)
+            self._probe = data.take(torch.randperm(len(data))[:_PROBE])
+        if (probe := self._probe) is None or not settings.rescale:
             with torch.no_grad():
                 model(data.features[:batch_size])  # Lazy layers get their shapes.
         else:
-            unit = spread(data.targets)
-            probe = self._probe = data.take(torch.randperm(len(data))[:_PROBE])
             assert probe.targets is not None
             targets = probe.targets.to(probe.features.device)
             outputs, factor = suit_output_layer(
@@ -212,16 +253,13 @@ class Run:
         for part in loss.modules() if isinstance(loss, Loss) else ():
             if isinstance(part, Unit):
                 part.fix(unit)
-        others = [
-            w for w in model.parameters() if w.requires_grad and all(w is not o for o in outputs)
-        ]
-        groups = [{"params": outputs, "lr": lr * factor}, {"params": others, "lr": lr}]
-        self.optimizer = torch.optim.Adam(
-            [group for group in groups if group["params"]],
-            # Below the gradients, which may scale like unit ** 2 or like 1 / unit.
-            eps=max(1e-8 * min(unit**2, 1.0, 1e3 / unit), 1e-30),
-            fused=True,
-        )
+        self.settings = dict(vars(settings))
+        if settings.optimizer is None:
+            self.optimizer = adam(model, outputs, factor, settings.lr, settings.weight_decay, unit)
+        else:
+            self.optimizer = own_optimizer(model, settings.optimizer)
+            self.settings["optimizer"] = type(self.optimizer).__name__
+        self.average = Average(model) if settings.average else None
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -253,6 +291,41 @@ class Run:
             batches[-2:] = [torch.cat(batches[-2:])]  # One example has no statistics.
         return batches
 
+    def _examples(self) -> Iterator[tuple[Data, torch.Tensor | None]]:
+        """Return an epoch's batches, each with its rows in the data if those are known."""
+        if self.loader:
+            return ((batch, None) for batch in self.loader)
+        return ((self.data.take(rows), rows) for rows in self._batches(self.data))
+
+    def _step(self, batch: Data, rows: torch.Tensor | None) -> float:
+        """Take one step, and return the loss before it."""
+        numbers = []
+
+        def evaluate() -> Any:  # Some optimizers call it several times.
+            try:
+                value = self._value(batch, rows)
+            except SolveError as error:
+                index, status, what = error.args
+                if rows is None:
+                    raise SolveError(index, status, f"{what}, in a DataLoader's batch") from None
+                raise SolveError(int(rows[index]), status, what) from None
+            value = value.mean() if value.ndim else value
+            numbers.append(value.item())
+            if math.isnan(numbers[-1]):
+                raise ValueError(f"the loss is NaN in epoch {len(self.history)}")
+            self.optimizer.zero_grad()
+            value.backward()
+            return value
+
+        self.optimizer.step(evaluate)
+        if self.average:
+            self.average.update()
+        return numbers[0]
+
+    def _judged_weights(self) -> Any:
+        """Return a context in which the model has the weights that it would end with."""
+        return self.average.applied() if self.average else nullcontext()
+
     def epoch(self) -> None:
         """Train on every example once, then validate."""
         # Seeding each epoch afresh leaves no random state for a checkpoint to hold.
@@ -260,28 +333,21 @@ class Run:
         for module in (self.model, self.loss):
             if isinstance(module, torch.nn.Module):
                 module.train()
-        total = 0.0
-        for rows in self._batches(self.data):
-            try:
-                value = self._value(self.data.take(rows), rows)
-            except SolveError as error:
-                raise SolveError(int(rows[error.index]), *error.args[1:]) from None
-            value = value.mean() if value.ndim else value
-            if math.isnan(number := value.item()):
-                raise ValueError(f"the loss is NaN in epoch {len(self.history)}")
-            self.optimizer.zero_grad()
-            value.backward()
-            self.optimizer.step()
-            summed = getattr(self.loss, "reduction", None) == "sum"
-            total += number * (1 if summed else len(rows))
-        self.history.append(total / len(self.data))
+        total, count, summed = 0.0, 0, getattr(self.loss, "reduction", None) == "sum"
+        for batch, rows in self._examples():
+            total += self._step(batch, rows) * (1 if summed else len(batch))
+            count += len(batch)
+        if not count:
+            raise ValueError("the DataLoader ran dry: it must give its examples in every epoch")
+        self.history.append(total / count)
         if self.held_out is not None:
-            try:
-                self.history.validation.append(self._validation_score(self.held_out))
-            except SolveError as error:
-                index, status, what = error.args
-                raise SolveError(index, status, f"{what}, in the validation data") from None
-            self._keep_if_best()
+            with self._judged_weights():
+                try:
+                    self.history.validation.append(self._validation_score(self.held_out))
+                except SolveError as error:
+                    index, status, what = error.args
+                    raise SolveError(index, status, f"{what}, in the validation data") from None
+                self._keep_if_best()
 
     @torch.no_grad()
     def _validation_score(self, data: Data) -> float:
@@ -315,8 +381,9 @@ class Run:
     def judge_on_training_data(self) -> None:
         """Score the latest epoch by its decisions on some examples, if they have true values."""
         if self._probe is not None:
-            self.history.training[len(self.history) - 1] = _or_worst(self._training_score)
-            self._keep_if_best()
+            with self._judged_weights():
+                self.history.training[len(self.history) - 1] = _or_worst(self._training_score)
+                self._keep_if_best()
 
     def end_with_the_best(self) -> None:
         """Load the best epoch's weights, or those that were given if they score better still."""
@@ -356,6 +423,11 @@ def _or_worst(score: Callable[[], float]) -> float:
         return math.inf
 
 
+def _own_random_state() -> Any:
+    cuda = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+    return torch.random.fork_rng(devices=cuda)
+
+
 def _seed(*numbers: int) -> None:
     seed = int(np.random.SeedSequence(numbers).generate_state(1)[0])
     torch.default_generator.manual_seed(seed)
@@ -373,11 +445,12 @@ def _split(data: Data, share: float | None) -> tuple[Data, Data | None]:
 
 
 def _squared_error(predicted: torch.Tensor, true: torch.Tensor) -> torch.Tensor:
-    return torch.nn.functional.mse_loss(predicted, true)
+    return torch.nn.functional.mse_loss(predicted, true.to(predicted))
 
 
 @contextmanager
-def _modes_kept(*modules: Any) -> Any:
+def modes_kept(*modules: Any) -> Any:
+    """Put modules back in training or evaluation mode afterwards."""
     parts = [part for m in modules if isinstance(m, torch.nn.Module) for part in m.modules()]
     modes = [part.training for part in parts]
     try:
