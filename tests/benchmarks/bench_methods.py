@@ -46,10 +46,20 @@ def methods():
             ranked,
             True,
         ),
-        "listwise": (partial(learn.ListwiseRanking, **pool), peer(func.lsLTR, True), ranked, True),
-        "Frank-Wolfe layer": (learn.FrankWolfeLayer, peer(func.RFWO, max_iter=200), None, True),
+        "listwise": (
+            partial(learn.ListwiseRanking, temperature=1, **pool),
+            peer(func.lsLTR, True),
+            ranked,
+            True,
+        ),
+        "Frank-Wolfe layer": (
+            partial(learn.FrankWolfeLayer, strength=1),
+            peer(func.RFWO, max_iter=200),
+            None,
+            True,
+        ),
         "Frank-Wolfe loss": (
-            learn.FrankWolfeFenchelYoung,
+            partial(learn.FrankWolfeFenchelYoung, strength=1),
             peer(func.RFY, max_iter=200),
             ["sols"],
             True,

@@ -138,7 +138,7 @@ def test_trips_travel(client):
 
 def test_a_pruner_counts_and_saves_what_its_workers_learn(client, tmp_path):
     problem = generate.dense_lp(2000, 12)
-    costs, pruner = noisy(problem, 60), sc.Pruner(problem, client=client)
+    costs, pruner = noisy(problem, 60), sc.Pruner(problem, client=client, policy="always")
     batch = pruner.solve_batch(cost=costs)
     for row in (0, 31, 59):
         assert_right(problem, batch[row], cost=costs[row])

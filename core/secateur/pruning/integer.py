@@ -131,6 +131,8 @@ class IntegerPruning:
         attempt.held = self._worth_holding(attempt, reach > 0, memory)
         reach[attempt.held] = 0.0
         backend, kept = self._smaller(values, memory)
+        if backend is None:
+            return Solution(Status.FAILED, work=work)
         given = attempt.dual.within(reach, attempt.data).on_rows(kept)
         start = Memory()
         if attempt.best is not None:
@@ -149,7 +151,7 @@ class IntegerPruning:
         worthwhile = unproved.sum() - held.sum() <= FREE_SHARE * unproved.sum()
         return held.nonzero()[0] if worthwhile else NO_ELEMENTS
 
-    def _smaller(self, values: Values, memory: Memory) -> tuple[Backend, Indices]:
+    def _smaller(self, values: Values, memory: Memory) -> tuple[Backend | None, Indices]:
         """Return the backend for the kept rows, and those rows. Columns are fixed by bounds."""
         problem = self._problem
         fields = problem.data(values)._asdict().items()

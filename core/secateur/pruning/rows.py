@@ -18,7 +18,7 @@ from ..contracts.offer import Outlook
 from ..contracts.solution import Solution, Status
 from ..dispatch.backend import Backend
 from ..dispatch.binding import Move
-from ..dispatch.registry import Plugin, PluginError, checked
+from ..dispatch.registry import Plugin, checked
 from ..hookspecs import hookimpl
 from ..problems.linear import LinearData, LinearProblem
 from ..problems.parameters import Values
@@ -46,16 +46,13 @@ def derive(backend: Backend) -> Backend:
     return Backend(backend.plugins, _plugin(), problem, offer, backend.settings)
 
 
-def open_smaller(backend: Backend, smaller: LinearProblem) -> Backend:
-    """Open the same plugin, with the same settings, for a smaller problem."""
+def open_smaller(backend: Backend, smaller: LinearProblem) -> Backend | None:
+    """Open the same plugin, with the same settings, for a smaller problem. It may decline."""
     whole = (
         isinstance(backend.problem, LinearProblem) and backend.problem.A.shape == smaller.A.shape
     )
     shared = backend.settings.shared if whole else None  # Or its answers would pass for solutions.
-    opened = backend.opened_for(smaller, replace(backend.settings, pruning=False, shared=shared))
-    if opened is None:
-        raise PluginError(f"backend {backend.plugin.name!r} cannot solve {smaller!r}")
-    return opened
+    return backend.opened_for(smaller, replace(backend.settings, pruning=False, shared=shared))
 
 
 def excess(problem: LinearProblem, data: LinearData, x: Floats) -> Floats:
@@ -113,6 +110,8 @@ def secateur_solve_restricted(
     smaller = memory.scratch_of(Kept)
     if smaller is None or smaller.rows is not kept:
         opened = open_smaller(state.backend, problem.altered(data, rows=kept))
+        if opened is None:
+            return Solution(Status.FAILED)
         smaller = memory.scratch = Kept(kept, opened)
     backend, start = smaller.backend, state.take_start(kept)
     solution = backend.solve(backend.problem.instance(given._asdict()), start, time_limit)

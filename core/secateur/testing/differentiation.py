@@ -12,7 +12,6 @@ from ..contracts.memory import Memory
 from ..contracts.solution import Solution, Status
 from ..dispatch.backend import Backend
 from ..problems.base import Problem
-from ..problems.fields import LinearData
 from ..problems.linear import LinearProblem
 from ..problems.parameters import Values
 from ..problems.polyhedron import Polyhedral

@@ -6,7 +6,7 @@ from below, and only the best bound can be optimal. While the limits stay, each 
 point, and only the cheapest can be. So one test is usually enough, however many are known.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -268,7 +268,8 @@ def learn(bases: Bases, members: Members, places: Array, reference: Array, moved
     moving, bounded, _, _, reduced, steps, multipliers, noise, varied = members
     counters, tableau = bases.counters, bases.tableau
     count = counters[COUNT]
-    tight, size = np.empty(len(bounded), np.int64), 0
+    tight: Any = np.empty(len(bounded), np.int64)
+    size = 0
     for i in range(len(bounded)):
         tight[size], size = i, size + (places[bounded[i]] != BASIC)
     tight = tight[:size]

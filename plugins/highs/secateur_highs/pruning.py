@@ -124,7 +124,7 @@ class LpPruning:
         """Build the small LP around the latest basis."""
         eliminate &= not self._growing and memory.round >= self._dense_until
         always = self._short_side if self._lopsided else NO_ELEMENTS
-        if self._growing:  # Equations would all come in one by one.
+        if self._growing and self._asked:  # Equations would all come in one by one.
             lower, upper = self._asked[2][:, self._n :]
             always = np.union1d(always, self._n + (lower == upper).nonzero()[0])
         self._charge(ELIMINATION, self._full.size)

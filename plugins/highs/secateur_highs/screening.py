@@ -1,6 +1,7 @@
 """Settling a batch in one compiled call, wherever a known basis is optimal."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import partial
 
 import numpy as np
@@ -45,6 +46,7 @@ def screen(
     small.screen((limits, *moving, read_only(np.ascontiguousarray(given)), lp.sign), shared, out)
     out.objective[:] += offset
     duals = partial(all_duals, small.factors, small.whole.rows.lines)
+    lp = copy(lp)  # The original may take other entries before a solution is read.
 
     def solution(i: int) -> sc.Solution:
         if not out.proved[i]:

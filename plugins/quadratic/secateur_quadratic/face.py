@@ -25,7 +25,7 @@ DENSE = 150
 
 def places_of(point: Floats, numbers: Floats) -> Array:
     """Return where a solver's multipliers put the variables."""
-    places = -np.sign(point[1]).astype(np.int8)
+    places = (point[1] < 0).view(np.int8) - (point[1] > 0).view(np.int8)
     places[numbers[1] == numbers[2]] = LOWER
     return places
 

@@ -37,7 +37,7 @@ def suits_condensing(problem: sc.QuadraticProblem, data: LinearData) -> bool:
     """Whether equations leave few directions free, and determine columns that have curvature."""
     freedom = problem.size - np.count_nonzero(data.row_lower == data.row_upper)
     curved = np.count_nonzero(np.diff(problem.Q.indptr))
-    return 0 < freedom <= min(MAX_FREEDOM, curved / 1.5) and not suits_daqp(problem)
+    return bool(0 < freedom <= min(MAX_FREEDOM, curved / 1.5)) and not suits_daqp(problem)
 
 
 class FullSolver:

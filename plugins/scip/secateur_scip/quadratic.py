@@ -161,6 +161,7 @@ def _options(tolerance: float, gap: float) -> dict[str, Any]:
         "numerics/feastol": tolerance,
         "limits/gap": min(0.99 * gap, HUGE),
         "nlp/disable": True,  # The QP backend does better what its heuristics would.
+        "lp/scaling": 1 if tolerance == TOLERANCES[0] else 2,  # Fewer LPs fail and are tightened.
         # These three would make the LP solver print complaints about tolerances.
         "lp/checkprimfeas": False,
         "lp/checkdualfeas": False,

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import secateur as sc
+from secateur import generate
 from secateur.pruning.rows import excess
+from support import cold_solve
 from toy import Cheapest, PruningScanner, Scanner
 
 PROBLEM = Cheapest(100)
@@ -92,3 +94,10 @@ def test_rows_are_judged_alike_in_any_units():
         by_row, by_column = (10 ** random.uniform(-6, 6, count) for count in A.shape)
         problem = sc.LinearProblem(0, by_row[:, None] * A * by_column, row_upper=by_row * sides)
         assert ((excess(problem, problem.defaults, x / by_column) > 1) == broken).all()
+
+
+def test_a_backend_that_declines_the_smaller_problem_solves_in_full():
+    problem = generate.matching(4, 4).relax()
+    pruner, costs = sc.Pruner(problem, "exact", policy="always"), np.random.default_rng(0)
+    for cost in costs.random((5, problem.size)):
+        assert pruner.solve(cost=cost).objective == pytest.approx(cold_solve(problem, cost=cost)[1])

@@ -84,3 +84,12 @@ def test_a_known_ray_does_not_overlook_a_penalty_on_its_tiny_entries(make):
 def test_a_problem_with_no_rows_and_no_columns_is_pruned():
     batch = insistent(sc.LinearProblem([]), "highs").solve_batch(offset=np.arange(40))
     assert batch.objective.tolist() == list(range(40))
+
+
+def test_a_batch_keeps_its_reduced_costs_when_the_matrix_changes_later():
+    problem = generate.transport(4, 5)
+    costs = problem.defaults.cost * np.random.default_rng(0).normal(1, 0.001, (60, problem.size))
+    pruner = insistent(problem, "highs")
+    batch = pruner.solve_batch(cost=costs)
+    pruner.solve(A=1.01 * problem.A)
+    assert np.allclose(batch[59].reduced_costs, costs[59] - problem.A.T @ batch[59].duals)
