@@ -22,6 +22,7 @@ from .methods.cave import CaVE
 from .methods.frank_wolfe import FrankWolfeFenchelYoung, FrankWolfeLayer
 from .methods.perturbed import FenchelYoung, PerturbedLayer
 from .methods.ranking import MAP, NCE, ListwiseRanking, PairwiseRanking, PointwiseRanking
+from .methods.recourse import RecourseLoss
 from .methods.smoothed import MIPLayer, QPLayer
 from .methods.surrogates import PerturbationGradient, SPOPlus, TwoStage
 from .training.baseline import fit_two_stage
@@ -50,6 +51,7 @@ __all__ = [
     "PerturbedLayer",
     "PointwiseRanking",
     "QPLayer",
+    "RecourseLoss",
     "SPOPlus",
     "SolveError",
     "TwoStage",

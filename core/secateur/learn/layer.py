@@ -7,6 +7,7 @@ import torch
 
 from ..arrays import Floats
 from .engine.autograd import ReverseOnly, is_tracked, last_derivative, uncompiled
+from .engine.first_stage import check_objective_target
 from .engine.minibatch import Minibatch
 from .engine.tensors import by_label, float_tensor, like, to_array
 from .engine.unit import Unit
@@ -111,7 +112,7 @@ class DecisionLoss(Loss):
             raise ValueError(f"DecisionLoss needs a layer, not a {type(layer).__name__}")
         if not 0 <= prediction_weight < float("inf"):
             raise ValueError(f"prediction_weight must be zero or more, not {prediction_weight}")
-        layer.oracle.problem.check_target(layer.oracle.target)
+        check_objective_target(layer.oracle.problem, layer.oracle.target)
         self.layer, self.oracle, self.prediction_weight = layer, layer.oracle, prediction_weight
         self.reduction, self.unit = checked_reduction(reduction), Unit()
 

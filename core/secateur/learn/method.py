@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from ..problems.base import Problem
+from .engine.first_stage import check_objective_target
 from .engine.minibatch import Minibatch
 from .engine.oracle import Oracle
 from .engine.unit import Unit
@@ -18,8 +19,8 @@ class Method(torch.nn.Module):
         problem: The problem that the predictions are for.
         target: The predicted parameter.
         backend: As for `Solver`.
-        **oracle_arguments: `workers` and `budget`, as for `Oracle`; `time_limit`, `gap`,
-            `options`, `plugins` and `client`, as for `Solver`.
+        **oracle_arguments: `workers`, `budget` and `first_stage`, as for `Oracle`; `time_limit`,
+            `gap`, `options`, `plugins` and `client`, as for `Solver`.
     """
 
     #: Whether the method needs a target that appears only in the objective, and linearly.
@@ -35,7 +36,7 @@ class Method(torch.nn.Module):
         self.oracle = Oracle(problem, target, backend, **oracle_arguments)
         self.oracle_arguments, self.unit = oracle_arguments, Unit()
         if self.linear:
-            problem.check_target(target)
+            check_objective_target(self.oracle.problem, target)
             if not problem.linear_in(target):
                 raise ValueError(
                     f"{type(self).__name__} needs an objective that is linear in {target!r}. "

@@ -27,6 +27,11 @@ class Example:
         """The memory of the plugin that smooths."""
         return Memory()
 
+    @cached_property
+    def recourse(self) -> Memory:
+        """The memory of the plugin that solves a second stage."""
+        return Memory()
+
 
 class Examples:
     """Examples by key, `capacity` at most.

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays import Floats, Indices, read_only
+from ...arrays import Floats, Indices, Mask, read_only
 from ...contracts.memory import Memory
 from ...contracts.solution import Batch, Status
 from ...problems.base import Problem
@@ -21,6 +21,11 @@ from .oracle import Oracle
 from .tensors import as_bytes, by_label, decisions_by_label, to_array
 
 USABLE = frozenset({Status.OPTIMAL, Status.APPROXIMATE})
+
+
+def usable(batch: Batch) -> Mask:
+    """Mark the instances whose decisions training can use."""
+    return np.fromiter(map(USABLE.__contains__, batch.status), bool, len(batch))
 
 
 class SolveError(ValueError):
@@ -159,13 +164,17 @@ class Minibatch:
         values = read_only(np.ascontiguousarray(values))
         return Instances(base.shared, base.varying | {self.oracle.target: values})
 
-    def solve(self, instances: Instances, what: str, rows: Indices | None = None) -> Batch:
-        """Solve what `at` returned. Raises SolveError unless every decision is usable."""
+    def attempt(self, instances: Instances, rows: Indices | None = None) -> Batch:
+        """Solve what `at` returned."""
         memories = None
         if self.oracle.uses_memories and (examples := self.examples):
             memories = [example.memory for example in examples]
             memories = memories if rows is None else [memories[row] for row in rows.tolist()]
-        batch = self.oracle.solve(instances, memories)
+        return self.oracle.solve(instances, memories)
+
+    def solve(self, instances: Instances, what: str, rows: Indices | None = None) -> Batch:
+        """`attempt`, but raise SolveError unless every decision is usable."""
+        batch = self.attempt(instances, rows)
         if not USABLE.issuperset(batch.status):
             index = next(i for i, status in enumerate(batch.status) if status not in USABLE)
             raise SolveError(index if rows is None else int(rows[index]), batch.status[index], what)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 from ...arrays import whole_number
 from ...contracts.memory import Memory
@@ -13,9 +13,13 @@ from ...messages import choices
 from ...problems.base import Problem, checked_problem
 from ...problems.parameters import Instances
 from ...problems.path import ShortestPath
+from ...problems.polyhedron import Polyhedral
 from ...pruning.pruner import Pruner
 from ...solving.executors import Executor, Threads, checked_client, executor_for, in_threads
 from .examples import BUDGET, Examples
+from .first_stage import as_mask, check_objective_target, unlimited, with_matrix_parameter
+
+Made = TypeVar("Made")
 
 _SOLVER_ARGUMENTS = ("time_limit", "gap", "options", "plugins", "client")
 
@@ -29,6 +33,8 @@ class Oracle:
         backend: As for `Solver`.
         workers: Threads that solve a batch, on backends that take one instance at a time.
         budget: The bytes that warm starts and cached optima may take.
+        first_stage: The variables that are fixed before the truth is known, if not all are. Regret
+            is then that after solving for the rest again.
         optional: Whether the method may never solve exactly. That no plugin can is then an error
             only on the first such solve.
         matrices: Whether the method takes whole matrices, such as `A`, among known parameters.
@@ -44,11 +50,12 @@ class Oracle:
         budget: int = BUDGET,
         optional: bool = False,
         matrices: bool = False,
+        first_stage: Any = None,
         **solver_arguments: Any,
     ) -> None:
         workers = whole_number("workers", workers, 1)
         if unknown := solver_arguments.keys() - _SOLVER_ARGUMENTS:
-            name, known = unknown.pop(), ["workers", "budget", *_SOLVER_ARGUMENTS]
+            name, known = unknown.pop(), ["workers", "budget", "first_stage", *_SOLVER_ARGUMENTS]
             raise TypeError(f"this method has no argument {name!r}: {choices(name, known)}")
         if not isinstance(target, str):
             advice = "; a route's goes in known={'source': ..., 'target': ...}"
@@ -56,14 +63,21 @@ class Oracle:
                 f"target must name a parameter, not be a {type(target).__name__}"
                 + advice * isinstance(problem, ShortestPath)
             )
-        if target not in checked_problem(problem).parameters:
+        checked_problem(problem)
+        self.first_stage = None if first_stage is None else as_mask(problem, first_stage)
+        if target == "A" and isinstance(problem, Polyhedral) and problem.is_standard:
+            problem = with_matrix_parameter(problem)
+        if target not in problem.parameters:
             raise ValueError(
                 f"pass the predicted parameter as target=; the problem has no {target!r}: "
                 + choices(target, problem.parameters)
             )
         self.problem, self.target, self.backend = problem, target, backend
         self.parameter = problem.parameter(target).as_target()
+        if self.first_stage is not None:
+            self.parameter = unlimited(self.parameter)
         self.solver_arguments = solver_arguments
+        self._companions: dict[Any, Any] = {}
         self._workers, self._budget, self._optional = workers, budget, optional
         self.matrices = matrices
         self._crew: tuple[Any, Executor] | None = None
@@ -96,6 +110,25 @@ class Oracle:
             self._crew = engine, executor_for(engine, client) if client else threads
         return self._crew
 
+    def companion(self, make: Callable[["Oracle"], Made]) -> Made:
+        """Return `make(self)`, which is made once and lasts until the oracle forgets."""
+        if make not in self._companions:
+            self._companions[make] = make(self)
+        return self._companions[make]
+
+    def alike(self, problem: Problem) -> "Oracle":
+        """Return an oracle for a problem derived from this one, on the same backend if it can."""
+        if isinstance(self.backend, str) or self.backend is None:
+            with suppress(PluginError):
+                return Oracle(problem, "cost", self.backend, self._workers, **self.solver_arguments)
+        arguments = {name: a for name, a in self.solver_arguments.items() if name != "options"}
+        return Oracle(problem, "cost", None, self._workers, **arguments)
+
+    def check_target(self) -> None:
+        """Raise ValueError unless decisions for predictions can be judged under the truth."""
+        if self.first_stage is None:
+            check_objective_target(self.problem, self.target)
+
     def for_each(self, function: Callable[[Any], None], jobs: Sequence[Any]) -> None:
         """Do some jobs on the oracle's threads."""
         in_threads(self._workers if len(jobs) > 1 else 1, function, jobs)
@@ -116,6 +149,7 @@ class Oracle:
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = self.problem, self.target, self.backend, self._workers, self._budget
         own: dict[str, Any] = {"optional": self._optional, "matrices": self.matrices}
+        own["first_stage"] = self.first_stage
         return partial(Oracle, **own, **self.solver_arguments), arguments
 
 

@@ -42,15 +42,18 @@ class StandardForm:
 
     Args:
         quadratic: Whether to state a linear problem as a quadratic one, whose Q is zero.
+        standard: The result of `original.altered` to use, if its integrality matters.
 
     Attributes:
         problem: The problem with the standard parameters.
     """
 
-    def __init__(self, original: Polyhedral, quadratic: bool = False) -> None:
+    def __init__(
+        self, original: Polyhedral, quadratic: bool = False, standard: Polyhedral | None = None
+    ) -> None:
         self._original = original
-        self.problem: Polyhedral = original.altered()
-        if isinstance(original, QuadraticProblem):
+        self.problem: Polyhedral = standard or original.altered()
+        if isinstance(original, QuadraticProblem) and standard is None:
             self.problem = self.problem.relax()
         elif quadratic:
             from scipy import sparse

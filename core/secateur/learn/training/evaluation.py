@@ -11,6 +11,7 @@ from ...problems.base import Problem
 from ..engine.autograd import uncompiled
 from ..engine.minibatch import Minibatch, checked_decisions
 from ..engine.oracle import Oracle
+from ..engine.stages import Plan, Recourse
 from ..engine.tensors import by_label, to_array
 from ..loss import per_row, row_dots
 
@@ -27,6 +28,7 @@ def regret(
     target: str = "cost",
     backend: Any = None,
     *,
+    first_stage: Any = None,
     normalize: bool = False,
     ties: str = "solver",
     known: Mapping[str, Any] | None = None,
@@ -40,6 +42,8 @@ def regret(
         predicted, true: Values of the target: arrays or tensors, one instance or a batch.
         target: The predicted parameter.
         backend: As for `Solver`.
+        first_stage: Names of variables, or a mask. Only these are fixed from the predictions, and
+            the rest are solved again under the truth. The target may then stand anywhere.
         normalize: Whether to divide by the mean magnitude of the true optima. The mean of the
             result is then the field's normalised regret.
         ties: "solver" takes the decision that the solver returns; "worst" takes the worst of
@@ -52,7 +56,9 @@ def regret(
     """
     if ties not in ("solver", "worst"):
         raise ValueError(f"ties must be 'solver' or 'worst', not {ties!r}")
-    oracle = Oracle(problem, target, backend, **(solver_arguments or {}))
+    if ties == "worst" and first_stage is not None:
+        raise ValueError("ties='worst' cannot be combined with first_stage")
+    oracle = Oracle(problem, target, backend, first_stage=first_stage, **(solver_arguments or {}))
     judge = Judge(oracle, true, {**(known or {}), **named})
     regrets = judge.regret(predicted, worst=ties == "worst")
     return regrets / judge.scale if normalize else regrets
@@ -66,6 +72,7 @@ def true_objective(
     target: str = "cost",
     backend: Any = None,
     *,
+    first_stage: Any = None,
     decisions: Any = None,
     known: Mapping[str, Any] | None = None,
     solver_arguments: Mapping[str, Any] | None = None,
@@ -77,20 +84,25 @@ def true_objective(
 
     Args:
         decisions: Decisions that you have already, in place of `predicted`: one for each instance,
-            or one for all. Their feasibility is not checked.
+            or one for all. Their feasibility is not checked, unless `first_stage` is given: only
+            those entries then count, and the rest are solved again.
     """
     if true is None or (predicted is None) == (decisions is None):
         raise ValueError("true_objective needs true, and either predicted or decisions")
-    oracle = Oracle(problem, target, backend, **(solver_arguments or {}))
+    oracle = Oracle(problem, target, backend, first_stage=first_stage, **(solver_arguments or {}))
     known = {**(known or {}), **named}
     if decisions is None:
         return problem.sign * Judge(oracle, true, known).achieved(predicted)
     values = oracle.parameter.check_batch(to_array(target, by_label(oracle.parameter, true)))
-    truth = Minibatch(oracle, values, known=known)
+    truth = Minibatch(oracle, values, values, known=known)
+    truth.examples = None
     x = checked_decisions(problem, decisions)
     if len(x) not in (1, len(truth)):
         raise ValueError(f"there are {len(x)} decisions but {len(truth)} true values")
-    return problem.sign * truth.objectives(np.broadcast_to(x, (len(truth), problem.size)).copy())
+    x = np.broadcast_to(x, (len(truth), problem.size)).copy()
+    if first_stage is not None:
+        return problem.sign * Recourse(truth, x, np.arange(len(x))).achieved
+    return problem.sign * truth.objectives(x)
 
 
 class Judge:
@@ -100,7 +112,7 @@ class Judge:
     """
 
     def __init__(self, oracle: Oracle, true: Any, known: Mapping[str, Any]) -> None:
-        oracle.problem.check_target(oracle.target)
+        oracle.check_target()
         self._oracle, self._true, self._known = oracle, true, known
         self._best: Floats | None = None
 
@@ -137,10 +149,13 @@ class Judge:
 
 
 def _chosen(minibatch: Minibatch) -> Floats:
-    """Return the decisions for the predictions."""
+    """Return the decisions for the predictions, with their recourse if there are two stages."""
     # Predictions full of ties go first, so that they cannot borrow a better one's decision.
     ascending = np.sort(minibatch.clipped.reshape(len(minibatch), -1), axis=1)
-    rows = np.argsort(np.count_nonzero(np.diff(ascending), axis=1), kind="stable")
+    rows = np.argsort((ascending[:, 1:] != ascending[:, :-1]).sum(axis=1), kind="stable")
+    if minibatch.oracle.first_stage is not None:
+        planned = Plan(minibatch, minibatch.predicted[rows], rows).required()
+        return Recourse(minibatch, planned[np.argsort(rows)], np.arange(len(rows))).x
     instances = minibatch.exactly_at(minibatch.clipped[rows], rows)
     return minibatch.solve(instances, "the predicted values", rows).x[np.argsort(rows)]
 
