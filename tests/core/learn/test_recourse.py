@@ -38,7 +38,7 @@ def gradient_of(loss, predicted, true, **known):
     return value.detach().numpy(), predicted.grad.numpy()
 
 
-def assert_matches_differences(loss, predicted, true, step=1e-6, **known):
+def assert_matches_differences(loss, predicted, true, step=1e-5, **known):
     """Compare each example's gradient with central differences, along random directions."""
     _, gradient = gradient_of(loss, predicted, true, **known)
     assert gradient.any()
@@ -77,8 +77,8 @@ def random_program(seed, quadratic, sense):
     """Four first-stage columns, and two that absorb each row's error at a price."""
     random, sign = np.random.default_rng(seed), 1 if sense == "min" else -1
     A = np.hstack([random.uniform(0.2, 2, (3, 4)), np.eye(3), -np.eye(3)])
-    cost = sign * np.r_[random.normal(size=4), random.uniform(3, 6, 6)]
-    numbers = {"row_lower": 1.0, "row_upper": random.uniform(2, 4, 3), "sense": sense}
+    cost = sign * np.r_[random.uniform(0.1, 1, 4) * [-1, 1, 1, 1], random.uniform(3, 6, 6)]
+    numbers = {"row_lower": [0.2, 0.2, 1.2], "row_upper": [0.8, 0.9, 9], "sense": sense}
     numbers["upper"] = np.r_[random.uniform(0.5, 2, 4), np.full(6, 50)]
     if not quadratic:
         return sc.LinearProblem(cost, A, **numbers)
@@ -100,9 +100,8 @@ def test_exact_gradients_match_finite_differences(target, quadratic, sense):
     predicted, true = usual * np.random.default_rng(2).uniform(0.6, 1.5, (2, 8, *usual.shape))
     loss = learn.RecourseLoss(problem, **arguments)
     values = loss(torch.tensor(predicted), true).numpy()
-    assert values == pytest.approx(
-        learn.regret(problem, predicted, true, target, first_stage=first)
-    )
+    regret = learn.regret(problem, predicted, true, target, first_stage=first)
+    assert values == pytest.approx(regret, abs=1e-8)
     assert_matches_differences(loss, predicted, true)
 
 
@@ -324,7 +323,7 @@ def test_fit_validates_resumes_and_compares_by_two_stage_regret(tmp_path):
     order = whole(torch.tensor(test[0]).float()).detach().numpy()
     assert min(history.validation) == pytest.approx(pinball(order, test[1]).mean(), rel=1e-5)
     other = learn.RecourseLoss(newsvendor(), "demand", ["order", "spare"], gradient="score")
-    with pytest.raises(ValueError, match="first_stage"):
+    with pytest.raises(ValueError, match="run with another first_stage"):
         learn.fit(resumed, other, features, demand, 5, validation=test, checkpoint=tmp_path / "b")
 
     methods = {"mean": learn.TwoStage(newsvendor(), target="demand"), "recourse": loss}

@@ -108,7 +108,9 @@ def identity(run: "Run") -> dict[str, Any]:
             digest.update(b"-" if part is None else to_array("data", part).tobytes())
         digest.update(b"".join(map(as_bytes, known)))
     loss = run.loss
+    first_stage = loss.oracle.first_stage if isinstance(loss, Loss) else None
     return {
+        "first_stage": None if first_stage is None else first_stage.nonzero()[0].tolist(),
         "problem": archive.fingerprint(loss.oracle.problem) if isinstance(loss, Loss) else None,
         "loss": _name(getattr(loss, "layer", loss)),
         "model": {

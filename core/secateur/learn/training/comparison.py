@@ -98,6 +98,7 @@ def compare(
     Args:
         make_model: Returns an untrained model. For one seed, every method starts from the same.
         methods: Losses or layers by name, all for one problem and target. They are copied.
+            If any has a `first_stage`, all are judged by it.
         train, test: `(features, targets)`, optionally with known parameters as a third.
         seeds: How many times each method is trained.
         tune_two_stage: Whether a `TwoStage` is trained by `fit_two_stage`, which chooses its own
@@ -108,7 +109,11 @@ def compare(
         raise ValueError("make_model must be a function that returns a new model")
     if seeds < 1 or not methods or not all(isinstance(m, Method) for m in methods.values()):
         raise ValueError("compare needs a seed or more, and losses or layers of secateur.learn")
-    oracle = next(iter(methods.values())).oracle
+    oracles = [method.oracle for method in methods.values()]
+    staged = [oracle for oracle in oracles if oracle.first_stage is not None]
+    if len({np.asarray(oracle.first_stage).tobytes() for oracle in staged}) > 1:
+        raise ValueError("the methods differ in first_stage, so their regrets cannot be compared")
+    oracle = (staged or oracles)[0]
     features, targets, known = (*train, None)[:3]
     test = in_columns_of(features, test[0]), *test[1:]
     runs: dict[str, list[tuple[float, float, float, torch.nn.Module]]] = {
