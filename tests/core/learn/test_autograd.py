@@ -20,7 +20,8 @@ AT, TRUE, MOVE = torch.rand(3, 2, 9, generator=torch.Generator().manual_seed(0))
 
 
 def scalar(name, **known):
-    method = getattr(learn, name)(PROBLEM)
+    stages = {"first_stage": [True] * 9, "sigma": 0.3} if name == "RecourseLoss" else {}
+    method = getattr(learn, name)(PROBLEM, **stages)
 
     def function(predicted):
         torch.manual_seed(0)

@@ -16,7 +16,8 @@ def test_results_match_the_cpus_and_stay_on_the_device(name, dtype):
     for device in ("cpu", "cuda"):
         torch.manual_seed(0)
         predicted, true = torch.rand(2, 4, 9, dtype=dtype).to(device)
-        method = getattr(learn, name)(PROBLEM).to(device)
+        stages = {"first_stage": [True] * 9} if name == "RecourseLoss" else {}
+        method = getattr(learn, name)(PROBLEM, **stages).to(device)
         known = {"row_upper": torch.ones(6, device=device), "keys": torch.arange(4, device=device)}
         if isinstance(method, learn.loss.Loss):
             value = method(predicted.requires_grad_(), true, **known)

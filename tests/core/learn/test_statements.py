@@ -52,6 +52,7 @@ def test_a_perfect_predictor_stays_good_beside_fixed_costs(name):
         model.register_forward_hook(lambda _, __, output, state=state: state(output))
         few = {"samples": 2} if "MLE" in name or name in ("FenchelYoung", "PerturbedLayer") else {}
         few |= {"max_cuts": 0} if name == "MIPLayer" else {}
+        few |= {"first_stage": [True] * 8, "samples": 2} if name == "RecourseLoss" else {}
         method = getattr(learn, name)(problem, target=target, **few)
         learn.fit(model, method, features, state(prices), 2, 16, 0.05, keep_best=False)
         found = learn.regret(problem, model(features), state(prices), target, normalize=True)
