@@ -27,8 +27,8 @@ plugins:
 
 nav:
   - Start: [index.md, installing.md, getting-started.md, when-pruning-does-not-help.md, limits.md]
-  - Solving: [solving.md, routes.md, pruning.md, real-streams.md, changing-structure.md, integer-programs.md, quadratic.md, pyomo.md, other-tools.md, selection.md]
-  - Training: [training.md, methods.md, from-pyepo.md, graphs.md]
+  - Solving: [solving.md, routes.md, pruning.md, real-streams.md, changing-structure.md, integer-programs.md, quadratic.md, pyomo.md, embedded-predictors.md, other-tools.md, selection.md]
+  - Training: [training.md, methods.md, from-pyepo.md, graphs.md, satnet.md]
   - In production: [command-line.md, saving.md, clusters.md]
   - Writing plugins: [plugins.md, plugin-tutorial.md]
   - Backends:
@@ -38,8 +38,10 @@ nav:
       - plugins/exact/README.md
       - plugins/tsp/README.md
       - plugins/submodular/README.md
+      - plugins/satnet/README.md
       - plugins/scip/README.md
       - plugins/pyomo/README.md
+      - plugins/omlt/README.md
       - plugins/cvxpy/README.md
       - plugins/objects/README.md
       - plugins/qp/README.md

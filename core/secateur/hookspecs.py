@@ -197,6 +197,7 @@ def secateur_solve_smoothed(
 
     `gamma` is a positive number. For a `QuadraticProblem` it may also be zero, or an array with
     one weight per variable. That type comes with its standard parameters, and without integers.
+    For `SoftClauses`, whose relaxation is smooth as it is, it means nothing.
 
     Put what the backward pass needs in the solution's `evidence`, not in the state: other
     forward passes may come between the two. From a cluster the evidence is pickled, and comes to

@@ -66,6 +66,7 @@ __all__ = [
 _ON_DEMAND = {
     "ClusterNet": "graphs",
     "CoverageLayer": "coverage",
+    "SATNet": "satnet",
     "SoftKMeans": "graphs",
     "detect_communities": "graphs",
     "locate_facilities": "graphs",
