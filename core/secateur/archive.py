@@ -19,8 +19,8 @@ from .problems.identity import fingerprint
 
 __all__ = ["FORMAT", "blaming", "fingerprint", "read", "replacing", "write"]
 
-#: Raise this when older releases could not read the result, and keep reading the older formats.
-FORMAT = 1
+#: The newest format. A kind of file moves to a new one when older releases could not read it.
+FORMAT = 2
 _HEADER = "secateur.json"
 _PLAIN_DTYPES = "biufcSU"
 
@@ -48,11 +48,15 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 def write(
-    path: str | os.PathLike[str], kind: str, header: dict[str, Any], arrays: Mapping[str, Array]
+    path: str | os.PathLike[str],
+    kind: str,
+    header: dict[str, Any],
+    arrays: Mapping[str, Array],
+    version: int = 1,
 ) -> None:
     """Write a file of this `kind`, such as "pruner". A crash leaves the old file as it was."""
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
-        envelope = {"format": FORMAT, "kind": kind, "header": header}
+        envelope = {"format": version, "kind": kind, "header": header}
         archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(envelope))
         for name, value in arrays.items():
             array = np.asarray(value, order="C")

@@ -1,5 +1,6 @@
-"""A trained predictor as plain arrays: it saves without pickle, and runs without torch."""
+"""A trained predictor of some variables' costs: it saves without pickle, and runs without torch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,9 @@ import numpy as np
 
 from .. import archive
 from ..arrays import Floats
+from ..forecasts.columns import Column
+from ..forecasts.forecast import Forecast
+from ..forecasts.regressors import Regressor, from_arrays
 from ..problems.base import Problem
 
 _KIND = "predictor"
@@ -14,32 +18,39 @@ _KIND = "predictor"
 
 @dataclass(frozen=True)
 class Predictor:
-    """Linear layers with ReLUs between them, from raw features to some variables' costs."""
+    """From the columns `features` to the costs of the variables `outcomes`.
+
+    A file of format 1 holds no forecast but bare layers, which take only plain numbers.
+    """
 
     features: list[str]
     outcomes: list[str]
-    layers: list[tuple[Floats, Floats]]
+    forecast: Forecast | Regressor
+
+    @property
+    def columns(self) -> Sequence[Column]:
+        """How to read the features; none, if they must be plain numbers."""
+        return self.forecast.encoding.columns if isinstance(self.forecast, Forecast) else ()
 
     def __call__(self, values: Floats) -> Floats:
-        for depth, (weight, bias) in enumerate(self.layers):
-            values = (np.maximum(values, 0.0) if depth else values) @ weight.T + bias
-        return values
+        return self.forecast(values)
 
     def save(self, path: Path) -> None:
-        arrays: dict[str, Floats] = {}
-        for depth, (weight, bias) in enumerate(self.layers):
-            arrays |= {f"weight{depth}": weight, f"bias{depth}": bias}
-        archive.write(path, _KIND, {"features": self.features, "outcomes": self.outcomes}, arrays)
+        assert isinstance(self.forecast, Forecast)
+        header, arrays = self.forecast.state()
+        header |= {"features": self.features, "outcomes": self.outcomes}
+        archive.write(path, _KIND, header, arrays, version=2)
 
     @classmethod
     def load(cls, path: Path, problem: Problem) -> "Predictor":
         """Read a predictor. The model may have changed, if it still has the variables predicted."""
         header, arrays = archive.read(path, _KIND)
         with archive.blaming(path):
-            depths = range(len(arrays) // 2)
-            layers = [(arrays[f"weight{depth}"], arrays[f"bias{depth}"]) for depth in depths]
-            predictor = cls(list(header["features"]), list(header["outcomes"]), layers)
-            if predictor(np.zeros(len(predictor.features))).shape != (len(predictor.outcomes),):
+            is_bare = "columns" not in header
+            forecast = from_arrays(arrays) if is_bare else Forecast.from_state(header, arrays)
+            predictor = cls(list(header["features"]), list(header["outcomes"]), forecast)
+            trial = predictor(np.zeros((1, len(predictor.features))))
+            if trial.shape != (1, len(predictor.outcomes)):
                 raise ValueError("its layers do not fit its columns")
         if missing := sorted(set(predictor.outcomes) - set(problem.names)):
             raise ValueError(f"{path} predicts the cost of {missing[0]!r}, which the model lacks")

@@ -126,6 +126,7 @@ class PredictedScenarios:
         self._known = Scenarios(self.table, problem, others)
         if missing := [name for name in predictor.features if name not in self.table.columns]:
             raise ValueError(f"{path} lacks the feature {missing[0]!r}")
+        self.table.read_as([column for column in predictor.columns if column.name not in others])
         self._order = [self.table.columns.index(name) for name in predictor.features]
         position = {name: index for index, name in enumerate(problem.names)}
         self._predictor, self._positions = predictor, [position[n] for n in predictor.outcomes]

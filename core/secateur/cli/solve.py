@@ -89,7 +89,7 @@ def _job(options: argparse.Namespace, problem: Problem, scenarios: AnyScenarios)
         "decimal mark": options.decimal,
         "time limit": options.time_limit,
         "gap": options.gap,
-    }
+    } | ({"order of dates": options.dates} if options.dates else {})
 
 
 def _pruner(options: argparse.Namespace, problem: Problem, client: Any) -> Pruner:

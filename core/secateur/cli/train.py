@@ -1,20 +1,16 @@
-"""Train a predictor of a model's costs from a table, and report it against least squares."""
+"""Train a predictor of a model's costs from a table, and report it against a tuned forecast."""
 
 import argparse
-from itertools import compress
+import time
+from contextlib import suppress
 from pathlib import Path
-from statistics import mode
 from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
-from ..messages import choices
-from ..problems.base import Problem
-from . import model, tables
-from .headings import headings
+from ..forecasts.columns import Column
+from . import history, model, tables
 from .predictor import Predictor
-from .scenarios import Scenarios
 from .tables.writing import check_outputs
 
 METHODS = {
@@ -29,10 +25,9 @@ METHODS = {
     "qp": "QPLayer",
     "mip": "MIPLayer",
 }
-BASELINE = "two-stage"
-#: The last rows are the test data, and the same share of the rest picks the best epoch.
+FORECASTS = "linear", "log-linear", "network", "trees"
+#: This share of the rows, at the end, is the test data.
 HELD_OUT = 0.2
-MIN_ROWS = 10
 PICTURES = ".png", ".svg", ".pdf"
 
 
@@ -43,16 +38,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "table", type=Path, help="past costs, in columns named by variable, and features"
     )
     parser.add_argument("--out", type=Path, required=True, help="the predictor file to write")
-    parser.add_argument("--method", choices=METHODS, default="spo+")
+    parser.add_argument("--method", choices=METHODS, help="default: spo+, and then pg")
+    parser.add_argument(
+        "--forecast",
+        nargs="+",
+        choices=FORECASTS,
+        help="the kinds to choose among; default: linear log-linear",
+    )
     parser.add_argument(
         "--features", nargs="+", metavar="COLUMN", help="default: all other columns"
     )
     parser.add_argument(
-        "--hidden", type=int, default=0, help="units in a hidden layer; 0 is linear"
+        "--categories", nargs="+", default=[], metavar="COLUMN", help="whose numbers are only codes"
     )
-    parser.add_argument("--epochs", type=int, default=40)
-    parser.add_argument("--lr", type=float, default=1e-2, help="the learning rate")
-    parser.add_argument("--seeds", type=int, default=3, help="runs of each method, for the report")
+    parser.add_argument(
+        "--hidden", type=int, default=0, help="also try a network with this many hidden units"
+    )
+    parser.add_argument("--epochs", type=int, default=20)
+    parser.add_argument("--lr", type=float, help="the learning rate")
+    parser.add_argument("--seeds", type=int, default=3, help="runs of the choice, for the report")
     parser.add_argument("--plot", type=Path, help="also draw the report, as .png, .svg or .pdf")
     tables.add_arguments(parser)
 
@@ -63,104 +67,78 @@ def run(options: argparse.Namespace) -> None:
         raise ValueError("--hidden must be 0 or more, and --epochs and --seeds 1 or more")
     if options.plot and options.plot.suffix.lower() not in PICTURES:
         raise ValueError(f"--plot must end in one of {', '.join(PICTURES)}, unlike {options.plot}")
-    from .. import learn
-
     problem = model.problem_from(options)
-    features, positions, x, observed, known = _read(options, problem)
-    split = len(x) - round(HELD_OUT * len(x))
-    centre, spread = x[:split].mean(axis=0), x[:split].std(axis=0)
-    spread = np.where(spread > 1e-12 * np.abs(centre), spread, np.inf)  # Constants say nothing.
-    x = (x - centre) / spread
-
-    default = problem.parameter("cost").default
-    outcomes = [problem.names[position] for position in positions]
-    costs = np.tile(default, (len(x), 1))
-    costs[:, positions] = observed
-    train, test = (
-        (x[rows], costs[rows], {name: values[rows] for name, values in known.items()})
-        for rows in (slice(split), slice(split, None))
-    )
-
+    past = history.read(options, problem)
+    split = len(past.costs) - round(HELD_OUT * len(past.costs))
+    train, test = past.take(slice(split)), past.take(slice(split, None))
+    if (train.costs == train.costs[0]).all():
+        raise ValueError(f"{options.table}: no cost varies in the first {split:,} rows")
     with model.connected(options) as client:
-        solving = model.solver_arguments(options) | {"client": client}
-        methods = {
-            options.method: getattr(learn, METHODS[options.method])(problem, **solving),
-            BASELINE: learn.TwoStage(problem, **solving),
-        }
-        results = learn.compare(
-            lambda: _network(len(features), options.hidden, default, positions),
-            methods,
-            train,
-            test,
-            options.seeds,
-            epochs=options.epochs,
-            lr=options.lr,
-            validation=HELD_OUT,
-            patience=10,
-        )
-    # The first seed's, since to choose one by the test rows would flatter the report.
-    weights = [w.detach().numpy() for w in results[options.method].models[0].parameters()]
-    weights[0] = weights[0] / spread
-    weights[1] = weights[1] - weights[0] @ centre
-    Predictor(features, outcomes, list(zip(weights[::2], weights[1::2], strict=True))).save(
-        options.out
-    )
-    print(f"{len(outcomes):,} costs from the features {', '.join(features)}")
-    print(f"Trained on the first {split:,} rows, and tested on the last {len(x) - split:,}:")
-    print(f"\n{results}\n\n{options.out}: the {options.method} predictor")
+        trainer = _Trainer(options, problem, model.solver_arguments(options) | {"client": client})
+        print(f"{len(past.positions):,} costs from the features", end=" ")
+        print(", ".join(map(_described, past.columns)), flush=True)
+        searched = trainer.fit(train)
+        print(f"\nOn the first {split:,} rows:\n\n{searched.report_}", flush=True)
+        choice, baseline = searched.choice_, next(iter(searched.report_.trials))
+        results = trainer.compare(list(dict.fromkeys([baseline, choice])), train, test)
+        print(f"\nTested on the last {len(test.costs):,}:\n\n{results}\n")
+        excess = results[choice].regret - results[baseline].regret
+        if excess.mean() > 0 or excess[0] > 0:
+            print(f"{choice} did worse there, so it is not saved.")
+            choice = baseline
+        kept, rows = results[choice].models[0], split
+        with suppress(ValueError):  # The last rows may not suit it, as zeros do not log-linear.
+            kept, rows = trainer.fit(past, choice), len(past.costs)
+    entries = np.sort(past.positions)
+    features, outcomes = [c.name for c in past.columns], [problem.names[at] for at in entries]
+    Predictor(features, outcomes, kept.forecast_.of_entries(entries)).save(options.out)
+    print(f"{options.out}: {choice}, trained on {rows:,} rows")
     if options.plot:
         results.plot(options.plot)
 
 
-def _read(
-    options: argparse.Namespace, problem: Problem
-) -> tuple[list[str], list[int], Floats, Floats, dict[str, Floats]]:
-    """Return the features' names, the costs' positions, the numbers of both, and what is known."""
-    problem.parameter("cost")  # Says so if the model has none.
-    (costs, others), chosen = headings(problem), options.features or []
-    if clash := [name for name in chosen if name in costs]:
-        raise ValueError(f"{clash[0]!r} names a variable, so it cannot be a feature")
-    table = tables.Table(
-        options.table,
-        tables.Names.of([*costs, *others, *chosen]),
-        others="skip" if chosen else "read",
-        **tables.options_from(options),
-    )
-    is_outcome = [name in costs for name in table.columns]
-    is_feature = [name in chosen if chosen else name not in costs for name in table.columns]
-    features = [*compress(table.columns, is_feature)]
-    positions = [costs[name] for name in compress(table.columns, is_outcome)]
-    if missing := [name for name in chosen if name not in features]:
-        raise ValueError(f"{options.table} has no column {missing[0]!r}")
-    if not positions:
-        raise ValueError(
-            f"{options.table}: no column is named after a variable: {choices('', problem.names)}"
+def _described(column: Column) -> str:
+    if column.kind == "category":
+        count = len(column.categories)
+        return f"{column.name} ({f'{count} categories' if count else 'unused: no text recurs'})"
+    return column.name + " (dates)" * (column.kind == "date")
+
+
+class _Trainer:
+    """Runs the estimator with the command's settings."""
+
+    def __init__(self, options: argparse.Namespace, problem: Any, solving: dict[str, Any]) -> None:
+        from .. import learn
+
+        self._problem, self._seeds = problem, options.seeds
+        losses = options.method and [getattr(learn, METHODS[options.method])(problem, **solving)]
+        self._solving = {"backend": solving.pop("backend"), "solver_arguments": solving}
+        kinds = [*(options.forecast or FORECASTS[:2]), *["network"] * bool(options.hidden)]
+        self._settings = {"model": kinds, "losses": losses, "epochs": options.epochs}
+        self._settings |= {"lr": options.lr} | (
+            {"hidden": options.hidden} if options.hidden else {}
         )
-    if len(set(positions)) < len(positions):
-        twice = problem.names[mode(positions)]
-        raise ValueError(f"{options.table}: two columns hold the cost of {twice!r}")
-    if not features:
-        raise ValueError(
-            f"{options.table}: every column names a variable, so there are no features"
-        )
-    known = Scenarios(table, problem, others)
-    chunks = [chunk.numbers for chunk in table.chunks()]
-    if (count := sum(map(len, chunks))) < MIN_ROWS:
-        raise ValueError(f"{options.table} has {count} rows; training needs {MIN_ROWS} or more")
-    numbers = np.concatenate(chunks)
-    x, observed = numbers[:, is_feature], numbers[:, is_outcome]
-    return features, positions, x, observed, known.values(numbers)
 
+    def fit(self, cases: history.History, choice: str | None = None, seed: int = 0) -> Any:
+        from .. import learn
 
-def _network(features: int, hidden: int, default: Floats, positions: list[int]) -> Any:
-    import torch
+        settings = self._settings | self._solving | {"choice": choice, "seed": seed}
+        estimator = learn.DecisionRegressor(self._problem, **settings)
+        return estimator.fit_columns(cases.columns, cases.features, cases.costs, cases.known)
 
-    own, places = torch.tensor(default), torch.tensor(positions)
+    def compare(self, choices: list[str], train: history.History, test: history.History) -> Any:
+        """Train these candidates with each seed, and judge them on the test cases."""
+        from ..learn import regret
+        from ..learn.training.comparison import Comparison
 
-    class AmongOwnCosts(torch.nn.Module):
-        def forward(self, predicted: torch.Tensor) -> torch.Tensor:
-            return own.expand(len(predicted), -1).index_copy(1, places, predicted)
-
-    first = [torch.nn.Linear(features, hidden), torch.nn.ReLU()] if hidden else []
-    last = torch.nn.Linear(hidden or features, len(positions))
-    return torch.nn.Sequential(*first, last, AmongOwnCosts()).double()
+        runs: dict[str, list[Any]] = {choice: [] for choice in choices}
+        judging = {"normalize": True, "known": test.known} | self._solving
+        for choice, own in runs.items():
+            for seed in range(self._seeds):
+                started = time.perf_counter()
+                fitted = self.fit(train, choice, seed)
+                seconds, predicted = time.perf_counter() - started, fitted.forecast_(test.features)
+                error = np.square(predicted - test.costs)[:, test.positions].mean() ** 0.5
+                lost = regret(self._problem, predicted, test.costs, **judging).mean()
+                own.append((lost, error, seconds, fitted))
+        return Comparison.of(runs)

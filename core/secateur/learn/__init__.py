@@ -29,6 +29,7 @@ from .training.baseline import fit_two_stage
 from .training.comparison import Comparison, compare
 from .training.evaluation import regret, true_objective
 from .training.loop import History, fit
+from .training.neighbours import knn_targets
 
 __all__ = [
     "MAP",
@@ -58,6 +59,7 @@ __all__ = [
     "compare",
     "fit",
     "fit_two_stage",
+    "knn_targets",
     "regret",
     "true_objective",
 ]
@@ -66,6 +68,7 @@ __all__ = [
 _ON_DEMAND = {
     "ClusterNet": "graphs",
     "CoverageLayer": "coverage",
+    "DecisionRegressor": "training.estimator.regressor",
     "SATNet": "satnet",
     "SoftKMeans": "graphs",
     "detect_communities": "graphs",

@@ -9,7 +9,7 @@ import torch
 from ..arrays import Floats
 from ..problems.base import Problem
 from .engine.autograd import ReverseOnly, dead_end, is_tracked, last_derivative, uncompiled
-from .engine.minibatch import Minibatch
+from .engine.minibatch import Minibatch, checked_decisions
 from .engine.tensors import by_label, float_tensor, like
 from .method import Method
 
@@ -47,6 +47,7 @@ class Loss(Method):
         true: Any = None,
         *,
         decisions: Any = None,
+        optima: Any = None,
         keys: Any = None,
         known: Mapping[str, Any] | None = None,
         **named: Any,
@@ -56,18 +57,25 @@ class Loss(Method):
         Args:
             predicted, true: Values of the target.
             decisions: Past decisions, for the losses that imitate them.
+            optima: The best decisions under `true`, if you have them. They are not checked.
             keys: A name for each example, under which its warm start is kept. Without them,
                 examples are recognised by their data.
             known, **named: Other parameters of the problem, shared or with a leading axis.
         """
         known = {**(known or {}), **named}
         predicted = float_tensor("predicted", by_label(self.oracle.parameter, predicted))
-        return self._loss(predicted, true, decisions, keys, known)
+        return self._loss(predicted, true, decisions, optima, keys, known)
 
     def _loss(
-        self, predicted: torch.Tensor, true: Any, decisions: Any, keys: Any, known: dict[str, Any]
+        self,
+        predicted: torch.Tensor,
+        true: Any,
+        decisions: Any,
+        optima: Any,
+        keys: Any,
+        known: dict[str, Any],
     ) -> torch.Tensor:
-        minibatch = self._minibatch(predicted, true, decisions, keys, known)
+        minibatch = self._minibatch(predicted, true, decisions, optima, keys, known)
         values, gradient = self.evaluate(minibatch)
         if minibatch.single:
             values, gradient = values[0], gradient[0]
@@ -76,20 +84,34 @@ class Loss(Method):
             values, gradient = values.sum() * share, gradient * share
         owner = type(self).__name__
         loss = _Evaluated.apply(predicted, values, gradient, owner, self.piecewise_linear)
-        for name, value in (("true", true), ("decisions", decisions), *known.items()):
+        given = {"true": true, "decisions": decisions, "optima": optima}
+        for name, value in (*given.items(), *known.items()):
             if is_tracked(value):
                 complaint = f"{owner} has no gradient by {name}: detach it"
                 loss = loss + dead_end(complaint, torch.zeros_like(loss), value)
         return loss
 
     def _minibatch(
-        self, predicted: Any, true: Any, decisions: Any, keys: Any, known: Mapping[str, Any]
+        self,
+        predicted: Any,
+        true: Any,
+        decisions: Any,
+        optima: Any,
+        keys: Any,
+        known: Mapping[str, Any],
     ) -> Minibatch:
         if decisions is not None and not self.imitates:
             raise ValueError(
                 f"{type(self).__name__} needs true values; it cannot imitate decisions"
             )
-        return Minibatch(self.oracle, predicted, true, decisions, keys, known)
+        minibatch = Minibatch(self.oracle, predicted, true, decisions, keys, known)
+        if optima is not None:
+            if true is None or decisions is not None:
+                raise ValueError("optima go with true values; to imitate, pass only decisions")
+            minibatch.best = checked_decisions(self.oracle.problem, optima)
+            if (count := len(minibatch.best)) != len(minibatch):
+                raise ValueError(f"there are {len(minibatch)} predictions but {count} optima")
+        return minibatch
 
     def evaluate(self, minibatch: Minibatch) -> tuple[Floats, Floats]:
         """Return each instance's loss, and its gradient by that instance's prediction."""

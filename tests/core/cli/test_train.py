@@ -1,4 +1,7 @@
 import csv
+import datetime
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +30,9 @@ def history(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize("extra", [[], ["--hidden", "8", "--method", "fenchel-young"]])
+@pytest.mark.parametrize(
+    "extra", [[], ["--hidden", "8", "--method", "fenchel-young", "--epochs", "2"]]
+)
 def test_a_saved_predictor_makes_the_right_decisions_on_new_rows(history, capsys, extra):
     assert (
         main(["train", "m.lp", "past.csv", "--out", "p", "--seeds", "2", "--plot", "r.svg", *extra])
@@ -69,6 +74,98 @@ def test_headings_mean_what_they_do_in_scenarios(history, capsys, extra):
     )
     assert main(train) == 1
     assert "infeasible" in capsys.readouterr().err
+
+
+def write(path, rows, separator=","):
+    if path.suffix == ".csv":
+        with path.open("w", newline="") as file:
+            csv.writer(file, delimiter=separator).writerows(rows)
+    elif path.suffix == ".xlsx":
+        book = pytest.importorskip("openpyxl").Workbook()
+        for row in rows:
+            book.active.append(row)
+        book.save(path)
+    else:
+        columns = {name: list(cells) for name, *cells in zip(*rows, strict=True)}
+        table = pytest.importorskip("pyarrow").table(columns)
+        pytest.importorskip("pyarrow.parquet").write_table(table, path)
+
+
+def diary(spell=lambda day: day):
+    """Coal costs 10. Gas costs 5, and 3 more at weekends, 4 at the port, and 6 in a strike."""
+    random, rows = np.random.default_rng(0), [("day", "site", "strike", "wind", "Coal", "Gas")]
+    for index in range(120):
+        day = datetime.date(2024, 1, 1) + datetime.timedelta(index)
+        site, strike = str(random.choice(["Port", "Hill"])), bool(random.random() < 0.3)
+        gas = 5 + 3 * (day.weekday() > 4) + 4 * (site == "Port") + 6 * strike
+        rows.append((spell(day), site, strike, random.random() if index % 7 else None, 10, gas))
+    return rows
+
+
+TRAIN = ["train", "m.lp", "--out", "p", "--seeds", "1", "--epochs", "1", "--forecast", "linear"]
+
+
+@pytest.mark.parametrize(
+    ("name", "spelling"),
+    [("t.csv", "%Y-%m-%d"), ("t.csv", "%m/%d/%Y"), ("t.xlsx", None), ("t.parquet", None)],
+)
+def test_features_may_be_dates_categories_and_flags_with_gaps(history, capsys, name, spelling):
+    write(history / name, diary(lambda day: day.strftime(spelling) if spelling else day))
+    assert main([*TRAIN[:2], name, *TRAIN[2:]]) == 0
+    assert "day (dates), site (2 categories), strike, wind" in capsys.readouterr().out
+    saturday, monday = (datetime.date(2025, 3, d).strftime(spelling or "%d.%m.%y") for d in (1, 3))
+    new = [("id", "Strike", "wind", "site", "day"), ("a", "FALSE", "0,5", " hill", saturday)]
+    new += [("b", "no", "n/a", "PORT", monday), ("c", 0, "", "Moon", monday)]
+    write(history / "new.csv", new, ";")
+    assert main(["solve", "m.lp", "new.csv", "--predictor", "p", "--out", "out.csv"]) == 0
+    rows = csv.DictReader((history / "out.csv").read_text().splitlines())
+    at_port = np.mean([row[1] == "Port" for row in diary()[1:]])
+    expected = [8, 9, 5 + 4 * at_port]
+    assert [float(row["objective"]) for row in rows] == pytest.approx(expected, abs=0.05)
+
+
+def test_doubtful_cells_are_refused_or_settled_by_an_option(history, capsys):
+    def outcome(rows, *extra):
+        write(history / "t.csv", rows)
+        status, printed = main([*TRAIN[:2], "t.csv", *TRAIN[2:], *extra]), capsys.readouterr()
+        return printed.err if status else printed.out
+
+    early = diary(lambda day: day.strftime("%d/%m/%Y"))[:13]
+    assert "row 3, column 'day': '02/01/2024' could have its day" in outcome(early)
+    assert "day (dates)" in outcome(early, "--dates", "day-first")
+    rows = diary()
+    assert "its costs add up" in outcome([*rows, [""] * 4 + [1200, sum(r[5] for r in rows[1:])]])
+    coded = [
+        rows[0],
+        *((day, len(site) + (site == "Port"), *rest) for day, site, *rest in rows[1:]),
+    ]
+    assert "site (2 categories)" in outcome(coded, "--categories", "site")
+    rows[5] = (*rows[5][:3], "0.5x", *rows[5][4:])
+    assert "row 6, column 'wind': '0.5x' is not a number" in outcome(rows)
+    rows[5] = (*rows[4][:5], None)
+    assert "row 6, column 'Gas': the cell is empty" in outcome(rows)
+
+
+def test_what_did_worse_on_the_test_rows_is_not_saved(history, capsys):
+    """Gas has a floor, which misleads a line about where it is cheaper. Later rows side with it."""
+    (history / "m.lp").write_text(MODEL.replace(">=", "="))
+    heat = np.random.default_rng(0).uniform(-1, 1, 300)
+    gas = np.where(heat > 0.5, 100 * (heat - 0.5), 0) + 9
+    heat[240:], gas[240:] = 0.2, 20
+    write(history / "t.csv", [("heat", "Coal", "Gas"), *zip(heat, [10] * 300, gas, strict=True)])
+    assert main([*TRAIN[:2], "t.csv", *TRAIN[2:], "--epochs", "5"]) == 0
+    report = capsys.readouterr().out
+    assert "SPOPlus" in report.partition("Chose")[2].partition(":")[0]
+    assert "did worse there" in report and "p: linear two-stage, trained on 300 rows" in report
+    write(history / "new.csv", [("heat",), (-0.9,)])
+    solve = "main(['solve', 'm.lp', 'new.csv', '--predictor', 'p', '--out', 'out.csv'])"
+    script = (
+        f"import sys; from secateur.cli import main; {solve}; assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+    (row,) = csv.DictReader((history / "out.csv").read_text().splitlines())
+    line = np.polyval(np.polyfit(heat, gas, 1), -0.9)
+    assert float(row["objective"]) == pytest.approx(line, abs=0.3)
 
 
 def test_mistakes_are_named(history, capsys):

@@ -3,8 +3,9 @@
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
@@ -13,6 +14,8 @@ from typing import Any
 import numpy as np
 
 from ...arrays import HUGE, Floats
+from ...forecasts.columns import Column, key
+from ...forecasts.dates import order_shown
 from ...messages import choices
 from .cells import CHUNK_CELLS, Block, Chunk, Layout, Row, in_lists, is_blank, text_of
 from .header import find_header
@@ -41,6 +44,7 @@ class Table:
         id: The column that names the rows, if not one of `ID_COLUMNS`.
         sheet: The sheet to read, if not the only one with such a header.
         decimal: The decimal mark, if not the one that the numbers show.
+        dates: The order of day and month, if not the one that the dates show.
 
     Attributes:
         columns: The columns of numbers in the file's order, spelt as in `names`.
@@ -57,9 +61,10 @@ class Table:
         id: str | None = None,
         sheet: str | None = None,
         decimal: str | None = None,
+        dates: str | None = None,
     ) -> None:
         self.path = path
-        self._infinite, self._decimal = infinite, decimal
+        self._infinite, self._decimal, self._dates = infinite, decimal, dates
         self._names = names
         self._id, self._ids = id, Names.of(ID_COLUMNS if id is None else [id])
         self._reading, self._header_row, self._header, self._usual_mark = find_header(
@@ -69,6 +74,7 @@ class Table:
         self.id_column: str | None = None
         self._layout = self._read_header(others)
         self._kept: list[Chunk] | None = None
+        self._features: dict[int, Column] = {}
 
     def _read_header(self, others: str) -> Layout:
         numbers, id, unnamed = [], None, []
@@ -114,6 +120,23 @@ class Table:
         """Name a cell for a message, from an entry of `Chunk.rows` and an index of `columns`."""
         return f"{self.path}, row {row}, column {self._header[self._layout.numbers[column]]!r}"
 
+    def cells(self, names: Sequence[str]) -> dict[str, list[Any]]:
+        """Return the cells of some columns as they stand."""
+        positions = dict(zip(self.columns, self._layout.numbers, strict=True))
+        rows = [[cells[positions[name]] for name in names] for cells in self._rows()]
+        return {name: [row[index] for row in rows] for index, name in enumerate(names)}
+
+    def read_as(self, features: Iterable[Column]) -> list[Column]:
+        """Let these columns hold dates, categories and gaps. Return them as they will be read."""
+        for feature in features:
+            column = self.columns.index(feature.name)
+            if feature.kind == "date":
+                at = self._layout.numbers[column]
+                order = self._dates or order_shown(key(cells[at]) for cells in self._rows())
+                feature = replace(feature, order=order or feature.order)
+            self._features[column] = feature
+        return list(self._features.values())
+
     def chunks(self) -> Iterator[Chunk]:
         """Yield the rows, some at a time. Callers must leave the chunks as they are."""
         if self._kept is not None:
@@ -131,8 +154,9 @@ class Table:
         self._kept = kept if size <= KEPT_BYTES else None
 
     def _read(self) -> Iterator[Chunk]:
+        numeric = all(feature.kind == "number" for feature in self._features.values())
         for block in self._reading.blocks(self._layout):
-            if chunk := self._plain(block, lambda: self._mark or self._usual_mark):
+            if numeric and (chunk := self._plain(block, lambda: self._mark or self._usual_mark)):
                 yield chunk
                 continue
             at = self._layout.id
@@ -150,9 +174,11 @@ class Table:
 
     def _refuse_totals(self, chunk: Chunk, sums: Floats) -> Floats:
         """Stop at a row that adds up those above it. Return the sums after this chunk."""
-        finite = np.where(np.isinf(chunk.numbers), 0.0, chunk.numbers)
+        finite = np.where(np.isfinite(chunk.numbers), chunk.numbers, 0.0)
+        finite[:, [at for at, feature in self._features.items() if feature.kind != "number"]] = 0
         for index in [at for at, id in enumerate(map(str.casefold, chunk.ids)) if id in _TOTALS]:
-            if np.allclose(finite[index], sums + finite[:index].sum(axis=0), rtol=1e-3):
+            adds_up = np.isclose(finite[index], sums + finite[:index].sum(axis=0), rtol=1e-3)
+            if (adds_up | np.isnan(chunk.numbers[index])).all():
                 raise ValueError(
                     f"{self.path}, row {chunk.rows[index]}: {chunk.ids[index]!r} adds up the rows "
                     "above it: remove that row"
@@ -180,33 +206,58 @@ class Table:
             return self._decimal
         # Most tables show it at once. Whole numbers never do, and are best passed over in blocks.
         return decimal_mark(islice(self._cells(), FIRST_CELLS)) or (
-            "" if self._is_all_plain() else decimal_mark(self._cells())
+            "" if self.is_all_plain() else decimal_mark(self._cells())
         )
 
-    def _is_all_plain(self) -> bool:
+    def is_all_plain(self) -> bool:
+        """Whether every cell that is read is a number, written in the usual way."""
         blocks = self._reading.blocks(self._layout)
         return all(self._plain(block, lambda: self._usual_mark) for block in blocks)
 
-    def _cells(self) -> Iterator[Any]:
+    def _rows(self) -> Iterator[Sequence[Any]]:
         rows = chain.from_iterable(block.rows for block in self._reading.blocks(self._layout))
-        return (cells[at] for _, cells in self._padded(rows) for at in self._layout.numbers)
+        return (cells for _, cells in self._padded(rows))
+
+    def _cells(self) -> Iterator[Any]:
+        return (cells[at] for cells in self._rows() for at in self._layout.numbers)
 
     def _numbers(self, rows: list[Row]) -> Floats:
-        cells = [cells[position] for _, cells in rows for position in self._layout.numbers]
-        numbers = self._converted(cells)
+        numbers = np.empty((len(rows), len(self.columns)))
+        strict = [column for column in range(len(self.columns)) if column not in self._features]
+        for columns in filter(None, (strict, *([column] for column in self._features))):
+            numbers[:, columns] = self._numbers_in(rows, columns)
+        return numbers
+
+    def _numbers_in(self, rows: list[Row], columns: list[int]) -> Floats:
+        """Read one column of features, or any that must hold numbers."""
+        positions = [self._layout.numbers[column] for column in columns]
+        cells = [cells[position] for _, cells in rows for position in positions]
+        feature = self._features.get(columns[0])
+
+        def place(index: int) -> str:
+            return self.place(rows[index // len(columns)][0], columns[index % len(columns)])
+
+        numbers = None if feature and feature.kind != "number" else self._converted(cells)
         if numbers is None or np.isnan(numbers).any():
             numbers = np.empty(len(cells))
             for index, cell in enumerate(cells):
                 try:
-                    numbers[index] = number(cell, self._mark, self._usual_mark)
+                    numbers[index] = (
+                        feature.read(cell, self._number) if feature else self._number(cell)
+                    )
                 except ValueError as error:
                     is_first = index == 0 and rows[0][0] == self._header_row + 1
-                    hint = self._id_hint(self._layout.numbers[0]) if is_first else ""
-                    raise ValueError(f"{self._place_in(rows, index)}: {error}{hint}") from None
-        if not self._infinite and (np.abs(numbers) >= HUGE).any():
-            index = int(np.abs(numbers).argmax())
-            raise ValueError(f"{self._place_in(rows, index)}: {cells[index]!r} is not finite")
+                    hint = self._id_hint(positions[0]) if is_first else ""
+                    if feature and "could have its day" in str(error):
+                        hint = ": say which with --dates"
+                    raise ValueError(f"{place(index)}: {error}{hint}") from None
+        if not self._infinite and (huge := np.abs(numbers) >= HUGE).any():
+            index = int(huge.argmax())
+            raise ValueError(f"{place(index)}: {cells[index]!r} is not finite")
         return numbers.reshape(len(rows), -1)
+
+    def _number(self, cell: Any) -> float:
+        return number(cell, self._mark, self._usual_mark)
 
     def _converted(self, cells: list[Any]) -> Floats | None:
         """Convert all the cells at once, unless one of them needs a closer look."""
@@ -222,10 +273,6 @@ class Table:
         with suppress(ValueError, OverflowError):
             return np.array(cells, dtype=np.float64)
         return None
-
-    def _place_in(self, rows: list[Row], index: int) -> str:
-        row, column = divmod(index, len(self._layout.numbers))
-        return self.place(rows[row][0], column)
 
 
 def _bytes_of(chunk: Chunk) -> int:

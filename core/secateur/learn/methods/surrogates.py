@@ -41,13 +41,19 @@ class TwoStage(Loss):
         self.criterion = copy.deepcopy(criterion) if is_module else criterion
 
     def _loss(
-        self, predicted: torch.Tensor, true: Any, decisions: Any, keys: Any, known: dict[str, Any]
+        self,
+        predicted: torch.Tensor,
+        true: Any,
+        decisions: Any,
+        optima: Any,
+        keys: Any,
+        known: dict[str, Any],
     ) -> torch.Tensor:
         """All in torch, which gives derivatives of any order and mode."""
         parameter, criterion = self.oracle.parameter, self.criterion
         # The tensors of torch.func have no numbers to check.
         if true is None or not torch._C._are_functorch_transforms_active():
-            checked = self._minibatch(predicted, true, decisions, keys, known)
+            checked = self._minibatch(predicted, true, decisions, optima, keys, known)
             true = true if torch.is_tensor(true) else checked.true
         with torch.device("cpu") if criterion else nullcontext():
             ours, theirs = (

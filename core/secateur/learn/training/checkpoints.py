@@ -106,6 +106,7 @@ def identity(run: "Run") -> dict[str, Any]:
         known = [(data.shared | data.varying)[name] for name in sorted(data.known)]
         for part in (data.features, data.targets, data.decisions):
             digest.update(b"-" if part is None else to_array("data", part).tobytes())
+        digest.update(b"" if data.optima is None else to_array("optima", data.optima).tobytes())
         digest.update(b"".join(map(as_bytes, known)))
     loss = run.loss
     first_stage = loss.oracle.first_stage if isinstance(loss, Loss) else None

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
@@ -54,17 +54,22 @@ class Result:
 class Comparison(dict[str, Result]):
     """Results by method, lowest regret first. Printing it gives a table."""
 
+    @classmethod
+    def of(cls, runs: Mapping[str, Sequence[tuple[float, float, float, Any]]]) -> "Comparison":
+        """Gather each method's runs: their regret, error, seconds and model."""
+        results = {}
+        for name, rows in runs.items():
+            regrets, errors, times, models = zip(*rows, strict=True)
+            results[name] = Result(np.array(regrets), np.array(errors), np.array(times), [*models])
+        return cls(sorted(results.items(), key=lambda item: item[1].regret.mean()))
+
     def __str__(self) -> str:
         rows = [("method", "normalised regret", "95% interval", "prediction error", "seconds")]
         for name, result in self.items():
             interval = "" if np.isnan(result.interval) else f"+-{result.interval:.4f}"
             error, seconds = f"{result.error.mean():.4g}", f"{result.seconds.mean():.2f}"
             rows.append((name, f"{result.regret.mean():.4f}", interval, error, seconds))
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return "\n".join(
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
-            for row in rows
-        )
+        return as_table(rows)
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
         """Draw each method's regret with its interval. Return the matplotlib figure."""
@@ -80,6 +85,14 @@ class Comparison(dict[str, Result]):
         if path is not None:
             figure.savefig(path)
         return figure
+
+
+def as_table(rows: Sequence[Sequence[str]]) -> str:
+    """Line up rows of text: the first column on the left, and the others on the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+    )
 
 
 def compare(
@@ -139,8 +152,4 @@ def compare(
             predicted = to_array("predicted", model.eval()(data.features))
         error = float(np.mean((predicted - to_array("targets", data.targets)) ** 2)) ** 0.5
         runs[name].append((judge.regret(predicted).mean() / judge.scale, error, seconds, model))
-    results = {}
-    for name, rows in runs.items():
-        regrets, errors, times, models = zip(*rows, strict=True)
-        results[name] = Result(np.array(regrets), np.array(errors), np.array(times), list(models))
-    return Comparison(sorted(results.items(), key=lambda item: item[1].regret.mean()))
+    return Comparison.of(runs)

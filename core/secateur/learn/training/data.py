@@ -19,6 +19,7 @@ class Data:
     decisions: torch.Tensor | None
     varying: dict[str, Any]
     shared: dict[str, Any]
+    optima: torch.Tensor | None = None
 
     @classmethod
     def checked(
@@ -29,6 +30,7 @@ class Data:
         targets: Any,
         known: Mapping[str, Any] | None = None,
         decisions: Any = None,
+        optima: Any = None,
     ) -> "Data":
         """Convert the caller's data for a model whose weights are `like`, or raise ValueError."""
         if targets is None and decisions is None:
@@ -36,10 +38,13 @@ class Data:
         if oracle is not None:
             targets = by_label(oracle.parameter, targets)
             decisions = decisions_by_label(oracle.problem, decisions)
+            optima = decisions_by_label(oracle.problem, optima)
+        elif optima is not None:
+            raise ValueError("optima need a loss of secateur.learn")
         if not isinstance(features, torch.Tensor) or features.is_floating_point():
             features = float_tensor("features", features).to(like.dtype)
         tensors = {"features": features.detach().to(like.device)}  # Integer ones may be indices.
-        for name, value in (("targets", targets), ("decisions", decisions)):
+        for name, value in (("targets", targets), ("decisions", decisions), ("optima", optima)):
             if value is not None:
                 # Our losses work on the CPU, in float64; torch's want what the model returns.
                 tensor = float_tensor(name, value).detach()
@@ -67,9 +72,8 @@ class Data:
                 varying[name] = array
             else:
                 raise ValueError(f"{name} has {len(array)} rows, and features has {count}")
-        return cls(
-            tensors["features"], tensors.get("targets"), tensors.get("decisions"), varying, shared
-        )
+        targets, decisions, optima = map(tensors.get, ("targets", "decisions", "optima"))
+        return cls(tensors["features"], targets, decisions, varying, shared, optima)
 
     def __len__(self) -> int:
         return len(self.features)
@@ -83,13 +87,13 @@ class Data:
 
     def take(self, rows: torch.Tensor) -> "Data":
         """Return some of the examples."""
-        tensors = self.features, self.targets, self.decisions
-        features, targets, decisions = (
+        tensors = self.features, self.targets, self.decisions, self.optima
+        features, targets, decisions, optima = (
             None if t is None else t.index_select(0, rows.to(t.device)) for t in tensors
         )
         varying = {name: array[rows.numpy()] for name, array in self.varying.items()}
         assert features is not None
-        return Data(features, targets, decisions, varying, self.shared)
+        return Data(features, targets, decisions, varying, self.shared, optima)
 
 
 def in_columns_of(training: Any, other: Any) -> Any:

@@ -70,6 +70,7 @@ def fit(
     *,
     known: Mapping[str, Any] | None = None,
     decisions: Any = None,
+    optima: Any = None,
     validation: float | tuple[Any, ...] | DataLoader[Any] | None = None,
     patience: int | None = None,
     keep_best: bool = True,
@@ -93,6 +94,7 @@ def fit(
         seed: Fixes the order of examples, dropout and noise. The caller's random state is kept.
         known: Other parameters of the problem by name, shared or with one row per example.
         decisions: Past decisions to imitate, in place of targets.
+        optima: The best decisions under the targets, if you have them.
         validation: `(features, targets)`, optionally with `known` as a third; a DataLoader of
             those; or the share of examples to hold out, from the end.
         patience: Stop after this many epochs without a better validation score.
@@ -130,14 +132,16 @@ def fit(
     oracle = loss.oracle if isinstance(loss, Loss) else None
     loader = None
     if isinstance(features, DataLoader):
-        if targets is not None or decisions is not None or isinstance(validation, float):
+        if any(a is not None for a in (targets, decisions, optima)) or isinstance(
+            validation, float
+        ):
             raise ValueError("a DataLoader gives its own targets, and cannot be split to validate")
         loader = Loader(oracle, weights[0], features, known)
         with _own_random_state():
             _seed(seed)
             data = loader.gathered(_PROBE)  # These stand for all, in what needs them at once.
     else:
-        data = Data.checked(oracle, weights[0], features, targets, known, decisions)
+        data = Data.checked(oracle, weights[0], features, targets, known, decisions, optima)
     if isinstance(loss, Loss) and data.targets is not None:
         loss.oracle.parameter.check_batch(data.targets.numpy())  # While its rows are in order.
     held_out: Data | None
@@ -281,9 +285,8 @@ class Run:
         predicted = self.model(data.features)
         if not isinstance(self.loss, Loss):
             return self.loss(predicted, data.targets)
-        return self.loss(
-            predicted, data.targets, decisions=data.decisions, keys=keys, known=data.known
-        )
+        given = {"decisions": data.decisions, "optima": data.optima}
+        return self.loss(predicted, data.targets, **given, keys=keys, known=data.known)
 
     def _batches(self, data: Data) -> list[torch.Tensor]:
         batches = list(torch.randperm(len(data)).split(self._batch_size))

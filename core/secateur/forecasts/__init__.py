@@ -1,0 +1,1 @@
+"""Trained forecasts as plain arrays. They save without pickle, and run on NumPy alone."""

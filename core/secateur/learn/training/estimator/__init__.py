@@ -1,0 +1,1 @@
+"""`DecisionRegressor`: the models that it trains, and how it chooses among them."""
