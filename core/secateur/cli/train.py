@@ -132,7 +132,7 @@ class _Trainer:
         from ..learn.training.comparison import Comparison
 
         runs: dict[str, list[Any]] = {choice: [] for choice in choices}
-        judging = {"normalize": True, "known": test.known} | self._solving
+        judging: dict[str, Any] = {"normalize": True, "known": test.known} | self._solving
         for choice, own in runs.items():
             for seed in range(self._seeds):
                 started = time.perf_counter()

@@ -47,7 +47,7 @@ def save(path: str | os.PathLike[str], run: "Run") -> None:
     }
     rates = [group["lr"] for group in optimizer["param_groups"]]
     decays = [group.get("weight_decay") for group in optimizer["param_groups"]]
-    header = {"run": run.identity, "settings": _settings(run.loss)}
+    header: dict[str, Any] = {"run": run.identity, "settings": _settings(run.loss)}
     header |= {"rates": rates, "decays": decays}
     archive.write(path, _KIND, header, arrays)
 

@@ -30,7 +30,7 @@ class Loader:
                     "a DataLoader must give (features, targets), or those and a dict of "
                     "known parameters"
                 )
-            features, targets, own = (*batch, {})[:3]
+            features, targets, own = batch[0], batch[1], batch[2] if len(batch) == 3 else {}
             if not isinstance(own, Mapping):
                 raise ValueError("the third part of a batch must be a dict of known parameters")
             data = Data.checked(self._oracle, self._like, features, targets, {**self._known, **own})

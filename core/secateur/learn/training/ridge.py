@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Floats
+from ...arrays import Floats, Mask
 
 #: Penalties for each row of data, on standardised features.
 _STRENGTHS = np.logspace(-7, 3, 41)
@@ -39,9 +39,9 @@ def ridge(features: Floats, targets: Floats, intercept: bool = True) -> Ridge:
         errors = _errors_leaving_one_out(rotated, y, eigenvalues, moments, penalties, intercept)
     else:
         folds = (np.arange(examples) * min(_FOLDS, examples) // examples).repeat(len(x) // examples)
-        errors = sum(
-            _errors_leaving_out(folds == fold, rotated, y, penalties, intercept)
-            for fold in np.unique(folds)
+        parts = (folds == fold for fold in np.unique(folds))
+        errors = np.sum(
+            [_errors_leaving_out(p, rotated, y, penalties, intercept) for p in parts], 0
         )
     best = int(np.argmin(errors))
     weight = (directions @ (moments / (eigenvalues + penalties[best])[:, None])).T / scale
@@ -71,7 +71,7 @@ def _errors_leaving_one_out(
 
 
 def _errors_leaving_out(
-    out: np.typing.NDArray[np.bool_], x: Floats, y: Floats, penalties: Floats, intercept: bool
+    out: Mask, x: Floats, y: Floats, penalties: Floats, intercept: bool
 ) -> Floats:
     """Return the squared error on some rows under each penalty, of a fit to the others."""
     x, y = x - x[~out].mean(axis=0) * intercept, y - y[~out].mean(axis=0) * intercept

@@ -57,7 +57,7 @@ class Average:
 
     def __init__(self, model: torch.nn.Module) -> None:
         norms = [part for part in model.modules() if isinstance(part, _BatchNorm)]
-        self._live = [weight for weight in model.parameters() if weight.requires_grad]
+        self._live: list[torch.Tensor] = [w for w in model.parameters() if w.requires_grad]
         self._live += [b for norm in norms for b in norm.buffers() if b.is_floating_point()]
         self._means = [
             tensor.detach().to(torch.promote_types(tensor.dtype, torch.float32), copy=True)

@@ -41,7 +41,7 @@ class Boosting(Model):
         for depth in _DEPTHS:
             growth = _Growth(features[:kept], len(unit), depth, _RATE, self.seed, features[kept:])
             errors = [np.square(wanted[kept:]).mean()]
-            while len(errors) <= min(_ROUNDS, np.argmin(errors) + _PATIENCE):
+            while len(errors) <= min(_ROUNDS, int(np.argmin(errors)) + _PATIENCE):
                 growth.grow(lambda sums: sums - wanted[:kept])
                 errors.append(np.square(growth.watched() - wanted[kept:]).mean())
             trials.append((min(errors), depth, int(np.argmin(errors))))

@@ -144,7 +144,7 @@ class _Module(torch.nn.Module):
         *hidden, (weight, bias) = start.layers
         parts: list[torch.nn.Module] = []
         for pair in (*hidden, (weight / unit[:, None], bias / unit)):
-            layer = torch.nn.Linear(*pair[0].shape[::-1], device="meta")  # Draws nothing.
+            layer = torch.nn.Linear(pair[0].shape[1], len(pair[0]), device="meta")  # Draws nothing.
             layer.weight, layer.bias = (torch.nn.Parameter(torch.tensor(part)) for part in pair)
             parts += [layer, torch.nn.ReLU()]
         self.network = torch.nn.Sequential(*parts[:-1])

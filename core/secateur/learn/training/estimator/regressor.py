@@ -146,7 +146,7 @@ class DecisionRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.forecast_, self.report_, self.choice_ = forecast, report, report.choice
         self.n_features_in_ = forecast.shape[-1]
         self._shared, self._varying = shared, varying
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -274,7 +274,7 @@ class DecisionRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return given
 
     def _models(self, placement: Placement) -> dict[str, Model]:
-        names = self.model if isinstance(self.model, list | tuple) else [self.model]
+        names: Any = self.model if isinstance(self.model, list | tuple) else [self.model]
         for name in names or [None]:
             if not isinstance(name, str) or name not in _MODELS:
                 raise ValueError(f"there is no model {name!r:.40}: {choices(name, _MODELS)}")
@@ -284,7 +284,7 @@ class DecisionRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _losses(self) -> Sequence[Method]:
         if self.losses is not None:
-            losses = self.losses if isinstance(self.losses, list | tuple) else [self.losses]
+            losses: Any = self.losses if isinstance(self.losses, list | tuple) else [self.losses]
             for loss in losses:
                 if not isinstance(loss, Method) or loss.oracle.target != self.target:
                     raise ValueError(

@@ -36,7 +36,9 @@ class Report:
     left_out: dict[str, str]
 
     def __str__(self) -> str:
-        rows = [("candidate", "cross-validated regret", "gain", "standard error")]
+        rows: list[tuple[str, ...]] = [
+            ("candidate", "cross-validated regret", "gain", "standard error")
+        ]
         rows += [(name, *(f"{x:.4f}" for x in trial)) for name, trial in self.trials.items()]
         lines = [as_table(rows)] if self.trials else []
         lines += [f"Left out {name}: {why}." for name, why in self.left_out.items()]
