@@ -58,7 +58,7 @@ def _tops(layers: Sequence[tuple[Floats, Floats]], centres: Floats, radii: Float
             forms = forms @ earlier
         top = offsets + (forms @ centres[..., None] + np.abs(forms) @ radii[..., None])[..., 0]
         below, above = np.split(top.clip(0), 2, axis=1)
-        chord = np.divide(above, above + below, out=np.zeros_like(above), where=above > 0)
+        chord = above / np.where(above > 0, above + below, 1.0)
         floor = 1.0 * (above > below)
         lines.append((weights, biases, chord[:, None], (chord * below)[..., None], floor[:, None]))
         tops.append(top)
