@@ -5,13 +5,16 @@ from typing import Any
 
 import torch
 
-from ..arrays import Floats
+from ..arrays import Floats, Indices
 from .engine.autograd import ReverseOnly, is_tracked, last_derivative, uncompiled
+from .engine.family import Family
 from .engine.first_stage import check_objective_target
 from .engine.minibatch import Minibatch
+from .engine.oracles import by_problem, joined
+from .engine.ragged import Ragged
 from .engine.tensors import by_label, float_tensor, like, to_array
 from .engine.unit import Unit
-from .loss import Loss, checked_reduction, row_dots
+from .loss import Loss, checked_reduction, per_row, row_dots
 from .method import Method
 
 #: Given the gradient by the decisions and the names of some parameters, returns a gradient for
@@ -38,6 +41,14 @@ class Layer(Method):
     ) -> torch.Tensor:
         """Return the decisions for one instance or a batch. The arguments are those of a loss."""
         known = {**(known or {}), **named}
+        if isinstance(self.oracle.problem, Family):
+            ragged = Ragged(self.oracle.problem, predicted, known)
+            return ragged.as_given(
+                self._layer(ragged.targets("predicted", predicted), keys, ragged.known)
+            )
+        return self._layer(predicted, keys, known)
+
+    def _layer(self, predicted: Any, keys: Any, known: Mapping[str, Any]) -> torch.Tensor:
         owner, target = type(self).__name__, self.oracle.target
         predicted = float_tensor("predicted", by_label(self.oracle.parameter, predicted))
         tracked = {name: value for name, value in known.items() if is_tracked(value)}
@@ -52,6 +63,8 @@ class Layer(Method):
 
     def decisions(self, minibatch: Minibatch) -> tuple[Floats, Backward]:
         """`decide`, with the gradient by the target, which comes first, taken through the clip."""
+        if self.splits(minibatch):
+            return self._decisions_by_problem(minibatch)
         x, backward = self.decide(minibatch)
 
         def through_clip(cotangent: Floats, names: Sequence[str]) -> Sequence[Floats]:
@@ -59,6 +72,18 @@ class Layer(Method):
             return [minibatch.through_clip(by_target), *others]
 
         return x, through_clip if self.clips_first else backward
+
+    def _decisions_by_problem(self, minibatch: Minibatch) -> tuple[Floats, Backward]:
+        parts = by_problem(minibatch, self.decisions)
+
+        def backward(cotangent: Floats, names: Sequence[str]) -> list[Floats]:
+            found = [
+                (rows, back(cotangent[rows, : x.shape[1]], names)[0]) for rows, (x, back) in parts
+            ]
+            return [joined(found, minibatch.predicted.shape)]
+
+        shape = len(minibatch), minibatch.problem.size
+        return joined([(rows, x) for rows, (x, _) in parts], shape), backward
 
     def decide(self, minibatch: Minibatch) -> tuple[Floats, Backward]:
         """Return the decisions, and the function that differentiates them."""
@@ -119,7 +144,7 @@ class DecisionLoss(Loss):
     def evaluate(self, minibatch: Minibatch) -> tuple[Floats, Floats]:
         x, backward = self.layer.decisions(minibatch)
         if minibatch.decisions is not None:
-            values, cotangent = _squared_error(x, minibatch.decisions)
+            values, cotangent = _squared_error(x, minibatch.decisions, minibatch.lengths(True))
         else:
             truth = minibatch.exactly_at(minibatch.true)
             values = minibatch.objectives(x, truth)
@@ -129,13 +154,15 @@ class DecisionLoss(Loss):
         else:
             (gradient,) = backward(cotangent, [self.oracle.target])
         if self.prediction_weight:
-            weight = self.prediction_weight / self.unit.of(minibatch.true)
-            errors, slopes = _squared_error(minibatch.predicted, minibatch.true)
+            weight = self.prediction_weight / self.unit.of(minibatch.typical(minibatch.true))
+            errors, slopes = _squared_error(
+                minibatch.predicted, minibatch.true, minibatch.lengths()
+            )
             values, gradient = values + weight * errors, gradient + weight * slopes
         return values, gradient
 
 
-def _squared_error(values: Floats, wanted: Floats) -> tuple[Floats, Floats]:
+def _squared_error(values: Floats, wanted: Floats, lengths: Indices) -> tuple[Floats, Floats]:
     """Return each row's mean squared error, and its gradient."""
-    error, size = values - wanted, values[0].size
-    return row_dots(error, error) / size, error * (2 / size)
+    error = values - wanted
+    return row_dots(error, error) / lengths, error * per_row(2 / lengths, error)

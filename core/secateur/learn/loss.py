@@ -9,7 +9,10 @@ import torch
 from ..arrays import Floats
 from ..problems.base import Problem
 from .engine.autograd import ReverseOnly, dead_end, is_tracked, last_derivative, uncompiled
+from .engine.family import Family
 from .engine.minibatch import Minibatch, checked_decisions
+from .engine.oracles import by_problem, joined
+from .engine.ragged import Ragged
 from .engine.tensors import by_label, float_tensor, like
 from .method import Method
 
@@ -63,6 +66,11 @@ class Loss(Method):
             known, **named: Other parameters of the problem, shared or with a leading axis.
         """
         known = {**(known or {}), **named}
+        if isinstance(self.oracle.problem, Family):
+            ragged = Ragged(self.oracle.problem, predicted, known)
+            predicted, true = ragged.targets("predicted", predicted), ragged.targets("true", true)
+            decisions, optima = ragged.decisions(decisions), ragged.decisions(optima)
+            known = ragged.known
         predicted = float_tensor("predicted", by_label(self.oracle.parameter, predicted))
         return self._loss(predicted, true, decisions, optima, keys, known)
 
@@ -76,7 +84,7 @@ class Loss(Method):
         known: dict[str, Any],
     ) -> torch.Tensor:
         minibatch = self._minibatch(predicted, true, decisions, optima, keys, known)
-        values, gradient = self.evaluate(minibatch)
+        values, gradient = self._evaluate_all(minibatch)
         if minibatch.single:
             values, gradient = values[0], gradient[0]
         elif self.reduction != "none":
@@ -90,6 +98,13 @@ class Loss(Method):
                 complaint = f"{owner} has no gradient by {name}: detach it"
                 loss = loss + dead_end(complaint, torch.zeros_like(loss), value)
         return loss
+
+    def _evaluate_all(self, minibatch: Minibatch) -> tuple[Floats, Floats]:
+        if not self.splits(minibatch):
+            return self.evaluate(minibatch)
+        parts, shape = by_problem(minibatch, self.evaluate), minibatch.predicted.shape
+        values = joined([(rows, found[0]) for rows, found in parts], shape[:1])
+        return values, joined([(rows, found[1]) for rows, found in parts], shape)
 
     def _minibatch(
         self,

@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 
-from ..problems.base import Problem
+from .engine.family import Family, Problems
 from .engine.first_stage import check_objective_target
 from .engine.minibatch import Minibatch
-from .engine.oracle import Oracle
+from .engine.oracles import oracle_for
 from .engine.unit import Unit
 
 
@@ -16,7 +16,7 @@ class Method(torch.nn.Module):
     """A module that solves one problem for predictions of one of its parameters.
 
     Args:
-        problem: The problem that the predictions are for.
+        problem: The problem that the predictions are for; or a list, of which each example has one.
         target: The predicted parameter.
         backend: As for `Solver`.
         **oracle_arguments: `workers`, `budget` and `first_stage`, as for `Oracle`; `time_limit`,
@@ -28,20 +28,27 @@ class Method(torch.nn.Module):
     #: Whether the loss may be lowest where the regret is not, and solves at every step anyway.
     #: Without validation data, `fit` then chooses among a few epochs by their training regret.
     surrogate = False
+    #: Whether the method reads a problem's rows, and so takes those of a list one by one.
+    explicit = False
 
     def __init__(
-        self, problem: Problem, target: str = "cost", backend: Any = None, **oracle_arguments: Any
+        self, problem: Problems, target: str = "cost", backend: Any = None, **oracle_arguments: Any
     ) -> None:
         super().__init__()
-        self.oracle = Oracle(problem, target, backend, **oracle_arguments)
+        self.oracle = oracle_for(problem, target, backend, **oracle_arguments)
         self.oracle_arguments, self.unit = oracle_arguments, Unit()
         if self.linear:
             check_objective_target(self.oracle.problem, target)
-            if not problem.linear_in(target):
+            if not self.oracle.problem.linear_in(target):
                 raise ValueError(
                     f"{type(self).__name__} needs an objective that is linear in {target!r}. "
                     "Use TwoStage, or DecisionLoss on a smoothed layer such as CoverageLayer"
                 )
+
+    def splits(self, minibatch: Minibatch) -> bool:
+        """Whether these are examples of several problems, which have to be taken one by one."""
+        problem = minibatch.problem
+        return isinstance(problem, Family) and (self.explicit or not problem.plain)
 
     def in_units(self, setting: float | None, default: float, minibatch: Minibatch) -> float:
         """Return a setting, or if that is None its default times the unit.
@@ -55,7 +62,7 @@ class Method(torch.nn.Module):
             minibatch.problem.check_target(self.oracle.target)
         except ValueError:
             values = minibatch.costs(values)
-        return default * self.unit.of(values)
+        return default * self.unit.of(minibatch.typical(values))
 
 
 def positive(name: str, value: Any) -> Any:

@@ -63,7 +63,7 @@ class Knapsack:
     def __init__(self, problem: sc.LinearProblem) -> None:
         from . import states
 
-        self._pack, self._space = states.pack_all, states.workspace()
+        self._pack, self._space = states.pack_all, states.workspace
         self._gain, self._defaults = -problem.sign, problem.defaults
         weights = problem.A.toarray()
         units = np.array([_common_unit(row) for row in weights])
@@ -92,7 +92,7 @@ class Knapsack:
         most = int(min(MAX_WORK, time_limit * WORK_PER_SECOND))
         done = work = 0
         while done < len(x):  # The kernel returns now and then, so that Ctrl-C is heard.
-            done, more = self._pack(values, self._weights, room, x, done, most, *self._space)
+            done, more = self._pack(values, self._weights, room, x, done, most, *self._space())
             if more < 0:
                 return None
             work += more

@@ -6,6 +6,8 @@ the packing that the prices suggest. So items are flipped in order of margin, a 
 once the next flip would cost it more than it leads by, and most items are never reached.
 """
 
+import threading
+
 import numpy as np
 
 from secateur.arrays import Array, Floats, Indices
@@ -19,11 +21,17 @@ BISECTIONS = 6
 NOISE = 1e-14
 
 _BASE, _GREEDY = -1, -2
+_THREAD = threading.local()
 
 
 def workspace() -> tuple[Floats, Array]:
-    """Return room for two lists of (weight, weight, value, last flip), and for (item, previous)."""
-    return np.empty((2, MAX_STATES, 4)), np.empty((MAX_FLIPS, 2), dtype=np.int32)
+    """Return room for two lists of (weight, weight, value, last flip), and for (item, previous).
+
+    All the knapsacks of a thread share it, as there may be thousands.
+    """
+    if not hasattr(_THREAD, "space"):
+        _THREAD.space = np.empty((2, MAX_STATES, 4)), np.empty((MAX_FLIPS, 2), dtype=np.int32)
+    return _THREAD.space
 
 
 @kernel

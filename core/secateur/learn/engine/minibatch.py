@@ -17,6 +17,7 @@ from ...contracts.solution import Batch, Status
 from ...problems.base import Problem
 from ...problems.parameters import Instances, Parameter
 from .examples import Example
+from .family import Family, places_of
 from .oracle import Oracle
 from .tensors import as_bytes, by_label, decisions_by_label, to_array
 
@@ -92,6 +93,26 @@ class Minibatch:
     def __len__(self) -> int:
         return len(self.predicted)
 
+    def part(self, oracle: Oracle, rows: Indices) -> "Minibatch":
+        """Return the examples of a family that are for this oracle's problem, without padding."""
+        entries = oracle.parameter.shape[0]
+        true = None if self._true is None else self._true[rows, :entries]
+        decisions = None if self.decisions is None else self.decisions[rows, : oracle.problem.size]
+        keys = None if self._keys is None else [self._listed_keys[row] for row in rows.tolist()]
+        return Minibatch(oracle, self.predicted[rows, :entries], true, decisions, keys)
+
+    def lengths(self, of_decisions: bool = False) -> Any:
+        """Count the entries of each example's target, or of its decision, but for padding."""
+        if isinstance(problem := self.problem, Family):
+            return (problem.sizes if of_decisions else problem.entries)[places_of(self._instances)]
+        return np.array([problem.size if of_decisions else self.predicted[0].size])
+
+    def typical(self, values: Floats) -> Floats:
+        """Return values of the target, in which any padding repeats an example's own entries."""
+        if not isinstance(self.problem, Family):
+            return values
+        return np.take_along_axis(values, np.arange(values.shape[1]) % self.lengths()[:, None], 1)
+
     @property
     def true(self) -> Floats:
         """The true values of the target."""
@@ -104,10 +125,14 @@ class Minibatch:
         """For each example, the bytes of its known parameters."""
         if not self._known:
             return [b""] * len(self)
-        return [
-            b"".join(name.encode() + as_bytes(values[name]) for name in self._known)
-            for values in self._instances
+        shared, varying = self._instances.shared, self._instances.varying
+        columns = [
+            [name.encode() + as_bytes(value) for value in varying[name]]
+            if name in varying
+            else [name.encode() + as_bytes(shared[name])] * len(self)
+            for name in self._known
         ]
+        return list(map(b"".join, zip(*columns, strict=True)))
 
     @cached_property
     def _data(self) -> list[bytes]:
@@ -123,11 +148,16 @@ class Minibatch:
         if self._keys is None:
             keys = None if self._true is None and self.decisions is None else self._data
         else:
-            keys = self._keys.tolist() if hasattr(self._keys, "tolist") else self._keys
-            keys = list(keys) if isinstance(keys, list | tuple | range) else [keys]
-            if len(keys) != len(self):
-                raise ValueError(f"there are {len(self)} predictions but {len(keys)} keys")
+            keys = self._listed_keys
         return None if keys is None else list(map(self.oracle.examples.get, keys))
+
+    @cached_property
+    def _listed_keys(self) -> list[Any]:
+        keys = self._keys.tolist() if hasattr(self._keys, "tolist") else self._keys
+        keys = list(keys) if isinstance(keys, list | tuple | range) else [keys]
+        if len(keys) != len(self):
+            raise ValueError(f"there are {len(self)} predictions but {len(keys)} keys")
+        return keys
 
     @property
     def smoothing_memories(self) -> list[Memory] | None:

@@ -1,11 +1,12 @@
 """The solver as training sees it: repeatable, and with a memory of each example."""
 
+import copy
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
-from ...arrays import whole_number
+from ...arrays import Mask, whole_number
 from ...contracts.memory import Memory
 from ...contracts.solution import Batch
 from ...dispatch.registry import Plugin, PluginError
@@ -64,7 +65,6 @@ class Oracle:
                 + advice * isinstance(problem, ShortestPath)
             )
         checked_problem(problem)
-        self.first_stage = None if first_stage is None else as_mask(problem, first_stage)
         if target == "A" and isinstance(problem, Polyhedral) and problem.is_standard:
             problem = with_matrix_parameter(problem)
         if target not in problem.parameters:
@@ -74,17 +74,29 @@ class Oracle:
             )
         self.problem, self.target, self.backend = problem, target, backend
         self.parameter = problem.parameter(target).as_target()
-        if self.first_stage is not None:
-            self.parameter = unlimited(self.parameter)
         self.solver_arguments = solver_arguments
         self._companions: dict[Any, Any] = {}
         self._workers, self._budget, self._optional = workers, budget, optional
         self.matrices = matrices
         self._crew: tuple[Any, Executor] | None = None
-        with suppress(*[PluginError] if optional and backend is None else []):
-            _ = self.pruner
+        self.first_stage: Mask | None = None
+        self._given_stage = copy.deepcopy(first_stage)
+        self._open()
         numbers = problem.size + sum(p.default.size for p in problem.parameters.values())
         self.examples = Examples(budget // (1000 + 10 * numbers))
+
+    def _open(self) -> None:
+        """Find the first stage and the backend, so that a fault in either shows at once."""
+        if self._given_stage is not None:
+            self.first_stage = as_mask(self.problem, self._given_stage)
+            self.parameter = unlimited(self.parameter)
+        with suppress(*[PluginError] if self._optional and self.backend is None else []):
+            _ = self.pruner
+
+    @property
+    def first(self) -> "Oracle":
+        """This oracle; or, if it stands for several problems, that of the first."""
+        return self
 
     @cached_property
     def pruner(self) -> Pruner:
@@ -149,8 +161,8 @@ class Oracle:
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = self.problem, self.target, self.backend, self._workers, self._budget
         own: dict[str, Any] = {"optional": self._optional, "matrices": self.matrices}
-        own["first_stage"] = self.first_stage
-        return partial(Oracle, **own, **self.solver_arguments), arguments
+        own["first_stage"] = self._given_stage
+        return partial(type(self), **own, **self.solver_arguments), arguments
 
 
 def wants_memories(plugin: Plugin) -> bool:

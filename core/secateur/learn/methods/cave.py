@@ -15,9 +15,10 @@ from ...dispatch.binding import Request
 from ...problems.base import Problem
 from ...problems.linear import LinearProblem
 from ...problems.parameters import Instances, Values
-from ...solving.executors import EXTRA, extras_of, share
+from ...solving.executors import EXTRA, Executor, extras_of, share
 from ...solving.smoothing import Differentiating, from_columns, to_columns
 from ..engine.minibatch import USABLE, Minibatch, SolveError
+from ..engine.oracle import Oracle
 from ..engine.smoother import smoothing_request
 from ..loss import Loss, row_dots
 
@@ -37,30 +38,36 @@ class CaVE(Loss):
             training stops on the cone's boundary, where the best decision only ties with others.
     """
 
-    imitates = True
+    imitates = explicit = True
 
     def __init__(self, problem: Problem, inner: float = 0.2, **arguments: Any) -> None:
         super().__init__(problem, **arguments)
         if not 0 <= inner <= 1:
             raise ValueError(f"inner must be a share from 0 to 1, not {inner!r}")
         self.inner = inner
-        self._recipe = partial(
-            _Aligner, problem, smoothing_request(self.oracle), self.oracle.target
-        )
-        linear = problem if isinstance(problem, LinearProblem) else problem.as_linear()
-        if linear is None or (linear is not problem and _shares_columns(linear)):
-            raise ValueError(f"CaVE needs explicit rows or a directed graph, not {problem!r}")
-        self.oracle.crew(self._recipe)
+        _executor(self.oracle.first)
 
     def evaluate(self, minibatch: Minibatch) -> tuple[Floats, Floats]:
         given = minibatch.exactly_at(minibatch.predicted)
         given.varying |= {_BEST: minibatch.best, _INNER: np.full(len(minibatch), self.inner)}
-        executor = self.oracle.crew(self._recipe)[1]
+        executor = _executor(minibatch.oracle)
         batch = executor.solve_instances(given, minibatch.smoothing_memories)
         for index, status in enumerate(batch.status):
             if status not in USABLE:
                 raise SolveError(index, status, "the projection onto its cone")
         return batch.objective, np.array([answer.details["gradient"] for answer in batch])
+
+
+def _executor(oracle: Oracle) -> Executor:
+    return oracle.crew(oracle.companion(_recipe))[1]
+
+
+def _recipe(oracle: Oracle) -> Any:
+    problem = oracle.problem
+    linear = problem if isinstance(problem, LinearProblem) else problem.as_linear()
+    if linear is None or (linear is not problem and _shares_columns(linear)):
+        raise ValueError(f"CaVE needs explicit rows or a directed graph, not {problem!r}")
+    return partial(_Aligner, problem, smoothing_request(oracle), oracle.target)
 
 
 def _shares_columns(linear: LinearProblem) -> bool:

@@ -25,6 +25,8 @@ class PoolLoss(Loss):
         self, problem: Problem, solve_share: float = 1.0, pool_size: int = 1000, **arguments: Any
     ) -> None:
         super().__init__(problem, **arguments)
+        if not getattr(self.oracle.problem, "plain", True):
+            raise ValueError("a pool serves a list of problems only if the target is their cost")
         if not 0 <= solve_share <= 1:
             raise ValueError(f"solve_share must lie between 0 and 1, not {solve_share!r}")
         self.solve_share, self.pool = solve_share, Pool(whole_number("pool_size", pool_size, 1))
@@ -151,7 +153,7 @@ class ListwiseRanking(RankingLoss):
     def _compare(
         self, minibatch: Minibatch, scores: Floats, truth: Floats, usable: Mask
     ) -> tuple[Floats, Floats]:
-        temperature = self.temperature or self.unit.of(minibatch.true)
+        temperature = self.temperature or self.unit.of(minibatch.typical(minibatch.true))
         logits = torch.from_numpy(
             np.where(usable, np.stack((scores, truth)) / -temperature, -1e300)
         )

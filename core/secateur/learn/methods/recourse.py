@@ -8,6 +8,7 @@ from ...arrays import Floats, Indices
 from ...messages import choices
 from ...problems.base import Problem
 from ...problems.linear import LinearProblem
+from ..engine.family import members
 from ..engine.minibatch import Minibatch
 from ..engine.nearest import difference
 from ..engine.stages import Plan, Recourse
@@ -40,7 +41,7 @@ class RecourseLoss(Loss):
     """
 
     linear = False
-    surrogate = True
+    surrogate = explicit = True
 
     def __init__(
         self,
@@ -61,12 +62,12 @@ class RecourseLoss(Loss):
             )
         super().__init__(problem, target, first_stage=first_stage, **arguments)
         self.sigma, self.noise = positive_or_none("sigma", sigma), Noise(samples, seed)
-        self.gradient = self._chosen(gradient)
+        kinds = {self._chosen(one, gradient) for one in members(self.oracle.problem)}
+        self.gradient = "score" if "score" in kinds else "exact"
         if self.gradient == "exact" and sigma is not None:
             raise ValueError("sigma applies only with gradient='score'")
 
-    def _chosen(self, gradient: str | None) -> str:
-        problem: Any = self.oracle.problem
+    def _chosen(self, problem: Any, gradient: str | None) -> str:
         if gradient is not None and gradient not in _GRADIENTS:
             raise ValueError(f"unknown gradient {gradient!r}: {choices(gradient, _GRADIENTS)}")
         fields = set(problem.fields_set_by(self.oracle.target)) - {"offset"}

@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from math import inf
 from numbers import Real
 from typing import Any
@@ -21,6 +22,7 @@ from ...problems.polyhedron import Polyhedral
 from ...problems.quadratic import QuadraticProblem
 from ...solving.smoothing import GAMMA, MAX_CUTS
 from ..engine.autograd import is_tracked, uncompiled
+from ..engine.family import Family, members
 from ..engine.minibatch import USABLE, Minibatch, SolveError
 from ..engine.smoother import Smoothed, Smoother
 from ..engine.tensors import by_label, float_tensor, to_array
@@ -44,6 +46,7 @@ class SmoothedLayer(Layer):
 
     linear = False
     differentiates_known = True
+    explicit = True
     _cuts = False
 
     def __init__(
@@ -69,8 +72,11 @@ class SmoothedLayer(Layer):
             problem, target, None if smooths and not solves else backend, **oracle_arguments
         )
         self.gamma = self._checked(gamma)
-        weighted = np.ndim(self.gamma) > 0
-        self._smoother = Smoother(self.oracle, backend if smooths else None, weighted, self._cuts)
+        own = backend if smooths else None
+        self._smoother = partial(
+            Smoother, backend=own, weighted=np.ndim(self.gamma) > 0, cuts=self._cuts
+        )
+        self.oracle.first.companion(self._smoother)
         self._warned, self._grace = False, 0
 
     def _checked(self, gamma: Any) -> Any:
@@ -100,11 +106,13 @@ class SmoothedLayer(Layer):
 
     def _scale(self, minibatch: Minibatch, instances: Instances) -> "Scale":
         """Choose each instance's gamma."""
-        problem, target = self.oracle.problem, self.oracle.target
+        problem, target = minibatch.problem, self.oracle.target
         if np.ndim(self.gamma):
             return Scale(read_only(np.tile(self.gamma, (len(instances), 1))))
         gammas = np.full(len(instances), self.in_units(self.gamma, 0.5, minibatch))
         if self.gamma is None and isinstance(problem, LinearProblem):
+            if problem.is_standard and target == "cost":
+                return Scale(gammas)
             try:
                 problem.check_target(target)
             except ValueError:
@@ -115,7 +123,7 @@ class SmoothedLayer(Layer):
     def _smooth(
         self, minibatch: Minibatch, instances: Instances, extras: dict[str, Floats]
     ) -> Smoothed:
-        return self._smoother.solve(minibatch, instances, extras)
+        return minibatch.oracle.companion(self._smoother).solve(minibatch, instances, extras)
 
     def _warn_if_flat(self, scale: "Scale", solves: Smoothed, names: Sequence[str]) -> None:
         """Warn if the gradients would be zero for any loss, and not just for this one."""
@@ -198,7 +206,7 @@ class QPLayer(SmoothedLayer):
         problem = self.oracle.problem
         if is_tracked(gamma):
             raise ValueError("QPLayer has no gradient by gamma: detach it, or learn Q instead")
-        quadratic = isinstance(problem, QuadraticProblem)
+        quadratic = all(isinstance(one, QuadraticProblem) for one in members(problem))
         if gamma is None or isinstance(gamma, Real):
             return 0.0 if quadratic and not gamma else super()._checked(gamma)
         rule = Parameter("gamma", np.zeros(problem.size), low=0.0, labels=problem.names)
@@ -222,6 +230,8 @@ class QPLayer(SmoothedLayer):
         **named: Any,
     ) -> torch.Tensor:
         known, parameter = {**(known or {}), **named}, self.oracle.parameter
+        if isinstance(self.oracle.problem, Family):
+            return super().forward(predicted, keys=keys, known=known)
         predicted = float_tensor("predicted", by_label(parameter, predicted))
         if predicted.shape == parameter.shape and (count := self._count(known)):
             predicted = predicted.expand(count, *parameter.shape)
@@ -262,10 +272,11 @@ class MIPLayer(SmoothedLayer):
         max_cuts: int | None = None,
         **arguments: Any,
     ) -> None:
-        if not isinstance(problem, LinearProblem):
-            raise ValueError(f"MIPLayer needs a linear problem, not {problem!r}")
+        for one in members(problem):
+            if not isinstance(one, LinearProblem):
+                raise ValueError(f"MIPLayer needs a linear problem, not {one!r}")
         super().__init__(problem, gamma, **arguments)
-        problem.check_target(self.oracle.target)
+        self.oracle.problem.check_target(self.oracle.target)
         self.max_cuts = max_cuts
         self.cut_counts: Counter[int] = Counter()
 
@@ -281,7 +292,7 @@ class MIPLayer(SmoothedLayer):
     def _smooth(
         self, minibatch: Minibatch, instances: Instances, extras: dict[str, Floats]
     ) -> Smoothed:
-        problem: Any = self.oracle.problem
+        problem: Any = minibatch.problem
         most = inf if self.max_cuts is None else whole_number("max_cuts", self.max_cuts)
         if most and problem.integer.any():
             extras[MAX_CUTS] = np.full(len(instances), float(most))

@@ -10,6 +10,7 @@ import torch
 
 from ...arrays import Floats
 from ...problems.base import Problem
+from ..engine.family import WHICH, Family
 from ..engine.minibatch import Minibatch
 from ..engine.tensors import by_label, float_tensor
 from ..loss import Loss
@@ -65,7 +66,11 @@ class TwoStage(Loss):
             if isinstance(criterion, torch.nn.Module):  # Its weights must match these tensors.
                 with torch.inference_mode(False):
                     criterion.to("cpu", torch.float64)
-            if self.reduction != "none" or predicted.shape == parameter.shape:
+            if isinstance(self.oracle.problem, Family):
+                loss = self._without_padding(
+                    ours, theirs, self.oracle.problem.entries[known[WHICH]]
+                )
+            elif self.reduction != "none" or predicted.shape == parameter.shape:
                 loss = (criterion or torch.nn.functional.mse_loss)(ours, theirs).mean()
                 loss = loss * len(ours) if self.reduction == "sum" else loss
             elif criterion is None:
@@ -74,6 +79,14 @@ class TwoStage(Loss):
                 pairs = zip(ours.split(1), theirs.split(1), strict=True)
                 loss = torch.stack([criterion(*pair).mean() for pair in pairs])
         return loss.to(predicted.dtype).to(predicted.device)
+
+    def _without_padding(self, ours: torch.Tensor, theirs: torch.Tensor, lengths: Any) -> Any:
+        if self.criterion is None:
+            losses = (ours - theirs).square().sum(dim=1) / torch.from_numpy(lengths)
+        else:
+            rows = zip(ours.split(1), theirs.split(1), lengths.tolist(), strict=True)
+            losses = torch.stack([self.criterion(a[:, :n], b[:, :n]).mean() for a, b, n in rows])
+        return losses if self.reduction == "none" else getattr(losses, self.reduction)()
 
 
 def _batch(tensor: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:

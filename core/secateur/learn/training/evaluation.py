@@ -1,16 +1,19 @@
 """Judging predictions by the decisions that they lead to."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...arrays import Floats
 from ...contracts.solution import Status
-from ...problems.base import Problem
 from ..engine.autograd import uncompiled
+from ..engine.family import Family, Problems
 from ..engine.minibatch import Minibatch, checked_decisions
 from ..engine.oracle import Oracle
+from ..engine.oracles import by_problem, joined, oracle_for
+from ..engine.ragged import Ragged
 from ..engine.stages import Plan, Recourse
 from ..engine.tensors import by_label, to_array
 from ..loss import per_row, row_dots
@@ -22,7 +25,7 @@ _TIE = 1e-9
 
 @uncompiled
 def regret(
-    problem: Problem,
+    problem: Problems,
     predicted: Any,
     true: Any,
     target: str = "cost",
@@ -38,7 +41,7 @@ def regret(
     """Return how much worse than the best decision each predicted one is, under the true values.
 
     Args:
-        problem: The problem that the predictions are for.
+        problem: The problem that the predictions are for; or a list, with one for each instance.
         predicted, true: Values of the target: arrays or tensors, one instance or a batch.
         target: The predicted parameter.
         backend: As for `Solver`.
@@ -58,7 +61,9 @@ def regret(
         raise ValueError(f"ties must be 'solver' or 'worst', not {ties!r}")
     if ties == "worst" and first_stage is not None:
         raise ValueError("ties='worst' cannot be combined with first_stage")
-    oracle = Oracle(problem, target, backend, first_stage=first_stage, **(solver_arguments or {}))
+    oracle = oracle_for(
+        problem, target, backend, first_stage=first_stage, **(solver_arguments or {})
+    )
     judge = Judge(oracle, true, {**(known or {}), **named})
     regrets = judge.regret(predicted, worst=ties == "worst")
     return regrets / judge.scale if normalize else regrets
@@ -66,7 +71,7 @@ def regret(
 
 @uncompiled
 def true_objective(
-    problem: Problem,
+    problem: Problems,
     predicted: Any = None,
     true: Any = None,
     target: str = "cost",
@@ -89,20 +94,33 @@ def true_objective(
     """
     if true is None or (predicted is None) == (decisions is None):
         raise ValueError("true_objective needs true, and either predicted or decisions")
-    oracle = Oracle(problem, target, backend, first_stage=first_stage, **(solver_arguments or {}))
+    oracle = oracle_for(
+        problem, target, backend, first_stage=first_stage, **(solver_arguments or {})
+    )
     known = {**(known or {}), **named}
     if decisions is None:
-        return problem.sign * Judge(oracle, true, known).achieved(predicted)
+        return oracle.problem.sign * Judge(oracle, true, known).achieved(predicted)
+    if isinstance(oracle.problem, Family):
+        ragged = Ragged(oracle.problem, true, known)
+        true, decisions, known = (
+            ragged.targets("true", true),
+            ragged.decisions(decisions),
+            ragged.known,
+        )
     values = oracle.parameter.check_batch(to_array(target, by_label(oracle.parameter, true)))
-    truth = Minibatch(oracle, values, values, known=known)
-    truth.examples = None
-    x = checked_decisions(problem, decisions)
-    if len(x) not in (1, len(truth)):
-        raise ValueError(f"there are {len(x)} decisions but {len(truth)} true values")
-    x = np.broadcast_to(x, (len(truth), problem.size)).copy()
-    if first_stage is not None:
-        return problem.sign * Recourse(truth, x, np.arange(len(x))).achieved
-    return problem.sign * truth.objectives(x)
+    count = 1 if values.shape == oracle.parameter.shape else len(values)
+    x = checked_decisions(oracle.problem, decisions)
+    if len(x) not in (1, count):
+        raise ValueError(f"there are {len(x)} decisions but {count} true values")
+    truth = Minibatch(oracle, values, values, np.broadcast_to(x, (count, x.shape[1])), known=known)
+    return oracle.problem.sign * _for_all(truth, _given_objectives)[:, 0]
+
+
+def _given_objectives(truth: Minibatch) -> list[Floats]:
+    assert truth.decisions is not None
+    if truth.oracle.first_stage is None:
+        return [truth.objectives(truth.decisions.copy())]
+    return [Recourse(truth, truth.decisions, np.arange(len(truth))).achieved]
 
 
 class Judge:
@@ -113,6 +131,10 @@ class Judge:
 
     def __init__(self, oracle: Oracle, true: Any, known: Mapping[str, Any]) -> None:
         oracle.check_target()
+        self._ragged = None
+        if isinstance(oracle.problem, Family):
+            self._ragged = ragged = Ragged(oracle.problem, true, known)
+            true, known = ragged.targets("true", true), ragged.known
         self._oracle, self._true, self._known = oracle, true, known
         self._best: Floats | None = None
 
@@ -122,30 +144,49 @@ class Judge:
         assert self._best is not None
         return float(np.abs(self._best).mean()) or 1.0
 
-    def _minibatch(self, predicted: Any) -> Minibatch:
+    def _scores(self, predicted: Any, worst: bool, best: bool) -> Floats:
+        if self._ragged:
+            predicted = self._ragged.targets("predicted", predicted)
         minibatch = Minibatch(self._oracle.fresh(), predicted, self._true, known=self._known)
-        minibatch.examples = None
-        return minibatch
+        return _for_all(minibatch, partial(_scores, worst=worst, best=best))
 
     def achieved(self, predicted: Any) -> Floats:
         """Return the true objective of each instance's decision, so that lower is better."""
-        minibatch = self._minibatch(predicted)
-        return minibatch.objectives(_chosen(minibatch), minibatch.exactly_at(minibatch.true))
+        return self._scores(predicted, worst=False, best=False)[:, 0]
 
     def regret(self, predicted: Any, worst: bool = False) -> Floats:
         """Return each instance's regret."""
-        minibatch = self._minibatch(predicted)
-        truth, chosen = minibatch.exactly_at(minibatch.true), _chosen(minibatch)
-        achieved = minibatch.objectives(chosen, truth)
-        if worst:
-            achieved = np.maximum(
-                achieved, minibatch.objectives(_worst_ties(minibatch, chosen), truth)
-            )
-        if self._best is None:
-            batch = minibatch.solve(truth, "the true values")
-            self._best = minibatch.objectives(batch.x, truth)
-            self._floor = np.where(batch.status == Status.OPTIMAL, 0.0, -np.inf)
+        achieved, *optima = self._scores(predicted, worst, best=self._best is None).T
+        if optima:
+            self._best, self._floor = optima
         return np.maximum(achieved - self._best, self._floor)
+
+
+def _for_all(minibatch: Minibatch, function: Callable[[Minibatch], list[Floats]]) -> Floats:
+    """Gather some numbers for each example, without warm starts; problem by problem if need be."""
+
+    def columns(part: Minibatch) -> Floats:
+        part.examples = None
+        return np.column_stack(function(part))
+
+    problem = minibatch.problem
+    if not isinstance(problem, Family) or (problem.plain and minibatch.oracle.first_stage is None):
+        return columns(minibatch)
+    parts = by_problem(minibatch, columns)
+    return joined(parts, (len(minibatch), parts[0][1].shape[1]))
+
+
+def _scores(minibatch: Minibatch, worst: bool, best: bool) -> list[Floats]:
+    """Return the decisions' true objectives; with `best`, the optima and the least regrets too."""
+    truth, chosen = minibatch.exactly_at(minibatch.true), _chosen(minibatch)
+    achieved = minibatch.objectives(chosen, truth)
+    if worst:
+        achieved = np.maximum(achieved, minibatch.objectives(_worst_ties(minibatch, chosen), truth))
+    if not best:
+        return [achieved]
+    batch = minibatch.solve(truth, "the true values")
+    floor = np.where(batch.status == Status.OPTIMAL, 0.0, -np.inf)
+    return [achieved, minibatch.objectives(batch.x, truth), floor]
 
 
 def _chosen(minibatch: Minibatch) -> Floats:
