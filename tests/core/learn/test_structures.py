@@ -34,7 +34,7 @@ def as_loss(method):
 SETTINGS = {
     "TwoStage": {},
     "SPOPlus": {},
-    "PerturbationGradient": {},
+    "PerturbationGradient": {"step": 0.6},
     "MAP": {},
     "ListwiseRanking": {"temperature": 2.0},
     "CaVE": {},

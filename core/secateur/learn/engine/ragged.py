@@ -81,8 +81,8 @@ def end_to_end(name: str, values: Any, lengths: Indices) -> torch.Tensor:
         if part.shape != (length,):
             if part.shape not in ((length, 1), (1, length)):
                 raise ValueError(
-                    f"{name}[{index}] has shape {tuple(part.shape)}, but its problem needs {length} "
-                    "numbers"
+                    f"{name}[{index}] has shape {tuple(part.shape)}, but its problem needs "
+                    f"{length} numbers"
                 )
             parts[index] = part.reshape(-1)
     return torch.cat(parts) if tracked else torch.from_numpy(np.concatenate(parts))  # type: ignore[arg-type]

@@ -9,12 +9,14 @@ import torch
 from torch.nn.functional import mse_loss
 
 from ...arrays import whole_number
+from ..engine.family import Family
 from ..engine.tensors import to_array
 from ..loss import Loss
 from ..methods.surrogates import TwoStage
 from .data import Data, in_columns_of
 from .loop import fit, modes_kept
 from .ridge import ridge
+from .stacking import as_one_problem
 
 #: The weight decays to try, until two in a row bring no gain.
 _DECAYS = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0)
@@ -57,6 +59,11 @@ def fit_two_stage(
     if like is None:
         raise ValueError("model has no parameters to train")
     oracle = loss.oracle if isinstance(loss, Loss) else None
+    if oracle and isinstance(oracle.problem, Family):
+        model, features, targets, validation, rows = as_one_problem(
+            model, features, targets, validation
+        )
+        loss, oracle, batch_size = loss.criterion or torch.nn.MSELoss(), None, batch_size * rows
     data = Data.checked(oracle, like, features, targets)
     assert data.targets is not None
     if oracle:

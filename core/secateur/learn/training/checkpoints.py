@@ -11,6 +11,7 @@ import torch
 from ... import archive
 from ..engine.tensors import as_bytes, to_array
 from ..loss import Loss
+from .stacking import Stacked
 
 if TYPE_CHECKING:
     from .loop import Run
@@ -108,6 +109,10 @@ def identity(run: "Run") -> dict[str, Any]:
             digest.update(b"-" if part is None else to_array("data", part).tobytes())
         digest.update(b"" if data.optima is None else to_array("optima", data.optima).tobytes())
         digest.update(b"".join(map(as_bytes, known)))
+    for part in run.model.features if isinstance(run.model, Stacked) else ():
+        digest.update(
+            to_array("data", part.to_dense()).tobytes() if torch.is_tensor(part) else b"-"
+        )
     loss = run.loss
     first_stage = loss.oracle.first_stage if isinstance(loss, Loss) else None
     return {

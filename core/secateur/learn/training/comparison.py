@@ -12,6 +12,7 @@ import torch
 from tqdm import tqdm
 
 from ...arrays import Floats
+from ..engine.family import Family
 from ..engine.tensors import to_array
 from ..method import Method
 from ..methods.surrogates import TwoStage
@@ -19,6 +20,7 @@ from .baseline import fit_two_stage
 from .data import Data, in_columns_of
 from .evaluation import Judge
 from .loop import fit
+from .stacking import numbered, stacked
 
 #: The arguments of `fit` that `fit_two_stage` heeds too.
 _SHARED = ("batch_size", "lr", "validation", "rescale")
@@ -127,6 +129,11 @@ def compare(
     if len({np.asarray(oracle.first_stage).tobytes() for oracle in staged}) > 1:
         raise ValueError("the methods differ in first_stage, so their regrets cannot be compared")
     oracle = (staged or oracles)[0]
+    if isinstance(oracle.problem, Family):
+        train, validation, test = numbered(
+            oracle.problem, train, fit_arguments.get("validation"), test
+        )
+        fit_arguments["validation"] = validation
     features, targets, known = (*train, None)[:3]
     test = in_columns_of(features, test[0]), *test[1:]
     runs: dict[str, list[tuple[float, float, float, torch.nn.Module]]] = {
@@ -138,7 +145,10 @@ def compare(
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             model = make_model()
-        data = Data.checked(oracle, next(model.parameters()), *test)
+        tested, examples = model, test
+        if isinstance(oracle.problem, Family):
+            tested, (examples,) = stacked(model, oracle.problem, test)
+        data = Data.checked(oracle, next(model.parameters()), *examples)
         judge = judge or Judge(oracle, data.targets, data.known)
         method, started = copy.deepcopy(methods[name]), perf_counter()
         if tune_two_stage and isinstance(method, TwoStage) and fit_arguments.get("epochs") != 0:
@@ -149,7 +159,7 @@ def compare(
             fit(model, method, features, targets, **own, **fit_arguments)
         seconds = perf_counter() - started
         with torch.no_grad():
-            predicted = to_array("predicted", model.eval()(data.features))
+            predicted = to_array("predicted", tested.eval()(data.features))
         error = float(np.mean((predicted - to_array("targets", data.targets)) ** 2)) ** 0.5
         runs[name].append((judge.regret(predicted).mean() / judge.scale, error, seconds, model))
     return Comparison.of(runs)

@@ -16,6 +16,7 @@ from torch.utils.data import DataLoader
 from tqdm import tqdm
 
 from ...arrays import whole_number
+from ..engine.family import WHICH, Family
 from ..engine.minibatch import SolveError
 from ..engine.unit import Unit
 from ..layer import DecisionLoss, Layer
@@ -27,6 +28,7 @@ from .data import Data, in_columns_of
 from .evaluation import Judge
 from .loader import Loader
 from .scaling import spread, suit_output_layer
+from .stacking import filled, stacked
 from .stepping import Average, adam, own_optimizer
 
 #: This many examples are enough to see the scale of a model's outputs, and to compare epochs.
@@ -88,7 +90,8 @@ def fit(
         model: Maps a batch of features to a batch of predictions, in the targets' own units.
         loss: A loss or layer of `secateur.learn`, or a loss of torch.
         features, targets: Arrays or tensors with one row per example. Or, as `features` alone, a
-            DataLoader of `(features, targets)`, optionally with `known` as a third.
+            DataLoader of `(features, targets)`, optionally with `known` as a third. If the loss is
+            for a list of problems, they may be lists of arrays that differ in length.
         epochs, batch_size: Passes over the data, and examples per step.
         lr: Adam's rate. For the output layer it is relative to the spread of the targets.
         seed: Fixes the order of examples, dropout and noise. The caller's random state is kept.
@@ -130,6 +133,13 @@ def fit(
     if patience is not None and validation is None:
         raise ValueError("patience needs validation data")
     oracle = loss.oracle if isinstance(loss, Loss) else None
+    if oracle and isinstance(oracle.problem, Family) and not isinstance(features, DataLoader):
+        if isinstance(validation, DataLoader):
+            raise ValueError("with a list of problems, validation must be (features, targets)")
+        family, examples = oracle.problem, (features, targets, known)
+        model, (training, validation) = stacked(model, family, examples, validation)
+        features, targets, known = training
+        decisions = filled("decisions", decisions, family.sizes[training[2][WHICH]], family.size)
     loader = None
     if isinstance(features, DataLoader):
         if any(a is not None for a in (targets, decisions, optima)) or isinstance(

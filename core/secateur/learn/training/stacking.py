@@ -122,8 +122,8 @@ def stacked(
 def as_one_problem(
     model: torch.nn.Module, features: Any, targets: Any, validation: Any
 ) -> tuple[torch.nn.Module, Any, Any, Any, int]:
-    """Restate lists of examples for a loss of torch. Also return the rows that one example makes."""
-    sets = [(features, targets), *[validation[:2]] * isinstance(validation, tuple | list)]
+    """Restate lists of examples for a loss of torch. Also return the rows of a mean example."""
+    sets = [(features, targets), *([validation] if isinstance(validation, tuple | list) else [])]
     each, wanted = ([one for pair in sets for one in pair[part]] for part in (0, 1))
     if any(len(pair[0]) != len(pair[1]) for pair in sets):
         raise ValueError("features and targets must have the same number of examples")
