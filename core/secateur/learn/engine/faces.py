@@ -6,23 +6,41 @@ any backend will do. Where limits depend on each other, the rows bear the least 
 is right for every change that keeps the dependence.
 """
 
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from ...arrays import HUGE, Floats, Indices, Mask
+from ...arrays import Floats, Indices, Mask
+from ...problems.coefficients import refilled
 from ...problems.parameters import Instances
 from ...problems.polyhedron import Polyhedral
 
 #: A limit is tight within this share of its own terms, plus that share of the largest variable.
 _TIGHT, _NOISE = 1e-8, 1e-11
 #: This shift makes the scaled system regular, and so many refinements take it back.
-_SHIFT, _REFINEMENTS = 1e-10, 3
+_SHIFT, _REFINEMENTS = 1e-10, 4
 #: More than this share of a force, left unbalanced, pushes along a line of optima.
 _UNBALANCED = 1e-5
+#: Less than this share ends the refinement.
+_EXACT = 1e-10
 
 Entries = tuple[Indices, Indices, Floats]
+
+
+class Responses(dict[bytes, Floats]):
+    """How the faces of one LP have responded to forces. Both tend to come up again."""
+
+    def __init__(self, most_bytes: int) -> None:
+        self._most_bytes = most_bytes
+
+    def keep(self, key: bytes, response: Floats) -> None:
+        if len(self) * (len(key) + response.nbytes + 200) > self._most_bytes:
+            self.clear()
+        self[key] = response.copy()
 
 
 class Faces:
@@ -31,102 +49,157 @@ class Faces:
     Arrays of limits have a row for each instance, and run over its columns and then its rows.
     """
 
-    def __init__(self, problem: Polyhedral, instances: Instances, x: Floats) -> None:
+    def __init__(
+        self, problem: Polyhedral, instances: Instances, x: Floats, seen: Responses | None = None
+    ) -> None:
         self._problem, self._instances, self._x = problem, instances, x
-        self._A = rows, columns, entries = _blocks(problem, instances, "A")
-        data, count, m = problem.data(instances.merged()), len(x), problem.A.shape[0]
-
-        def with_rows(vector: Floats, entries: Floats) -> Floats:
-            sums = np.bincount(rows, entries * vector.ravel()[columns], count * m)
-            return np.hstack([vector, sums.reshape(count, m)])
-
-        noise = _TIGHT * abs(x) + _NOISE * abs(x).max(axis=1, keepdims=True)
-        values, noise = with_rows(x, entries), with_rows(noise, abs(entries))
-        lower = side_by_side(count, data.lower, data.row_lower)
-        upper = side_by_side(count, data.upper, data.row_upper)
-        self._on_lower = (lower > -HUGE) & (values <= lower + noise) | (lower >= upper)
-        self._on_upper = (upper < HUGE) & (values >= upper - noise) | (lower >= upper)
-        tight = self._on_lower | self._on_upper
-        self._free, self._tight = ~tight[:, : problem.size], tight[:, problem.size :]
-        self._Q = _blocks(problem, instances, "Q") if hasattr(problem, "Q") else None
-        self._factorise()
+        values = instances.merged()
+        data, self._curved = problem.data(values), hasattr(problem, "Q")
+        self._seen = None if self._curved or "A" in values else seen
+        noise = abs(x)
+        noise = _TIGHT * noise + _NOISE * noise.max(axis=1, keepdims=True)
+        if "A" in instances.varying:
+            rows, columns, entries = _blocks(problem, instances, "A")
+            shape = len(x), problem.A.shape[0]
+            activity = _times((rows, columns, entries), x.ravel(), prod(shape)).reshape(shape)
+            slack = _times((rows, columns, abs(entries)), noise.ravel(), prod(shape)).reshape(shape)
+        else:
+            A = values.get("A", problem.A)
+            activity, slack = (A @ x.T).T, (refilled(A, abs(A.data)) @ noise.T).T  # type: ignore[arg-type]
+        columns_on = _touched(x, noise, data.lower, data.upper)
+        rows_on = _touched(activity, slack, data.row_lower, data.row_upper)
+        self._on_lower, self._on_upper = map(np.hstack, zip(columns_on, rows_on, strict=True))
+        self._tight = self._on_lower | self._on_upper
+        self._system: _System | None = None
 
     @cached_property
     def multipliers(self) -> Floats:
         """The objective's rate of change with each limit: reduced costs, and then duals."""
         return self._respond(self._problem.objective_gradient(self._x, self._instances))[1]
 
-    def gradients(self, cotangent: Floats) -> dict[str, Floats]:
-        """Differentiate `cotangent @ x` by each field, as `StandardForm.pull_back` takes that."""
+    def gradients(self, cotangent: Floats, fields: Collection[str]) -> dict[str, Floats]:
+        """Differentiate `cotangent @ x` by some fields, as `StandardForm.pull_back` takes that."""
         sign, n = self._problem.sign, self._problem.size
         move, borne = self._respond(cotangent)
-        lower = self._on_lower & ~(self._on_upper & (sign * self.multipliers < 0))
-        by_lower, by_upper = borne * lower, borne * ~lower
-        return {
-            "cost": -sign * move if self._Q else np.zeros_like(move),
-            "lower": by_lower[:, :n],
-            "upper": by_upper[:, :n],
-            "row_lower": by_lower[:, n:],
-            "row_upper": by_upper[:, n:],
-            "duals": self.multipliers[:, n:],
-        }
+        lower, both = self._on_lower, self._on_lower & self._on_upper & (borne != 0)
+        of_bounds = both[:, :n].any() and not {"lower", "upper"}.isdisjoint(fields)
+        if of_bounds or (both[:, n:].any() and not {"row_lower", "row_upper"}.isdisjoint(fields)):
+            lower = lower & ~(both & (sign * self.multipliers < 0))  # The one that is pressed on.
+        by_lower = borne * lower
+        by_upper = borne - by_lower
+        found = {"cost": -sign * move, "lower": by_lower[:, :n], "upper": by_upper[:, :n]}
+        found |= {"row_lower": by_lower[:, n:], "row_upper": by_upper[:, n:]}
+        return found | ({"duals": self.multipliers[:, n:]} if "duals" in fields else {})
 
-    def _factorise(self) -> None:
-        from scipy import sparse
-        from scipy.sparse.linalg import splu
+    def _respond(self, force: Floats) -> tuple[Floats, Floats]:
+        """Return how the columns give way to a force, and what each limit bears."""
+        if self._seen is None:
+            self._system = self._system or _System(self._problem, self._instances, self._tight)
+            return self._system.respond(force)
+        keys = [
+            a.tobytes() + b.tobytes()
+            for a, b in zip(np.packbits(self._tight, 1), force, strict=True)
+        ]
+        borne, new = np.empty(self._tight.shape), dict[bytes, list[int]]()
+        for row, key in enumerate(keys):
+            if (known := self._seen.get(key)) is None:
+                new.setdefault(key, []).append(row)
+            else:
+                borne[row] = known
+        if new:
+            firsts = np.array([rows[0] for rows in new.values()])
+            system = _System(self._problem, self._instances.take(firsts), self._tight[firsts])
+            for (key, rows), found in zip(
+                new.items(), system.respond(force[firsts])[1], strict=True
+            ):
+                borne[rows] = found
+                self._seen.keep(key, found)
+        return np.zeros(force.shape), borne
 
+
+def _touched(values: Floats, slack: Floats, lower: Floats, upper: Floats) -> tuple[Mask, Mask]:
+    fixed = lower >= upper
+    return (values - slack <= lower) | fixed, (values + slack >= upper) | fixed
+
+
+class _System:
+    """The equations of some faces, scaled. Their unknowns are the free columns and tight rows."""
+
+    def __init__(self, problem: Polyhedral, instances: Instances, tight: Mask) -> None:
+        self._sign, count = problem.sign, len(tight)
+        self._free, self._tight = ~tight[:, : problem.size], tight[:, problem.size :]
+        self._A = _blocks(problem, instances, "A")
+        self._Q = _blocks(problem, instances, "Q") if hasattr(problem, "Q") else None
         free, tight = self._free.ravel(), self._tight.ravel()
-        self._owner = owner = np.r_[self._free.nonzero()[0], self._tight.nonzero()[0]]
-        size, first_row = len(owner), np.count_nonzero(free)
-        of_column, of_row = free.cumsum() - 1, tight.cumsum() - 1 + first_row
+        self._owner = owner = np.concatenate([self._free.nonzero()[0], self._tight.nonzero()[0]])
+        self._columns = np.count_nonzero(free)
+        of_column, of_row = free.cumsum() - 1, tight.cumsum() - 1 + self._columns
         rows, columns, entries = _among(self._A, tight, free)
         rows, columns = of_row[rows], of_column[columns]
-        system = np.r_[rows, columns], np.r_[columns, rows], np.r_[entries, entries]
-        scale, self._weight = _balanced(system, np.ones(size)), np.ones(len(self._x))
+        system = _sum((rows, columns, entries), (columns, rows, entries))
+        scale, self._weight = _balanced(system, np.ones(len(owner))), np.ones(count)
         if self._Q:
             rows, columns, entries = _among(self._Q, free, free)
             rows, columns = of_column[rows], of_column[columns]
             curved = rows[rows == columns]
             logs = np.log(abs(entries[rows == columns]) * scale[curved] ** 2)
-            counts = np.maximum(np.bincount(owner[curved], minlength=len(self._x)), 1)
-            self._weight = np.exp(-np.bincount(owner[curved], logs, len(self._x)) / counts)
-            entries = entries * self._problem.sign * self._weight[owner[rows]]
-            system = np.r_[system[0], rows], np.r_[system[1], columns], np.r_[system[2], entries]
+            counts = np.maximum(np.bincount(owner[curved], minlength=count), 1)
+            self._weight = np.exp(-np.bincount(owner[curved], logs, count) / counts)
+            entries = entries * self._sign * self._weight[owner[rows]]
+            system = _sum(system, (rows, columns, entries))
             scale = _balanced(system, scale)
         rows, columns, entries = system
-        self._scale, diagonal = scale, np.arange(size)
-        self._system = rows, columns, entries * scale[rows] * scale[columns]
-        shift = np.where(diagonal < first_row, _SHIFT, -_SHIFT)
-        places = np.r_[rows, diagonal], np.r_[columns, diagonal]
-        shifted = sparse.csc_array((np.r_[self._system[2], shift], places), (size, size))
-        self._factors: Any = splu(shifted, relax=1, panel_size=1) if size else None
+        self._scale, self._matrix = scale, (rows, columns, entries * scale[rows] * scale[columns])
 
-    def _respond(self, force: Floats) -> tuple[Floats, Floats]:
-        """Return how the free columns give way to a force, and what each limit bears."""
-        first_row, count = np.count_nonzero(self._free), len(force)
-        side, found = np.zeros((2, len(self._owner)))
-        side[:first_row] = force[self._free] * self._scale[:first_row]
-        left = side
-        for _ in range(_REFINEMENTS if side.any() else 0):
-            found += self._factors.solve(left)
-            left = side - _times(self._system, found, len(side))
-        missed, whole = (
-            np.bincount(self._owner[:first_row], abs(part[:first_row]), count)
-            for part in (left, side)
-        )
-        unit = np.bincount(self._owner[:first_row], self._scale[:first_row], count)
-        if (missed > _UNBALANCED * whole + _TIGHT * unit * abs(force).max(axis=1)).any():
+    @cached_property
+    def _solve_whole(self) -> Callable[[Floats], Floats]:
+        size = len(self._owner)
+        shift = np.where(np.arange(size) < self._columns, _SHIFT, -_SHIFT)
+        return _factorised(_sparse(_sum(self._matrix, _diagonal(shift)), size, size)).solve
+
+    @cached_property
+    def _solve_normal(self) -> Callable[[Floats], Floats]:
+        """For an LP, the normal equations: half the size and without pivoting, but less exact."""
+        n, half = self._columns, len(self._matrix[0]) // 2
+        rows, columns, entries = (part[:half] for part in self._matrix)
+        m, (lower, across, shift) = len(self._owner) - n, _diagonal(np.full(n, _SHIFT**0.7))
+        A = _sparse(_sum((rows - n, columns, entries), (lower + m, across, shift)), m + n, n)
+        options = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0.0}
+        factors = _factorised((A.T @ A).T, options={"SymmetricMode": True}, **options)
+        return lambda side: np.concatenate([np.zeros(n), (A @ factors.solve(side[:n]))[:m]])
+
+    def _solved(self, side: Floats, floor: Floats) -> Floats:
+        """Refine a solution until it is exact, or raise if some force cannot be balanced."""
+        owner, n, count = self._owner, self._columns, len(floor)
+        whole = np.bincount(owner, abs(side), count)
+        for quick in (False,) if self._Q else (True, False):
+            found, left = np.zeros(len(side)), side
+            with suppress(*[RuntimeError] * quick):  # Rounding has left a pivot of zero.
+                for _ in range(_REFINEMENTS):
+                    found += (self._solve_normal if quick else self._solve_whole)(left)
+                    left = side - _times(self._matrix, found, len(side))
+                    if (np.bincount(owner, abs(left), count) <= _EXACT * whole).all():
+                        return found
+        if (np.bincount(owner[:n], abs(left[:n]), count) > _UNBALANCED * whole + floor).any():
             raise FloatingPointError(
                 "the decision has no gradient, as the optimum is not unique: pass gradient='score'"
             )
+        return found
+
+    def respond(self, force: Floats) -> tuple[Floats, Floats]:
+        """Return how the columns give way to a force, and what each limit bears."""
+        n, side = self._columns, np.zeros(len(self._owner))
+        side[:n] = force[self._free] * self._scale[:n]
+        floor = _TIGHT * np.bincount(self._owner[:n], self._scale[:n], len(force))
+        found = self._solved(side, floor * abs(force).max(axis=1)) if side.any() else side
         found *= self._scale
         move, by_rows = np.zeros(force.shape), np.zeros(self._tight.shape)
-        move[self._free], by_rows[self._tight] = found[:first_row], found[first_row:]
-        move *= self._weight[:, None]
-        rows, columns, entries = self._A
+        by_rows[self._tight], (rows, columns, entries) = found[n:], self._A
         rest = force.ravel() - _times((columns, rows, entries), by_rows.ravel(), force.size)
         if self._Q:
-            rest -= self._problem.sign * _times(self._Q, move.ravel(), force.size)
+            move[self._free] = found[:n]
+            move *= self._weight[:, None]
+            rest -= self._sign * _times(self._Q, move.ravel(), force.size)
         return move, np.hstack([rest.reshape(force.shape) * ~self._free, by_rows])
 
 
@@ -166,3 +239,23 @@ def _balanced(matrix: Entries, scale: Floats) -> Floats:
         sums = scale * _times(sizes, scale, len(scale))
         scale = scale / np.sqrt(np.where(sums > 0, sums, 1.0))
     return scale
+
+
+def _sum(one: Entries, other: Entries) -> Entries:
+    return tuple(map(np.concatenate, zip(one, other, strict=True)))  # type: ignore[return-value]
+
+
+def _diagonal(entries: Floats) -> Entries:
+    return np.arange(len(entries)), np.arange(len(entries)), entries
+
+
+def _sparse(matrix: Entries, *shape: int) -> Any:
+    from scipy import sparse
+
+    return sparse.csc_array((matrix[2], matrix[:2]), shape)
+
+
+def _factorised(matrix: Any, **options: Any) -> Any:
+    from scipy.sparse.linalg import splu
+
+    return splu(matrix.tocsc(), relax=1, panel_size=1, **options)

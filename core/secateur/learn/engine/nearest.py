@@ -134,7 +134,7 @@ class _Elastic:
         def pull_back(gradient: Floats) -> Floats:
             cotangent = np.zeros_like(x)
             cotangent[:, columns] = gradient.reshape(len(x), size)
-            found = Faces(self._problem, given.take(rows), x).gradients(cotangent)
+            found = Faces(self._problem, given.take(rows), x).gradients(cotangent, ())
             return (found["row_lower"] + found["row_upper"])[:, -size:].reshape(gradient.shape)
 
         stays = (x[:, -2 * size :] == 0).reshape(len(x), 2, size).all(axis=1)

@@ -76,7 +76,7 @@ class Oracle:
         self.parameter = problem.parameter(target).as_target()
         self.solver_arguments = solver_arguments
         self._companions: dict[Any, Any] = {}
-        self._workers, self._budget, self._optional = workers, budget, optional
+        self._workers, self.budget, self._optional = workers, budget, optional
         self.matrices = matrices
         self._crew: tuple[Any, Executor] | None = None
         self.first_stage: Mask | None = None
@@ -159,7 +159,7 @@ class Oracle:
         return self._executor.solve_instances(instances, memories)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        arguments = self.problem, self.target, self.backend, self._workers, self._budget
+        arguments = self.problem, self.target, self.backend, self._workers, self.budget
         own: dict[str, Any] = {"optional": self._optional, "matrices": self.matrices}
         own["first_stage"] = self._given_stage
         return partial(type(self), **own, **self.solver_arguments), arguments

@@ -55,7 +55,7 @@ class FamilyOracle(Oracle):
             raise ValueError("a list of problems takes no client: use workers")
         if self._given_stage is not None:
             self.first_stage = self.problem.first_stage(self._given_stage)
-        self._general, self._small = _Shelf(self._budget // 2), _Shelf(self._budget // 2)
+        self._general, self._small = _Shelf(self.budget // 2), _Shelf(self.budget // 2)
         self.member(0)
 
     @property
@@ -66,7 +66,7 @@ class FamilyOracle(Oracle):
         """Return the oracle for one of the problems."""
         if oracle := self._small.get(place) or self._general.get(place):
             return oracle
-        problem, budget = self.problem.members[place], self._budget // len(self.problem.members)
+        problem, budget = self.problem.members[place], self.budget // len(self.problem.members)
         own: dict[str, Any] = {"optional": self._optional, "first_stage": self._given_stage}
         own |= self.solver_arguments
         oracle = Oracle(problem, self.target, self.backend, 1, budget // 4, **own)

@@ -7,7 +7,7 @@ import numpy as np
 from ...arrays import Floats, Indices, read_only
 from ...contracts.solution import Status
 from ...problems.parameters import Instances
-from .faces import Faces
+from .faces import Faces, Responses
 from .minibatch import Minibatch, SolveError, usable
 from .nearest import Moved, Nearest
 from .oracle import Oracle
@@ -57,10 +57,12 @@ class Plan:
 
     def gradient(self, cotangent: Floats) -> Floats:
         """Differentiate `cotangent @ x` by the values used, where they gave a decision."""
-        minibatch, form = self._minibatch, self._minibatch.oracle.companion(_standard_form)
+        minibatch, names = self._minibatch, [self._minibatch.oracle.target]
+        form, seen = minibatch.oracle.companion(_standard_form), minibatch.oracle.companion(_seen)
         instances = minibatch.exactly_at(self.used[self.decided], self._rows[self.decided])
-        by_field = Faces(form.problem, form.instances(instances), self.x).gradients(cotangent)
-        return form.pull_back([minibatch.oracle.target], by_field, self.x, instances)[0]
+        faces = Faces(form.problem, form.instances(instances), self.x, seen)
+        by_field = faces.gradients(cotangent, form.needed(names))
+        return form.pull_back(names, by_field, self.x, instances)[0]
 
     def through_moves(self, gradient: Floats) -> Floats:
         """Turn a gradient by `used` into one by the predictions."""
@@ -118,9 +120,14 @@ class Recourse:
 
     def gradient(self) -> Floats:
         """Differentiate `achieved` by what was planned."""
-        problem = self._form.problem
-        rates = Faces(problem, self._instances, self.x).multipliers[:, : problem.size]
-        return problem.sign * np.where(self._minibatch.oracle.first_stage, rates, 0.0)  # type: ignore[arg-type]
+        problem, oracle = self._form.problem, self._minibatch.oracle
+        rates = Faces(problem, self._instances, self.x, oracle.companion(_seen)).multipliers
+        return problem.sign * rates[:, : problem.size] * oracle.first_stage
+
+
+def _seen(oracle: Oracle) -> Responses:
+    """Both stages have the same matrix, so they share these."""
+    return Responses(oracle.budget // 16)
 
 
 def _standard_form(oracle: Oracle) -> StandardForm:
