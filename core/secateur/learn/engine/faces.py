@@ -106,14 +106,13 @@ class Faces:
                 new.setdefault(key, []).append(row)
             else:
                 borne[row] = known
-        if new:
-            firsts = np.array([rows[0] for rows in new.values()])
-            system = _System(self._problem, self._instances.take(firsts), self._tight[firsts])
-            for (key, rows), found in zip(
-                new.items(), system.respond(force[firsts])[1], strict=True
-            ):
-                borne[rows] = found
-                self._seen.keep(key, found)
+        firsts = np.array([rows[0] for rows in new.values()], dtype=np.int64)
+        square = self._tight[firsts].sum(axis=1) == self._problem.size
+        for some in filter(len, (firsts[square], firsts[~square])):
+            system = _System(self._problem, self._instances.take(some), self._tight[some])
+            for row, found in zip(some.tolist(), system.respond(force[some])[1], strict=True):
+                borne[new[keys[row]]] = found
+                self._seen.keep(keys[row], found)
         return np.zeros(force.shape), borne
 
 
@@ -130,6 +129,7 @@ class _System:
         self._free, self._tight = ~tight[:, : problem.size], tight[:, problem.size :]
         self._A = _blocks(problem, instances, "A")
         self._Q = _blocks(problem, instances, "Q") if hasattr(problem, "Q") else None
+        self._square = not self._Q and bool((tight.sum(axis=1) == problem.size).all())
         free, tight = self._free.ravel(), self._tight.ravel()
         self._owner = owner = np.concatenate([self._free.nonzero()[0], self._tight.nonzero()[0]])
         self._columns = np.count_nonzero(free)
@@ -158,25 +158,22 @@ class _System:
         return _factorised(_sparse(_sum(self._matrix, _diagonal(shift)), size, size)).solve
 
     @cached_property
-    def _solve_normal(self) -> Callable[[Floats], Floats]:
-        """For an LP, the normal equations: half the size and without pivoting, but less exact."""
+    def _solve_square(self) -> Callable[[Floats], Floats]:
+        """At vertices of an LP with no row to spare, the tight rows alone will do."""
         n, half = self._columns, len(self._matrix[0]) // 2
         rows, columns, entries = (part[:half] for part in self._matrix)
-        m, (lower, across, shift) = len(self._owner) - n, _diagonal(np.full(n, _SHIFT**0.7))
-        A = _sparse(_sum((rows - n, columns, entries), (lower + m, across, shift)), m + n, n)
-        options = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0.0}
-        factors = _factorised((A.T @ A).T, options={"SymmetricMode": True}, **options)
-        return lambda side: np.concatenate([np.zeros(n), (A @ factors.solve(side[:n]))[:m]])
+        factors = _factorised(_sparse((columns, rows - n, entries), n, n))
+        return lambda side: np.concatenate([np.zeros(n), factors.solve(side[:n])])
 
     def _solved(self, side: Floats, floor: Floats) -> Floats:
         """Refine a solution until it is exact, or raise if some force cannot be balanced."""
         owner, n, count = self._owner, self._columns, len(floor)
         whole = np.bincount(owner, abs(side), count)
-        for quick in (False,) if self._Q else (True, False):
+        for quick in (True, False) if self._square else (False,):
             found, left = np.zeros(len(side)), side
-            with suppress(*[RuntimeError] * quick):  # Rounding has left a pivot of zero.
+            with suppress(*[RuntimeError] * quick):  # The rows depend on each other after all.
                 for _ in range(_REFINEMENTS):
-                    found += (self._solve_normal if quick else self._solve_whole)(left)
+                    found += (self._solve_square if quick else self._solve_whole)(left)
                     left = side - _times(self._matrix, found, len(side))
                     if (np.bincount(owner, abs(left), count) <= _EXACT * whole).all():
                         return found
@@ -255,7 +252,7 @@ def _sparse(matrix: Entries, *shape: int) -> Any:
     return sparse.csc_array((matrix[2], matrix[:2]), shape)
 
 
-def _factorised(matrix: Any, **options: Any) -> Any:
+def _factorised(matrix: Any) -> Any:
     from scipy.sparse.linalg import splu
 
-    return splu(matrix.tocsc(), relax=1, panel_size=1, **options)
+    return splu(matrix, relax=1, panel_size=1)

@@ -22,6 +22,8 @@ from .first_stage import as_mask, check_objective_target, unlimited, with_matrix
 
 Made = TypeVar("Made")
 
+#: Below this size, a batch of two-stage solves is too quick to be worth dealing out in small lanes.
+_SMALL = 5000
 _SOLVER_ARGUMENTS = ("time_limit", "gap", "options", "plugins", "client")
 
 
@@ -81,6 +83,7 @@ class Oracle:
         self._crew: tuple[Any, Executor] | None = None
         self.first_stage: Mask | None = None
         self._given_stage = copy.deepcopy(first_stage)
+        self._staged = first_stage is not None
         self._open()
         numbers = problem.size + sum(p.default.size for p in problem.parameters.values())
         self.examples = Examples(budget // (1000 + 10 * numbers))
@@ -106,13 +109,21 @@ class Oracle:
     @cached_property
     def uses_memories(self) -> bool:
         """Whether examples need to be looked up for a solve."""
-        return wants_memories(self.pruner.plugin)
+        return not self._screens and wants_memories(self.pruner.plugin)
+
+    @cached_property
+    def _screens(self) -> bool:
+        """Whether sides move in a continuous problem, where known bases beat own warm starts."""
+        return self._staged and self.problem.solve_size() is not None
 
     @cached_property
     def _executor(self) -> Executor:
         clustered = self.solver_arguments.get("client") is not None
         whole = clustered or self.pruner.plugin.has("solve_batch")
-        return self.pruner if whole else Threads(self.pruner, self._workers)
+        small = self._screens and (self.problem.solve_size() or 0) < _SMALL
+        return (
+            self.pruner if whole else Threads(self.pruner, self._workers, least=64 if small else 2)
+        )
 
     def crew(self, recipe: Callable[[], Any]) -> tuple[Any, Executor]:
         """Return the method's own engine, made on first use, and what deals batches to its kind."""
@@ -130,11 +141,15 @@ class Oracle:
 
     def alike(self, problem: Problem) -> "Oracle":
         """Return an oracle for a problem derived from this one, on the same backend if it can."""
+        oracle, arguments = None, self.solver_arguments
         if isinstance(self.backend, str) or self.backend is None:
             with suppress(PluginError):
-                return Oracle(problem, "cost", self.backend, self._workers, **self.solver_arguments)
-        arguments = {name: a for name, a in self.solver_arguments.items() if name != "options"}
-        return Oracle(problem, "cost", None, self._workers, **arguments)
+                oracle = Oracle(problem, "cost", self.backend, self._workers, **arguments)
+        if oracle is None:
+            arguments = {name: value for name, value in arguments.items() if name != "options"}
+            oracle = Oracle(problem, "cost", None, self._workers, **arguments)
+        oracle._staged = True
+        return oracle
 
     def check_target(self) -> None:
         """Raise ValueError unless decisions for predictions can be judged under the truth."""

@@ -9,10 +9,11 @@ from ...arrays import Floats, Indices
 from ...contracts.memory import Memory
 from ...contracts.offer import Outlook
 from ...contracts.solution import Batch
+from ...dispatch.backend import Backend
 from ...problems.parameters import Instances
 from .family import Family
 from .minibatch import Minibatch, SolveError
-from .oracle import Oracle
+from .oracle import Oracle, wants_memories
 
 Result = TypeVar("Result")
 
@@ -29,8 +30,8 @@ def oracle_for(problem: Any, target: str, backend: Any, **arguments: Any) -> Ora
     return kind(problem, target, backend, **arguments)
 
 
-class _Shelf(dict[int, Oracle]):
-    """Oracles by place, while there is room.
+class _Shelf(dict[int, Any]):
+    """Solvers by place, while there is room.
 
     With data that comes round every epoch, making more would drop one just before it is needed.
     """
@@ -38,25 +39,38 @@ class _Shelf(dict[int, Oracle]):
     def __init__(self, room: int) -> None:
         self._room = room
 
-    def offer(self, place: int, oracle: Oracle, size: int) -> None:
-        size += _PER_NUMBER * (oracle.problem.solve_size() or oracle.problem.size)
+    def offer(self, place: int, solver: Oracle | Backend, size: int) -> None:
+        size += _PER_NUMBER * (solver.problem.solve_size() or solver.problem.size)
         if size <= self._room:
-            self[place], self._room = oracle, self._room - size
+            self[place], self._room = solver, self._room - size
 
 
 class FamilyOracle(Oracle):
-    """Opens a member's oracle on first use, and keeps it if the budget allows."""
+    """Opens a member's solver on first use, and keeps it if the budget allows.
+
+    A small algorithm, such as that for knapsacks, has nothing to prune and keeps nothing from one
+    solve to the next. So it is called directly, and even a fresh oracle may share it.
+    """
 
     problem: Family
     uses_memories = False
 
     def _open(self) -> None:
-        if self.solver_arguments.get("client") is not None:
+        arguments = self.solver_arguments
+        if arguments.get("client") is not None:
             raise ValueError("a list of problems takes no client: use workers")
         if self._given_stage is not None:
             self.first_stage = self.problem.first_stage(self._given_stage)
-        self._general, self._small = _Shelf(self.budget // 2), _Shelf(self.budget // 2)
-        self.member(0)
+        self._oracles, self._small = _Shelf(self.budget // 2), _Shelf(self.budget // 2)
+        self._algorithm: Backend | None = None
+        first = self.first
+        if self.problem.plain and not self._optional:
+            binding, self._time_limit = (
+                first.pruner._engine.binding,
+                first.pruner._engine.time_limit,
+            )
+            if not binding.restated and _is_small(binding.backend):
+                self._algorithm = binding.backend
 
     @property
     def first(self) -> Oracle:
@@ -64,17 +78,22 @@ class FamilyOracle(Oracle):
 
     def member(self, place: int) -> Oracle:
         """Return the oracle for one of the problems."""
-        if oracle := self._small.get(place) or self._general.get(place):
-            return oracle
-        problem, budget = self.problem.members[place], self.budget // len(self.problem.members)
-        own: dict[str, Any] = {"optional": self._optional, "first_stage": self._given_stage}
-        own |= self.solver_arguments
-        oracle = Oracle(problem, self.target, self.backend, 1, budget // 4, **own)
-        if self.first_stage is None and _keeps_nothing(oracle):
-            self._small.offer(place, oracle, _SMALL)
-        else:
-            self._general.offer(place, oracle, _GENERAL)
+        if (oracle := self._oracles.get(place)) is None:
+            problem, budget = self.problem.members[place], self.budget // len(self.problem.members)
+            own: dict[str, Any] = {"optional": self._optional, "first_stage": self._given_stage}
+            own |= self.solver_arguments
+            oracle = Oracle(problem, self.target, self.backend, 1, budget // 4, **own)
+            self._oracles.offer(place, oracle, _GENERAL)
         return oracle
+
+    def _solver(self, place: int) -> Oracle | Backend:
+        """Return the small algorithm that the first member has, if it takes this one too."""
+        if self._algorithm and not (place and place in self._oracles):
+            backend = self._algorithm.opened_for(self.problem.members[place])
+            if backend and _is_small(backend):
+                self._small.offer(place, backend, _SMALL)
+                return backend
+        return self.member(place)
 
     def fresh(self) -> Oracle:
         oracle: Any = super().fresh()
@@ -86,35 +105,36 @@ class FamilyOracle(Oracle):
         x, objective = np.zeros(costs.shape), np.empty(len(costs))
         status = np.empty(len(costs), dtype=object)
 
-        def solve_group(job: tuple[Oracle, list[int]]) -> None:
-            oracle, rows = job
-            size = oracle.problem.size
-            if len(rows) > 1:
-                batch = oracle.pruner.solve_batch(cost=costs[rows, :size])
-                status[rows], objective[rows], x[rows, :size] = (
-                    batch.status,
-                    batch.objective,
-                    batch.x,
-                )
+        def solve_group(job: tuple[Any, list[int]]) -> None:
+            solver, rows = job
+            problem, direct = solver.problem, type(solver) is Backend
+            if direct and len(rows) == 1:
+                row = rows[0]
+                values = problem.instance({"cost": costs[row, : problem.size]})
+                solution = solver.solve(values, None, self._time_limit)
+                status[row], objective[row] = solution.status, solution.objective
+                x[row, : problem.size] = solution.x if solution.has_x else np.nan
                 return
-            row = rows[0]
-            solution = oracle.pruner.solve(cost=costs[row, :size])
-            status[row], objective[row] = solution.status, solution.objective
-            x[row, :size] = solution.x if solution.has_x else np.nan
+            some = problem.instances({"cost": costs[rows, : problem.size]})
+            batch = (
+                solver.solve_batch(some, None, self._time_limit)
+                if direct
+                else solver.pruner.solve_instances(some)
+            )
+            status[rows], objective[rows] = batch.status, batch.objective
+            x[rows, : problem.size] = batch.x
 
-        groups = list(self.problem.groups(instances))
+        groups, small = list(self.problem.groups(instances)), self._small
         for first in range(0, len(groups), 64):  # Those that are not kept last only this long.
             some = groups[first : first + 64]
-            self.for_each(solve_group, [(self.member(place), rows) for place, rows in some])
+            jobs = [(small.get(place) or self._solver(place), rows) for place, rows in some]
+            self.for_each(solve_group, jobs)
         return Batch(status, objective, x)
 
 
-def _keeps_nothing(oracle: Oracle) -> bool:
-    """Whether it has a plain algorithm, whose choice among ties owes nothing to earlier solves."""
-    if oracle._optional or oracle.uses_memories:
-        return False
-    backend = oracle.pruner._engine.binding.backend
-    return backend.has("solve_batch") and backend.offer.outlook is Outlook.NO_GAIN
+def _is_small(backend: Backend) -> bool:
+    plain = backend.has("solve_batch") and not wants_memories(backend.plugin)
+    return plain and backend.offer.outlook is Outlook.NO_GAIN
 
 
 def by_problem(
