@@ -99,7 +99,10 @@ class Minibatch:
         true = None if self._true is None else self._true[rows, :entries]
         decisions = None if self.decisions is None else self.decisions[rows, : oracle.problem.size]
         keys = None if self._keys is None else [self._listed_keys[row] for row in rows.tolist()]
-        return Minibatch(oracle, self.predicted[rows, :entries], true, decisions, keys)
+        part = Minibatch(oracle, self.predicted[rows, :entries], true, decisions, keys)
+        if "best" in vars(self):  # The caller supplied them.
+            part.best = self.best[rows, : oracle.problem.size]
+        return part
 
     def lengths(self, of_decisions: bool = False) -> Any:
         """Count the entries of each example's target, or of its decision, but for padding."""
