@@ -18,6 +18,7 @@ from ..dispatch.binding import Move, Request
 from ..dispatch.registry import PluginError
 from ..problems.base import Problem
 from ..problems.parameters import Instances, Values
+from ..problems.polyhedron import Polyhedral
 from ..solving.engine import Engine
 from . import derived
 from .governor import Governor, Mode, governor_for
@@ -65,7 +66,7 @@ class PruningEngine(Engine):
         self.random = None if self._certify else np.random.default_rng(seed)
         self.stats = Stats()
         self.learned_for: tuple[str, str] | None = None
-        self._outlook = Outlook.NO_GAIN
+        self._outlook, self._promised = Outlook.NO_GAIN, 0
         self._piece, self._backoff, self._unscreened = FIRST_SCREENED, 0, 0
         self.moved(None)
 
@@ -183,12 +184,19 @@ class PruningEngine(Engine):
         if mode is _LEARN and self._certify:  # Not charged to the full solve that it follows.
             started = perf_counter()
             self._learn(values, solution)
-            self.governor.kept_share = len(self.memory.kept) / max(len(self.memory.mask), 1)
+            self._brief_governor(values)
             self.stats.seconds += perf_counter() - started
             self._new_effort()
         return solution
 
+    def _brief_governor(self, values: Values) -> None:
+        governor, problem = self.governor, self.binding.backend.problem
+        governor.kept_share = len(self.memory.kept) / max(len(self.memory.mask), 1)
+        if isinstance(problem, Polyhedral) and not governor.limits_move:
+            governor.limits_move = not problem.moves(values).keys() <= {"cost", "offset"}
+
     def answer_batch(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
+        self._promised = self.stats.solves + len(instances)
         if self._unpruned and not self._unpruned.isdisjoint(instances.merged()):
             started, batch = perf_counter(), super().answer_batch(instances, memories)
             self._account_unpruned(started, batch.work, len(batch))
@@ -289,6 +297,7 @@ class PruningEngine(Engine):
                 seconds = self._new_effort()
             elif self.repeatable:
                 seconds = work * (UNCOUNTED if self.governor.mode is _PRUNE else 1)
+            self.governor.length = max(self.stats.solves, self._promised)
             self.governor.record(seconds, count)
 
     def _account_unpruned(self, started: float, work: int, count: int) -> None:

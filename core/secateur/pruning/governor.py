@@ -14,6 +14,9 @@ MOST_STAKE, LEAST_STAKE = 14, 4
 #: If the measured solves need no more than this share of the universe, the first trial is sure
 #: enough to get its stake in advance. Any other must wait until the stream has paid for it.
 PROMISING = 0.12
+#: A trial costs more, and is less sure, where sides or bounds move. That advance then waits until
+#: the stream is known to be this long.
+LONG_ENOUGH = 4 * BLOCK
 #: The most that past gains can pay for later losses; in full solves.
 MAX_CREDIT = 50
 #: The share of all time that may go on trying whichever way looks slower.
@@ -64,7 +67,8 @@ class Governor:
     Attributes:
         mode: How to solve now.
         left: How many instances may be solved that way before `record` must be called.
-        kept_share: The share of the universe that is kept. The pruner keeps it up to date.
+        kept_share, limits_move, length: The share of the universe that is kept, whether sides or
+            bounds move, and how many instances have been asked for. The pruner keeps them up.
     """
 
     def __init__(self, outlook: Outlook, slack: float = 0.0) -> None:
@@ -78,7 +82,8 @@ class Governor:
         self._since_measured = 0.0
         self._setting_up = False
         self._failures = 0
-        self.kept_share = 0.0
+        self.kept_share, self.limits_move, self.length = 0.0, False, 0
+        self._advance_waits = False
         if outlook is Outlook.NO_GAIN:
             self._begin(Mode.PLAIN, sys.maxsize)
         elif self._trusted:
@@ -172,8 +177,10 @@ class Governor:
 
     def _consider_trial(self) -> None:
         sure = self._wanted == LEAST_STAKE and self.kept_share <= PROMISING
+        self._advance_waits = sure and self.limits_move and self.length < LONG_ENOUGH
+        sure = sure and not self._advance_waits
         stake = MOST_STAKE if sure or not self._full else self._savings / self._full
-        if stake < LEAST_STAKE:
+        if stake < (MOST_STAKE if self._advance_waits else LEAST_STAKE):
             self._begin(Mode.PLAIN, MEASURED)
         else:
             self._setting_up, self._savings = True, 0.0
@@ -185,11 +192,13 @@ class Governor:
         mean = self._plain.mean
         dearer = self._usual.count and mean > DEARER * self._usual.mean
         self._savings += MOST_STAKE * mean if dearer else 0.0
-        if dearer or self._savings >= self._wanted * mean:
+        advance = self._advance_waits and self.length >= LONG_ENOUGH
+        wanted = MOST_STAKE if self._advance_waits else self._wanted
+        if dearer or advance or self._savings >= wanted * mean:
             self._pruned = None
             self._measure()
         else:
-            self._begin(Mode.PLAIN, BLOCK)
+            self._begin(Mode.PLAIN, MEASURED if self._advance_waits else BLOCK)
 
 
 class Insistent(Governor):

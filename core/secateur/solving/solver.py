@@ -63,7 +63,7 @@ class Solver:
         )
         self._executor: Executor | None = None
         self._lock = threading.RLock()  # A signal handler or a wrapper may save in mid-solve.
-        _SOLVERS.add(self)
+        _SOLVERS.add(weakref.ref(self, _SOLVERS.discard))
 
     def _new_engine(self, problem: Problem, request: Request, time_limit: float) -> Engine:
         return Engine(problem, request, time_limit)
@@ -144,11 +144,12 @@ class Solver:
         return f"{type(self).__name__}({self.problem!r}, backend={self.backend!r})"
 
 
-_SOLVERS: weakref.WeakSet[Solver] = weakref.WeakSet()
+# Not a WeakSet, whose callback is Python code, in which a Ctrl-C would be lost.
+_SOLVERS: set[weakref.ref[Solver]] = set()
 
 
 def _recover_from_fork() -> None:
-    for solver in list(_SOLVERS):
+    for solver in filter(None, [alive() for alive in list(_SOLVERS)]):
         # Other threads do not survive a fork: neither the client's, nor one that was solving.
         solver._client = solver._executor = None
         solver._lock = threading.RLock()

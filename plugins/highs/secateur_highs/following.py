@@ -71,6 +71,17 @@ def reload(model: Model, new: ScaledLp, change: sc.Change) -> None:
             model.start_from(carried)
 
 
+def carried(places: Any, change: sc.Change) -> Array | None:
+    """Return each variable's place after a change, if `places` is an array of those before it."""
+    if not isinstance(places, np.ndarray):
+        return None
+    memory = sc.Memory()
+    memory.arrays["basis"] = places
+    if change.rows is not None:
+        memory.follow(change, BASES)
+    return memory.arrays.get("basis")
+
+
 def _survivors(sources: Indices) -> Indices | None:
     """Return the old positions that stay; None unless they are in order, before all new ones."""
     stay = sources[: np.count_nonzero(sources >= 0)]

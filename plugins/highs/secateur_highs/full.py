@@ -66,7 +66,8 @@ class FullSolver:
         """Go on with another LP. A model that has been idle since the last change is let go."""
         old, model = self.lp, self._model
         self._loaded, self._idle = self._loaded and not self._idle, True
-        self.hint, self._nearest, self._settled = None, None, self._solves + 2
+        self.hint = None if self._loaded else following.carried(self.hint, change)
+        self._nearest, self._settled = None, self._solves + 2
         if not self.followed:  # Any later entry may be tiny.
             for option in (KEEP_TINY | self.options).items():
                 model.set_option(*option)

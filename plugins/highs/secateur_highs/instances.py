@@ -268,16 +268,16 @@ def screen(
     sign: float,
     moved: int,
     out: Screened,
-) -> None:
+) -> int:
     """Prove the instances for which a known basis is optimal, and give the others NaN.
 
     Each has a row of `numbers` for some `places` in the flattened `limits`, which are overwritten.
     It has a row of the `given` costs too, unless there are none and `out.costs` holds the scaled
-    cost of all. `moved` is what the first instance changes.
+    cost of all. `moved` is what the first instance changes. Return how many the reference serves.
     """
     whole, reference, members, bases = box.parts
     varies, units = COSTS * (len(given) > 0) | LIMITS * (len(places) > 0), whole.units
-    flat = limits.ravel()
+    flat, at_home = limits.ravel(), 0
     for i in range(len(out.x)):
         k, x = i % len(out.costs), out.x[i]
         cost = out.costs[k]
@@ -295,6 +295,7 @@ def screen(
         if not out.proved[i]:
             out.objective[i] = x[:] = np.nan
             continue
+        at_home += basis == 0
         out.objective[i], count = inner(cost, x) * out.units[k], 0
         for j in range(len(x)):
             x[j] *= units[j]
@@ -302,3 +303,4 @@ def screen(
             if members.multipliers[q] != 0.0:
                 out.priced[i, count] = members.bounded[q]
                 out.prices[i, count], count = members.multipliers[q], count + 1
+    return at_home

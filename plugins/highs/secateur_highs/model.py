@@ -83,6 +83,7 @@ class Model:
         self._simplex, self._pivoted = options.get("solver", "simplex") == "simplex", False
         self.columns = self.rows = 0
         self.is_integer = False
+        self._basic: Array | None = None  # From the slow way of reading them, until they change.
         self._positions = np.empty(0, dtype=np.int32)
         self._held: dict[str, tuple[Floats, Floats]] = {}
         self._own_threads, self._threads = "threads" in options, options.get("threads", 1)
@@ -164,6 +165,7 @@ class Model:
         self.columns, self.rows = columns, rows
         self._positions = np.arange(max(columns, rows), dtype=np.int32)
         self._held.clear()
+        self._basic = None
 
     def set_cost(self, cost: Floats) -> None:
         _check(self.highs.changeColsCost(self.columns, self._positions, cost))
@@ -195,6 +197,7 @@ class Model:
     def start_from(self, basis: Any) -> None:
         """Start the next run from a `HighsBasis`. One that HiGHS refuses costs only time."""
         self.highs.setBasis(basis)
+        self._basic = None
         if self._strategy is None and self._may_choose:  # No run will show what a cold one takes.
             self._strategy = self._new_strategy(4 * min(self.rows, self.columns))
 
@@ -242,6 +245,7 @@ class Model:
         stopped, self._optimal = status is Status.LIMIT, status is Status.OPTIMAL
         self.iterations = max(int(self.info("simplex_iteration_count")), 0)
         self._pivoted = warm and self.iterations > 0
+        self._basic = self._basic if warm and not self.iterations else None
         self._unfinished += self.iterations  # Stopped runs count towards the one that finishes.
         if strategy:
             if self.iterations:
@@ -310,17 +314,17 @@ class Model:
             return -1 - np.arange(self.rows, dtype=np.int32)
         if self.highs.getInfoValue("basis_validity") != (highspy.HighsStatus.kOk, 1):
             return None
-        if not (
-            self._only_simplex or self._pivoted
-        ):  # The quick call crashes unless simplex has factorised.
+        if self._only_simplex or self._pivoted:  # This crashes unless simplex has factorised.
+            status, basic = self.highs.getBasicVariables()
+            return None if status.value == _ERROR else basic
+        if self._basic is None:
             basis = self.highs.getBasis()
             columns, rows = (
-                np.array(places, object) == _BASIS_STATUS[BASIC]
+                np.flatnonzero(np.array(places, object) == _BASIS_STATUS[BASIC])
                 for places in (basis.col_status, basis.row_status)
             )
-            return np.concatenate((columns.nonzero()[0], -1 - rows.nonzero()[0])).astype(np.int32)
-        status, basic = self.highs.getBasicVariables()
-        return None if status.value == _ERROR else basic
+            self._basic = np.concatenate((columns, -1 - rows)).astype(np.int32)
+        return self._basic
 
 
 def refuse_time_limit(options: Mapping[str, Any]) -> None:

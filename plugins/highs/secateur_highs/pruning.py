@@ -61,9 +61,10 @@ class LpPruning:
         self._short_side = np.arange(n) if n < m else np.arange(n, n + m)
         network = m < n and lp.A.nnz < NETWORK_ENTRIES * n
         self._grows = lopsided and full.size >= GROWTH_FROM and not network
-        self._growing = False
+        self._growing = self._limits_move = False
         self._centre = Centre(n)
         self._round, self._tried = -1, 0
+        self._noted = 0  # How many of the next instances a screen has counted already.
         self._dense_until, self._transient = 0, transient
         self._at_home = 0.0  # The recent share of instances that the reference basis has served.
         self._home_only = False  # Whether all the others are solved in full, from that basis.
@@ -142,7 +143,8 @@ class LpPruning:
         assert self._asked is not None
         lp, cost, (values, offset, limits) = self._lp, self._cost, self._asked
         steady = first_try and limits is lp.own_limits
-        homely = limits is not lp.own_limits and self._at_home > HOMELY
+        self._limits_move = limits is not lp.own_limits
+        homely = self._limits_move and self._at_home > HOMELY
         if self._home_only and self._at_home < HOMELY / 3:
             self._home_only, small = False, self._compile(memory)
         if not self._home_only:
@@ -183,7 +185,14 @@ class LpPruning:
         """Answer the instances for which a known basis is optimal."""
         if memory.scratch is None or self._lp.folds or memory.scratch.whole is not self._whole:
             return None
-        return screening.screen(self._lp, memory.scratch, instances, self._scaled_cost)
+        batch, at_home = screening.screen(self._lp, memory.scratch, instances, self._scaled_cost)
+        self._note_home(at_home / len(batch), len(batch))
+        self._noted = np.count_nonzero(np.isnan(batch.objective))
+        return batch
+
+    def _note_home(self, share: float, instances: int = 1) -> None:
+        self._tried += instances
+        self._at_home += (share - self._at_home) * min(instances / min(self._tried, 32), 1)
 
     def _rebuild(
         self, small: SmallLp, memory: sc.Memory, centred: bool, time_limit: float
@@ -230,19 +239,23 @@ class LpPruning:
         # The evidence has every row's limits, and a batch would hold them for each instance.
         evidence, solution.evidence, self._asked = solution.evidence, None, None
         grown, self._growing = self._growing, False
-        if self._round == memory.round:  # Else pruning was not tried.
-            at_home = isinstance(evidence, Evidence) and evidence.basis == 0
-            self._at_home += (at_home - self._at_home) / min(self._tried + 1, 32)
-            self._tried += 1
+        if self._noted:
+            self._noted -= 1
+        elif self._round == memory.round:  # Else pruning was not tried.
+            self._note_home(isinstance(evidence, Evidence) and evidence.basis == 0)
         if solution.status is not Status.OPTIMAL and solution.status is not Status.UNBOUNDED:
             return NO_ELEMENTS
+        varied = self._at_home > HOMELY and self._limits_move and memory.scratch is not None
+        if varied:
+            self._full.hint = memory.scratch.whole_home
         if self._home_only:
             return NO_ELEMENTS
         if evidence is None:
             return self._extract_from_full(memory)
         if evidence is KNOWN_RAY or evidence.basis >= 0:
             return NO_ELEMENTS
-        self._full.hint = places = memory.arrays["basis"]
+        places = memory.arrays["basis"]
+        self._full.hint = self._full.hint if varied else places
         changed = memory.scratch.take_basis(places, evidence.x)
         if grown:  # This is the first reference; what led to it says little about later needs.
             memory.scratch = None

@@ -23,8 +23,11 @@ def screen(
     small: SmallLp,
     instances: sc.Instances,
     scaled_cost: Callable[[Floats], tuple[Floats, float]],
-) -> sc.Batch:
-    """Return the proved answers, with the status `failed` for the other instances."""
+) -> tuple[sc.Batch, int]:
+    """Return the proved answers, with the status `failed` for the other instances.
+
+    Also return how many of them the reference basis has given.
+    """
     count, moves = len(instances), lp.problem.moves(instances.merged())
     limits, places, numbers = lp.own_limits.copy(), [NO_ELEMENTS], [np.empty((count, 0))]
     for where, moved in lp.moved_limits(moves):
@@ -43,7 +46,9 @@ def screen(
     answers = np.empty(count, bool), np.empty(count), np.empty((count, lp.n))
     out = Screened(*answers, costs, units, np.zeros(listed, np.int64), np.zeros(listed))
     moving = np.concatenate(places), np.ascontiguousarray(np.concatenate(numbers, axis=1))
-    small.screen((limits, *moving, read_only(np.ascontiguousarray(given)), lp.sign), shared, out)
+    at_home = small.screen(
+        (limits, *moving, read_only(np.ascontiguousarray(given)), lp.sign), shared, out
+    )
     out.objective[:] += offset
     duals = partial(all_duals, small.factors, small.whole.rows.lines)
     lp = copy(lp)  # The original may take other entries before a solution is read.
@@ -56,4 +61,5 @@ def screen(
         details = lp.dual_details({}, cost, units[i % len(costs)], own)
         return sc.Solution(Status.OPTIMAL, float(out.objective[i]), out.x[i].copy(), **details)
 
-    return sc.Batch(_STATUSES[out.proved.view(np.int8)], out.objective, out.x, solution=solution)
+    statuses = _STATUSES[out.proved.view(np.int8)]
+    return sc.Batch(statuses, out.objective, out.x, solution=solution), at_home

@@ -172,11 +172,11 @@ class SmallLp:
         batch: tuple[Floats, Indices, Floats, Floats, float],
         shared: Floats | None,
         out: Screened,
-    ) -> None:
+    ) -> int:
         """See `instances.screen`. `shared` is the scaled cost, if all instances have the same."""
         moved = LIMITS | COSTS * (shared is None or shared is not self._cost)
         self._limits, self._cost, self._unsent = None, shared, self._unsent | moved
-        instances.screen(self.box, *batch, moved, out)
+        return instances.screen(self.box, *batch, moved, out)
 
     def _lines(
         self, moving: Indices, bounded: Indices, by_row: bool
