@@ -167,11 +167,12 @@ def secateur_certify_batch(
 
 @_hookspec
 def secateur_screen_batch(
-    problem: Problem, state: Any, instances: Instances, memory: Memory
+    problem: Problem, state: Any, instances: Instances, memory: Memory, out: Floats
 ) -> Batch | None:
     """Answer, with proof, the instances that `memory` settles at once and learns nothing from.
 
-    Give the others the status `failed`: core then solves them through the hooks above.
+    Give the others the status `failed`: core then solves them through the hooks above. `out` has a
+    row for each decision. Filling it in, and making it the batch's `x`, saves a copy.
     """
 
 

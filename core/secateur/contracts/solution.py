@@ -135,9 +135,9 @@ class Batch:
         )
 
     @classmethod
-    def join(cls, parts: Sequence["Batch"]) -> "Batch":
-        """Put one or more batches end to end."""
-        if len(parts) == 1:
+    def join(cls, parts: Sequence["Batch"], out: Floats | None = None) -> "Batch":
+        """Put one or more batches end to end. `out` becomes `x`, and may hold some parts' own."""
+        if len(parts) == 1 and out is None:
             return parts[0]
         starts = np.cumsum([0, *map(len, parts)])
 
@@ -155,6 +155,7 @@ class Batch:
             (parts[0]._size, write),
             sum(part.work for part in parts),
             solution,
+            out=out,
         )
 
     def replacing(self, rows: Indices, others: "Batch") -> "Batch":
@@ -174,12 +175,14 @@ class Batch:
         return Batch._in_pieces(status, objective, (others._size, write), work, solution)
 
     @classmethod
-    def _in_pieces(cls, status: Any, objective: Floats, pieces: Any, *rest: Any) -> "Batch":
+    def _in_pieces(
+        cls, status: Any, objective: Floats, pieces: Any, *rest: Any, out: Floats | None = None
+    ) -> "Batch":
         """Return a batch whose decisions are copied once, however its pieces are nested."""
         count = len(objective)
 
         def gather() -> Floats:
-            x = np.empty((count, pieces[0]()))
+            x = np.empty((count, pieces[0]())) if out is None else out
             pieces[1](x, np.arange(count))
             return x
 
@@ -193,7 +196,7 @@ class Batch:
     def _write(self, x: Floats, rows: Indices) -> None:
         if self._pieces:
             self._pieces[1](x, rows)
-        else:
+        elif self.x.base is not x:
             x[rows] = self.x
 
     @cached_property

@@ -144,8 +144,8 @@ class Backend:
         verdicts = self.call("certify_batch", batch=batch, **shared)
         return None if verdicts is None else list(zip(batch, verdicts, strict=True))
 
-    def screen(self, instances: Instances, memory: Memory) -> Batch | None:
-        return self.call("screen_batch", instances=instances, memory=memory)
+    def screen(self, instances: Instances, memory: Memory, out: Floats) -> Batch | None:
+        return self.call("screen_batch", instances=instances, memory=memory, out=out)
 
     def relax(self, values: Values, max_cuts: int | None, time_limit: float) -> LinearProblem:
         lp = self.call("relax", values=values, max_cuts=max_cuts, time_limit=time_limit)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Indices
+from ..arrays import Floats, Indices
 from ..contracts.memory import Memory
 from ..contracts.offer import Outlook
 from ..contracts.solution import Batch, Solution, Status
@@ -204,6 +204,7 @@ class PruningEngine(Engine):
         if not (self._screens or self._waits):
             return self._solve_blocks(instances, memories)
         parts, done, count = [], 0, len(instances)
+        x = np.empty((count, self.binding.backend.problem.size))  # Untouched rows take no memory.
         while done < count:
             piece = slice(done, done + self._piece)
             some, own = instances.take(piece), memories[piece] if memories else None
@@ -217,14 +218,14 @@ class PruningEngine(Engine):
                 self._unscreened -= 1
                 parts.append(self._solve_blocks(some, own))
             else:
-                parts.append(self._screen(some, own))
+                parts.append(self._screen(some, own, x[piece]))
             done += len(some)
-        return Batch.join(parts)
+        return Batch.join(parts, x)
 
-    def _screen(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
+    def _screen(self, instances: Instances, memories: Sequence[Memory] | None, x: Floats) -> Batch:
         """Let the backend settle what it can at once, and solve the rest."""
         started = perf_counter()
-        batch = self._pruning.screen(instances, self.memory)
+        batch = self._pruning.screen(instances, self.memory, x)
         self.stats.seconds += perf_counter() - started
         if batch is None:
             return self._solve_blocks(instances, memories)
@@ -239,6 +240,8 @@ class PruningEngine(Engine):
         if len(rest) == len(batch):
             return self._solve_blocks(instances, memories)
         self.stats.solves += len(batch) - len(rest)
+        self.memory.round += len(batch) - len(rest)  # So that it forgets as soon as in a loop.
+        self.governor.note_screened(len(batch) - len(rest))
         self.stats.work += batch.work
         if not len(rest):
             return batch

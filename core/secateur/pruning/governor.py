@@ -100,6 +100,10 @@ class Governor:
         self.doubt()
         self._failures += 2  # Each pruned solve takes one off.
 
+    def note_screened(self, count: int) -> None:
+        """Credit pruning with instances that what it learned has settled at next to no cost."""
+        self._credit = min(self._credit + count, MAX_CREDIT)
+
     def step_aside(self) -> None:
         """Solve in full for a while."""
         self._wanted, self._credit, self._plain = MOST_STAKE, 0.0, Average(2 * BLOCK)

@@ -197,7 +197,8 @@ def screening_settles_nothing_wrongly(trial: Trial) -> None:
 def _screen(learner: Learner, family: Family, circumstance: str) -> None:
     trial = learner.trial
     with trial.blame("screen_batch", f"{family[0].name} and its like", circumstance):
-        batch = learner.backend.screen(as_batch(family), learner.memory)
+        out = np.empty((len(family), learner.backend.problem.size))
+        batch = learner.backend.screen(as_batch(family), learner.memory, out)
         if batch is None:
             return
         expect(len(batch) == len(family), f"{len(batch)} answers to {len(family)}")

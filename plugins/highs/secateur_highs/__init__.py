@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import secateur as sc
-from secateur.arrays import Indices
+from secateur.arrays import Floats, Indices
 from secateur.loading import file_format
 from secateur.problems.parameters import Values
 
@@ -132,6 +132,6 @@ def secateur_certify(
 
 @sc.hookimpl
 def secateur_screen_batch(
-    state: "LpState", instances: sc.Instances, memory: sc.Memory
+    state: "LpState", instances: sc.Instances, memory: sc.Memory, out: Floats
 ) -> sc.Batch | None:
-    return state.pruning.screen(instances, memory)
+    return state.pruning.screen(instances, memory, out)

@@ -181,11 +181,11 @@ class LpPruning:
         )
         return sc.Solution(Status.OPTIMAL, objective, lp.decision(x), work, evidence, **details)
 
-    def screen(self, instances: sc.Instances, memory: sc.Memory) -> sc.Batch | None:
+    def screen(self, instances: sc.Instances, memory: sc.Memory, x: Floats) -> sc.Batch | None:
         """Answer the instances for which a known basis is optimal."""
         if memory.scratch is None or self._lp.folds or memory.scratch.whole is not self._whole:
             return None
-        batch, at_home = screening.screen(self._lp, memory.scratch, instances, self._scaled_cost)
+        batch, at_home = screening.screen(self._lp, memory.scratch, instances, self._scaled_cost, x)
         self._note_home(at_home / len(batch), len(batch))
         self._noted = np.count_nonzero(np.isnan(batch.objective))
         return batch

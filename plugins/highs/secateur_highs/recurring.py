@@ -16,6 +16,8 @@ MAX_SEEN = 4096
 FIRST_ENTRIES = 2**13
 #: Keeping stops if, of this many instances, fewer than this share were served by a known basis.
 REVIEW, LEAST_SERVED = 256, 0.05
+#: More must be served as the bases grow: ranking this many of their entries takes as long as a run.
+ENTRIES_PER_RUN = 200_000
 
 
 class Recurring:
@@ -62,7 +64,8 @@ class Recurring:
         if (instances := self.bases.counters[CLOCK] - self._reviewed) >= REVIEW:
             self.served = 1 - self._runs / instances
             self._runs, self._reviewed = 0, self._reviewed + instances
-            if self.served < LEAST_SERVED:
+            ranked = self.bases.steady[: self.bases.counters[COUNT]].sum()
+            if self.served < LEAST_SERVED + ranked / ENTRIES_PER_RUN:
                 self._stop()
                 self._needed *= 8
                 return True

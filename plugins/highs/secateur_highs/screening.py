@@ -23,6 +23,7 @@ def screen(
     small: SmallLp,
     instances: sc.Instances,
     scaled_cost: Callable[[Floats], tuple[Floats, float]],
+    x: Floats,
 ) -> tuple[sc.Batch, int]:
     """Return the proved answers, with the status `failed` for the other instances.
 
@@ -43,7 +44,7 @@ def screen(
     else:
         costs, units = np.empty(given.shape), np.empty(count)
     listed = count, min(MAX_TIGHT, len(small.bounded))
-    answers = np.empty(count, bool), np.empty(count), np.empty((count, lp.n))
+    answers = np.empty(count, bool), np.empty(count), x
     out = Screened(*answers, costs, units, np.zeros(listed, np.int64), np.zeros(listed))
     moving = np.concatenate(places), np.ascontiguousarray(np.concatenate(numbers, axis=1))
     at_home = small.screen(

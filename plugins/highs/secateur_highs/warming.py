@@ -30,7 +30,7 @@ def load_kernels() -> None:
         pruning.certify(values, solution, memory)
         evidence = solution.evidence
         pruning.extract(solution, memory)
-    pruning.screen(problem.instances({"cost": [[-1, 0]]}), memory)
+    pruning.screen(problem.instances({"cost": [[-1, 0]]}), memory, np.empty((1, 2)))
     memory.scratch.primal_ray()
     memory.scratch.duals(evidence.cost)()
     rows, columns, _, y, _, faulty = memory.scratch.whole
