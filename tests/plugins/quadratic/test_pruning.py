@@ -138,7 +138,7 @@ def screen_a_batch(seed):
     assert batch.objective == pytest.approx(full.objective, nan_ok=True)
     for index in range(140, 150):
         assert_right(problem, batch[index], **{name: v[index] for name, v in given.items()})
-    return 150 - pruner.memory.round
+    return sum(solution.evidence is None and solution.has_x for solution in batch)
 
 
 def test_recurring_faces_settle_a_batch():
