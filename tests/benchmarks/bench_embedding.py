@@ -8,6 +8,16 @@ from report import differing, duration, geometric_mean, have, ratio, row, table,
 GAP, DAYS = 1e-4, 4
 #: The inputs, and the hidden layers' widths.
 SHAPES = [(6, (60,)), (4, (28, 28)), (10, (24, 24)), (7, (18, 18, 18)), (4, (16, 16, 16, 16))]
+#: What an expert would set for such models. Both sides get them, in a table of its own.
+LEAN = {
+    "mip_heuristic_effort": 0.0,
+    "mip_heuristic_run_rins": False,
+    "mip_heuristic_run_rens": False,
+    "mip_heuristic_run_root_reduced_cost": False,
+    "mip_pscost_minreliable": 0,
+    "mip_allow_cut_separation_at_nodes": False,
+    "mip_allow_restart": False,
+}
 
 
 def trained(inputs, widths, seed):
@@ -52,7 +62,7 @@ def with_secateur(model, network):
     return pyo.SolverFactory("secateur", backend="highs")
 
 
-def days(embedding, network, prices, budget):
+def days(embedding, network, prices, budget, settings):
     """Build the model, then maximise the response less the inputs' cost at each day's prices."""
     import pyomo.environ as pyo
 
@@ -62,7 +72,8 @@ def days(embedding, network, prices, budget):
     if budget:
         model.budget = pyo.Constraint(expr=sum(model.x.values()) <= 0.4 * len(inputs))
     solver = embedding(model, network)
-    solver.options["mip_rel_gap"], solver.options["threads"] = GAP, 1
+    for name, value in ({"mip_rel_gap": GAP, "threads": 1} | settings).items():
+        solver.options[name] = value
     cost = pyo.summation(model.price, model.x)
     model.gain = pyo.Objective(expr=model.net.outputs[0] - cost, sense=pyo.maximize)
     for price in prices:
@@ -84,20 +95,25 @@ def run(options):
     if not have("omlt", "sklearn"):
         return
     for embedding in with_omlt, with_secateur:  # Imports and kernels, off the clock.
-        race(embedding, trained(2, (4, 4), 0), np.ones((2, 2)), True)
+        race(embedding, trained(2, (4, 4), 0), np.ones((2, 2)), True, {})
+    compare(options, "its default settings", {})
+    compare(options, "lean settings", LEAN)
+
+
+def compare(options, label, settings):
     spans = "First solve", f"{DAYS} solves"
     columns = [f"{span}: {what}" for span in spans for what in ("OMLT", "Secateur", "speed-up")]
-    title = f"An embedded network at a gap of {GAP:g}, building and tightening included"
+    title = f"An embedded network, building and tightening included; HiGHS with {label}"
     table(title, "Network", "Budget row", *columns, "Answers that differ")
     gains = []
-    for seed, (inputs, widths) in enumerate([(2, (5, 5))] if options.quick else SHAPES):
+    for seed, (inputs, widths) in enumerate([(2, (5, 5))] if options.quick else SHAPES, start=100):
         if not wanted(options, name := "-".join(map(str, (inputs, *widths, 1)))):
             continue
         network = trained(inputs, widths, seed)
         prices = np.random.default_rng(seed).uniform(0, 1, (DAYS, inputs))
         for budget in (False, True):
-            slow, theirs = race(with_omlt, network, prices, budget)
-            fast, ours = race(with_secateur, network, prices, budget)
+            slow, theirs = race(with_omlt, network, prices, budget, settings)
+            fast, ours = race(with_secateur, network, prices, budget, settings)
             gains.append(slow / fast)
             cells = [(duration(a), duration(b), ratio(a / b)) for a, b in np.c_[slow, fast]]
             differ = differing(ours, theirs, 2 * GAP)

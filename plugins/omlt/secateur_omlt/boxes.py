@@ -10,7 +10,7 @@ import numpy as np
 
 from secateur.arrays import Floats
 
-from .region import MARGIN
+from .region import MARGIN, Region
 
 #: How often the boxes that set some neuron's range are halved.
 ROUNDS = 64
@@ -18,8 +18,10 @@ ROUNDS = 64
 MAX_WORK = 5e6
 
 
-def ranges(layers: Sequence[tuple[Floats, Floats]], low: Floats, high: Floats) -> list[Floats]:
-    """Return each layer's lowest and highest values, as two rows, for inputs in this box."""
+def ranges(layers: Sequence[tuple[Floats, Floats]], region: Region) -> list[Floats]:
+    """Return each layer's lowest and highest values, as two rows, for inputs in the region."""
+    features = layers[0][0].shape[1]
+    low, high = region.lower[:features], region.upper[:features]
     widths = [len(biases) for _, biases in layers]
     influence = np.abs(layers[0][0]).sum(axis=0)
     each = 2 * sum(n * (len(low) + sum(widths[:i])) for i, n in enumerate(widths))
@@ -33,6 +35,7 @@ def ranges(layers: Sequence[tuple[Floats, Floats]], low: Floats, high: Floats) -
         halves = np.r_[centres[chosen] - step, centres[chosen] + step]
         smaller = np.tile(radii[chosen] - step, (2, 1))
         found = np.minimum(_tops(layers, halves, smaller), np.tile(tops[chosen], (2, 1)))
+        found[region.misses(halves, smaller)] = -np.inf
         centres, radii, tops = (
             np.r_[np.delete(old, chosen, axis=0), new]
             for old, new in ((centres, halves), (radii, smaller), (tops, found))

@@ -94,7 +94,7 @@ class Network:
         """
         forms, offsets = np.eye(self.features, len(region.lower)), np.zeros(self.features)
         low, high = region.box(forms)
-        for layer, known in zip(self.layers, boxes.ranges(self.layers, low, high), strict=True):
+        for layer, known in zip(self.layers, boxes.ranges(self.layers, region), strict=True):
             weights, biases = _cleaned(layer, low, high)
             forms, offsets = weights @ forms, weights @ offsets + biases
             low, high = np.clip(region.ranges(forms) + offsets, *known)

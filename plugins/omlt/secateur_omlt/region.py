@@ -15,7 +15,7 @@ from pyomo.repn import generate_standard_repn
 from scipy import sparse
 
 import secateur as sc
-from secateur.arrays import Floats
+from secateur.arrays import Floats, Mask
 
 #: A range is widened by this share of its terms: ten times an LP solver's tolerance.
 MARGIN = 1e-6
@@ -55,6 +55,16 @@ class Region:
         terms = np.nansum(np.abs(costs * batch.x), axis=1).reshape(2, -1).sum(axis=0)
         least, most = least[: len(forms)] - margin * terms, margin * terms - least[len(forms) :]
         return np.maximum(low, least), np.minimum(high, most)
+
+    def misses(self, centres: Floats, radii: Floats) -> Mask:
+        """Tell which boxes of inputs lie wholly beyond some row that holds only inputs."""
+        count = centres.shape[1]
+        own = np.diff(self.A[:, count:].indptr) == 0
+        rows = self.A[own][:, :count].toarray().T
+        middle = centres @ rows
+        reach = (radii + MARGIN * (radii + np.abs(centres))) @ np.abs(rows)
+        beyond = (middle - reach > self.row_upper[own]) | (middle + reach < self.row_lower[own])
+        return np.asarray(beyond.any(axis=1))
 
     def extended(self, rows: Floats, sides: Floats, upper: Floats) -> "Region":
         """Add columns from zero to `upper`, and then the constraints `rows @ columns <= sides`."""

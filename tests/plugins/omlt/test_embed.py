@@ -144,6 +144,17 @@ def test_ranges_hold_every_feasible_input_and_are_nearly_tight(seed):
     assert widths[1] < 0.9 * widths[0]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_ranges_are_nearly_exact_for_inputs_that_sum_to_one(seed):
+    predictor, model = network(3, 12, 12, 12, 2, seed=seed), box(bounds=(0, None))
+    model.mixture = pyo.Constraint(expr=sum(model.x.values()) == 1)
+    points = np.r_[np.eye(3), np.random.default_rng(seed).dirichlet([0.3] * 3, 20_000)]
+    outputs = predictor(torch.tensor(points)).numpy(force=True)
+    low, high = ranges(embed(predictor, model.x).outputs)
+    assert (low <= outputs).all() and (outputs <= high).all()
+    assert (high - low).sum() < 1.1 * np.ptp(outputs, axis=0).sum()
+
+
 @pytest.mark.parametrize("name", ["torch", "lightgbm"])
 def test_params_and_fixed_variables_may_change_afterwards(name):
     predictor, model = PREDICTORS[name](), box(2, domain=pyo.Integers)
