@@ -1,6 +1,7 @@
 """A table's column of features: numbers, dates or categories, any of them with gaps."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -74,7 +75,7 @@ class Column:
 
 def key(cell: Any) -> str:
     """Spell a cell without regard to letter case, outer spaces, or the type of a whole number."""
-    text = str(cell).strip().casefold()
+    text = unicodedata.normalize("NFC", str(cell)).strip().casefold()
     return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
 
 

@@ -106,6 +106,12 @@ def test_each_model_gains_on_its_training_data_at_any_scale_and_keeps_fixed_cost
     assert after < 0.95 * before and (trained.predict(features)[:, 3] == 1e-6).all()
 
 
+def test_features_that_never_vary_give_the_mean():
+    pytest.importorskip("lightgbm")
+    model = small(model=["trees", "linear"], epochs=1).fit(np.ones((9, 2)), COSTS[:9])
+    assert model.predict([[1, 5]])[0] == pytest.approx(COSTS[:9].mean(axis=0))
+
+
 def test_it_sits_in_a_pipeline_and_a_search_with_known_parameters():
     problem = sc.LinearProblem(np.ones(24), np.ones((1, 24)), upper=1)
     demand = np.random.default_rng(0).integers(1, 12, (60, 1))

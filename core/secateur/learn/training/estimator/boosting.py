@@ -113,6 +113,7 @@ class _Growth:
         }
         seen = lightgbm.Dataset(rows, np.zeros(len(rows)), params=settings)
         self._booster = lightgbm.Booster(settings, seen)
+        self._can_split = any(seen.feature_num_bin(at) > 1 for at in range(rows.shape[1]))
         self._shape, self._depth, self._watch = (*features.shape[:-1], outputs), depth, watch
         if watch is not None:
             held = watch.reshape(-1, watch.shape[-1])
@@ -126,7 +127,8 @@ class _Growth:
             slopes = gradient(sums.reshape(self._shape)).reshape(sums.shape)
             return slopes, np.ones_like(slopes)
 
-        self._booster.update(fobj=objective)
+        if self._can_split:  # LightGBM fails on features that are all constant.
+            self._booster.update(fobj=objective)
 
     def watched(self) -> Floats:
         """Return the sums for the features that are only watched."""

@@ -31,6 +31,7 @@ def read(features: Any, columns: Sequence[Column] | None = None) -> tuple[list[C
         series = [features[name] for name in features.columns]
         names = names_of(features) or [str(at) for at in range(len(series))]
         cells, shape = [one.to_numpy() for one in series], features.shape
+        cells = [own / np.timedelta64(1, "s") if own.dtype.kind == "m" else own for own in cells]
         declared = [str(one.dtype).lower().startswith(("categor", "enum")) for one in series]
     else:
         array = _as_array(features)

@@ -17,7 +17,8 @@ from ..loop import fit
 from ..ridge import ridge
 from .placing import Placed
 
-_BATCH = 32
+#: A batch has this many examples, or more where an epoch would have more steps than this.
+_BATCH, _STEPS = 32, 64
 #: The least rate, and how many of the targets' deviations a weight can cover in a first training.
 _RATE, _REACH = 0.01, 3.0
 
@@ -47,7 +48,8 @@ class Model:
     def trained(self, start: Any, loss: Method, data: Data, first: bool) -> Any:
         """Return a regressor trained further on a loss; only gently, unless it is the `first`."""
         epochs = self.epochs if first else math.ceil(self.epochs / 2)
-        steps = epochs * math.ceil(len(data) / _BATCH)
+        batch = max(_BATCH, math.ceil(len(data) / _STEPS))
+        steps = epochs * math.ceil(len(data) / batch)
         lr = self.lr or self._rate(max(_RATE, min(_REACH / steps, 10 * _RATE) * first))
         targets = self.outputs(data)
         module = _Module(start, deviations(targets if start.log_range is None else np.log(targets)))
@@ -57,7 +59,7 @@ class Model:
             data.features,
             data.targets,
             epochs,
-            _BATCH,
+            batch,
             lr,
             self.seed,
             known=data.known,

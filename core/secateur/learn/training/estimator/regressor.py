@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -49,6 +50,11 @@ _MODELS: dict[str, type[Model]] = {
 _KIND = "regressor"
 #: The settings that a file holds.
 _SAVED = ("target", "model", "hidden", "epochs", "lr", "folds", "choice", "seed")
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether a file can hold this known parameter. Others must be given again after `load`."""
+    return isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f"
 
 
 class DecisionRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -127,7 +133,8 @@ class DecisionRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 f"features has {numbers.shape[1]} entries, and {self.target} has {true[0].size}"
             )
         encoding, losses = Encoding.fit(columns, numbers), self._losses()
-        with torch.device("cpu"), torch.inference_mode(False):
+        elsewhere = torch.get_default_device().type != "cpu"  # The context slows every operation.
+        with torch.device("cpu") if elsewhere else nullcontext(), torch.inference_mode(False):
             like = torch.empty(0, dtype=torch.float64)
             data = Data.checked(oracle, like, encoding(numbers), true, known)
             placement = placement_for(oracle, data, shared)
@@ -195,7 +202,7 @@ class DecisionRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         settings["first_stage"] = None if mask is None else mask.tolist()
         if isinstance(self.backend, str):
             settings["backend"] = self.backend
-        dense = {n: value for n, value in self._shared.items() if isinstance(value, np.ndarray)}
+        dense = {n: value for n, value in self._shared.items() if _is_plain(value)}
         header |= {
             "problem": archive.fingerprint(self.problem),
             "settings": settings,
