@@ -183,6 +183,7 @@ def test_predictions_keep_the_sign_that_bounds_the_problem_and_a_failing_loss_is
 @pytest.mark.parametrize(
     ("settings", "data", "message"),
     [
+        ({"problem": [GRID] * 9}, {}, "for a list of them, use learn.fit"),
         ({"model": "tree"}, {}, "did you mean 'trees'"),
         ({"choice": "linear SPO"}, {}, "no candidate 'linear SPO'"),
         ({"losses": [learn.SPOPlus]}, {}, "losses or layers built for 'cost'"),

@@ -253,6 +253,8 @@ class DecisionRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         } | stages
 
     def _oracle(self) -> Oracle:
+        if isinstance(self.problem, list | tuple):
+            raise ValueError("the estimator takes one problem; for a list of them, use learn.fit")
         oracle = Oracle(self.problem, **self._solving())
         oracle.check_target()
         return oracle
