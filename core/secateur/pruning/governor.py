@@ -143,6 +143,8 @@ class Governor:
             if self._trusted or not mean:
                 self._begin(Mode.PRUNE, BLOCK)
             else:
+                self._pruned = mean
+                self._usual.add(mean, self._block)
                 self._measure()
             return
         ratio = min(mean / self._full, SET_UP if self._setting_up else MAX_SLOWDOWN)

@@ -1,4 +1,4 @@
-"""Solves of a whole QP. A solver's word is never taken: each answer is proved, or is not given."""
+"""Solves of a whole QP. A solver's word is never taken: only what is proved is called optimal."""
 
 from collections.abc import Iterator
 from time import perf_counter
@@ -53,6 +53,7 @@ class FullSolver:
         self.places: Array | None = None
         self.spent = 0
         self._qp: Scaled | None = None
+        self._nearly: tuple[Scaled, Judged] | None = None
         self.follow(problem)
 
     def follow(self, problem: sc.QuadraticProblem) -> None:
@@ -77,7 +78,7 @@ class FullSolver:
         deadline, qp = perf_counter() + seconds, self._qp or self.scaled(data)
         if self._engine is None or (self._solves == 2 and isinstance(self._engine, Interior)):
             self._engine = self._first_engine(qp, data, self._engine)
-        engine, self._solves = self._engine, self._solves + 1
+        engine, self._solves, self._nearly = self._engine, self._solves + 1, None
         found = self._attempt(qp, engine, data, deadline)
         if found is None or found.faults:
             return self._persist(qp, data, found, deadline)
@@ -111,6 +112,18 @@ class FullSolver:
         found = qp.judge(numbers, point.copy(), leeway)
         if not found.faults or perf_counter() > deadline:
             return found
+        rough, found = found, self._polish(qp, numbers, point, deadline, leeway)
+        if found.faults and isinstance(engine, Interior) and engine.converged:
+            self._nearly = qp, rough
+            finer = engine.refine(numbers, point, deadline - perf_counter())
+            self.spent += engine.effort
+            if finer is not None and (found := qp.judge(numbers, finer.copy(), leeway)).faults:
+                found = self._polish(qp, numbers, finer, deadline, leeway)
+        return found
+
+    def _polish(
+        self, qp: Scaled, numbers: Floats, point: Floats, deadline: float, leeway: float
+    ) -> Judged:
         places = places_of(point, numbers)
         return self.polisher.polish(qp, numbers, point, places, POLISH_ROUNDS, deadline, leeway)
 
@@ -150,7 +163,12 @@ class FullSolver:
                 if perf_counter() > deadline:
                     return sc.Solution(Status.LIMIT, work=work)
                 found = latest or found
-        return sc.Solution(Status.FAILED, work=work)
+        if verdict or self._nearly is None:
+            return sc.Solution(Status.FAILED, work=work)
+        # There is an optimum, but rounded data can leave faces too nearly tied to tell apart.
+        nearly = self._nearly[0].solution(self._nearly[1], data.offset, work)
+        nearly.status, nearly.evidence = Status.APPROXIMATE, None
+        return nearly
 
     def _all_engines(self, qp: Scaled) -> Iterator[ActiveSet | Interior]:
         fits = qp.n * (qp.n + qp.m) <= MAX_ENTRIES

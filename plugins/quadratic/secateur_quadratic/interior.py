@@ -16,6 +16,8 @@ MAX_ITERATIONS = 200
 ACCURACY = 1e-9
 #: A limit beyond this most likely stands for none, and would only upset PIQP.
 DISTANT = 1e10
+#: An iterate whose residuals and gap are below this is refined, with its error magnified by the next.
+NEARLY, ZOOM = 1e-7, 2.0**16
 
 
 class Interior:
@@ -23,6 +25,7 @@ class Interior:
 
     Attributes:
         iterations, effort: What the last solve took.
+        converged: Whether it came near enough to be refined.
     """
 
     def __init__(self, Q: Any, A: Any, accuracy: float = ACCURACY) -> None:
@@ -34,6 +37,7 @@ class Interior:
         self._kinds = b""
         self._pace: float | None = None  # The seconds that an iteration takes.
         self.iterations = self.effort = 0
+        self.converged = False
 
     def solve(self, numbers: Floats, seconds: float) -> Floats | None:
         """Return the last iterate, whose multipliers are zero where it is clear of the limits."""
@@ -55,6 +59,9 @@ class Interior:
         if left < 1:
             return None
         status, result = self._run(int(min(left + 1, MAX_ITERATIONS))), self._solver.result
+        info = result.info
+        gap = info.duality_gap / max(abs(info.primal_obj), 1.0)
+        self.converged = max(info.primal_res, info.dual_res, gap) < NEARLY
         if status not in (piqp.PIQP_SOLVED, piqp.PIQP_MAX_ITER_REACHED):
             return None
         point = np.zeros((2, len(lower)))
@@ -65,6 +72,18 @@ class Interior:
         room = np.where(multipliers > 0, values - lower, upper - values)
         multipliers[(np.abs(multipliers) < room) & (lower < upper)] = 0.0
         return point if np.isfinite(point).all() else None
+
+    def refine(self, numbers: Floats, point: Floats, seconds: float) -> Floats | None:
+        """Solve for a point's error, magnified. That finds the face where many are nearly tied."""
+        n, equal = self._A.shape[1], numbers[1] == numbers[2]
+        paid = np.where(equal, point[1], 0.0)
+        error = numbers - point[0]
+        error[0, :n] = numbers[0, :n] + self._Q @ point[0, :n] - self._A.T @ paid[n:]
+        step = self.solve(error * ZOOM, seconds)
+        if step is None:
+            return None
+        paid[:n] = 0.0
+        return np.array([point[0], paid]) + step / ZOOM
 
     def _set_up(self, equal: Any, ranged: Any, vectors: dict[str, Floats]) -> None:
         def form(matrix: Any) -> Any:

@@ -8,9 +8,11 @@ from quadratics import (
     assert_optimum,
     assert_right,
     in_other_units,
+    instance_of,
     maros_meszaros,
     published_optima,
     random_qp,
+    true_answer,
 )
 from secateur_quadratic.scaled import Scaled, Units
 from support import needs_data
@@ -26,6 +28,18 @@ def test_published_optima(name, optimum):
     assert solution.status == "optimal"
     assert solution.objective == pytest.approx(optimum, rel=1e-7)
     assert_optimum(problem, solution)
+
+
+@needs_data
+def test_near_ties_still_give_an_answer():
+    problem = maros_meszaros("QSCSD8")
+    random, cost = np.random.default_rng(1), problem.defaults.cost
+    costs = cost * random.normal(1, 0.05, (200, len(cost)))
+    batch = sc.Solver(problem).solve_batch(cost=costs)
+    assert set(batch.status) <= {"optimal", "approximate"}
+    for row in {0, *np.flatnonzero(batch.status != "optimal")}:
+        truth = true_answer(instance_of(problem, {"cost": costs[row]}))[1]
+        assert batch.objective[row] == pytest.approx(truth, rel=1e-7)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
