@@ -16,7 +16,7 @@ MAX_ITERATIONS = 200
 ACCURACY = 1e-9
 #: A limit beyond this most likely stands for none, and would only upset PIQP.
 DISTANT = 1e10
-#: An iterate whose residuals and gap are below this is refined, with its error magnified by the next.
+#: An iterate with residuals and gap below this is refined, its error magnified by the next.
 NEARLY, ZOOM = 1e-7, 2.0**16
 
 
