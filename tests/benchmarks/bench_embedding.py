@@ -1,6 +1,7 @@
 """A trained network inside a Pyomo model: `embed` and Secateur, against OMLT and HiGHS."""
 
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from report import differing, duration, geometric_mean, have, ratio, row, table, timed, wanted
@@ -86,8 +87,10 @@ def days(embedding, network, prices, budget, settings):
 def race(embedding, *task):
     """Return the seconds to the first answer and to the last, and the real network's objectives."""
     answers = days(embedding, *task)
-    first, answer = timed(next, answers)
-    rest, others = timed(list, answers)
+    # A new Secateur solver inherits what its thread has learned on earlier models.
+    with ThreadPoolExecutor(1) as thread:
+        first, answer = thread.submit(timed, next, answers).result()
+        rest, others = thread.submit(timed, list, answers).result()
     return np.array([first, first + rest]), [answer, *others]
 
 
