@@ -28,7 +28,7 @@ plugins:
 nav:
   - Start: [index.md, installing.md, getting-started.md, when-pruning-does-not-help.md, limits.md]
   - Solving: [solving.md, routes.md, pruning.md, real-streams.md, changing-structure.md, integer-programs.md, quadratic.md, pyomo.md, embedded-predictors.md, other-tools.md, selection.md]
-  - Training: [estimator.md, training.md, methods.md, from-pyepo.md, graphs.md, satnet.md]
+  - Training: [estimator.md, training.md, methods.md, recourse.md, from-pyepo.md, graphs.md, satnet.md]
   - In production: [command-line.md, saving.md, clusters.md]
   - Writing plugins: [plugins.md, plugin-tutorial.md]
   - Backends:
@@ -55,6 +55,7 @@ nav:
       - studies/mipaal.md
       - studies/transfer.md
       - studies/quadratic.md
+      - studies/wind.md
       - studies/clusternet.md
   - Reference: [reference/core.md, reference/learn.md, reference/hooks.md, reference/problems.md, reference/toolkit.md]
   - Project: [architecture.md, developing.md, CHANGELOG.md]

@@ -104,6 +104,16 @@ def secateur_solve_batch(
     """Solve a batch in full. Without it, or on None, core loops over `secateur_solve`."""
 
 
+@_hookspec
+def secateur_solve_each(states: Sequence[Any], costs: Floats) -> Floats | None:
+    """Solve several problems at once, each with another `cost` and otherwise as it was opened.
+
+    Training on a list of problems calls it, if the offers have the outlook `NO_GAIN`. Row i of
+    `costs` is for `states[i]`, and is padded with zeros. Return the optimal decisions, padded
+    likewise; or None if any has none, and core then solves them one by one.
+    """
+
+
 # Pruning
 
 

@@ -166,8 +166,13 @@ class ShortestPath(LinearObjective):
     def _adjacency(self, tail: Indices, head: Indices) -> Any:
         from scipy import sparse
 
-        ends = (tail.astype(np.int32), head.astype(np.int32))
-        return sparse.csr_array((np.ones(len(tail)), ends), shape=(len(self.nodes),) * 2)
+        # SciPy's own conversion from pairs takes longer than all else on a small graph.
+        count = len(self.nodes)
+        rows, columns = np.divmod(np.unique(tail * count + head), count)
+        starts = rows.searchsorted(np.arange(count + 1)).astype(np.int32)
+        return sparse.csr_array(
+            (np.ones(len(rows)), columns.astype(np.int32), starts), (count,) * 2
+        )
 
     def _reached(self, tail: Indices, head: Indices, start: int) -> Mask:
         from scipy.sparse import csgraph

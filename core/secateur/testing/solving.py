@@ -1,10 +1,11 @@
 """Laws of the examples, open and solve hooks."""
 
+from itertools import pairwise
 from math import inf
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, read_only
 from ..contracts.example import Example
 from ..contracts.memory import Memory
 from ..contracts.solution import Batch, Solution, Status
@@ -117,6 +118,32 @@ def _expect_batch(trial: Trial, backend: Backend, family: Family, batch: Batch) 
         with trial.case("solve_batch", example.name):
             expect_right(example, restated(backend, example, batch[index]))
             expect_row(batch, index)
+
+
+def several_problems_get_their_own_answers(trial: Trial) -> None:
+    cases = [
+        (example, backend.state)
+        for family in trial.families
+        if (backend := trial.start(family[0])).problem is family[0].problem
+        for example in family
+        if example.status == Status.OPTIMAL
+        and example.given.keys() <= {"cost"} <= example.values.keys()
+        and example.values["cost"].shape == (example.problem.size,)
+        and np.isfinite(example.values["cost"]).all()
+    ]
+    for pair in pairwise([*cases, *cases[:1]]):
+        examples, states = zip(*pair, strict=True)
+        costs = np.zeros((2, 1 + max(example.problem.size for example in examples)))
+        for row, example in zip(costs, examples, strict=True):
+            row[: example.problem.size] = example.values["cost"]
+        with trial.blame("solve_each", examples[0].name):
+            found = trial.hooks.secateur_solve_each(states=states, costs=read_only(costs))
+        for row, example in enumerate(examples if found is not None else ()):
+            with trial.case("solve_each", example.name):
+                x, padding = np.split(found[row], [example.problem.size])
+                expect(not padding.any(), "the padding of its decision is not zero")
+                objective = example.problem.objective(x, example.values)
+                expect_right(example, Solution(Status.OPTIMAL, objective, x))
 
 
 def serves_a_pruner(trial: Trial) -> None:

@@ -24,6 +24,7 @@ _LAWS: list[tuple[Callable[[Trial], None], str, str]] = [
     (limits.is_honest_when_stopped, "solve", ""),
     (units.does_not_depend_on_units, "solve", ""),
     (solving.batches_give_the_known_answers, "solve_batch", "solve"),
+    (solving.several_problems_get_their_own_answers, "solve_each", "solve solve_batch"),
     (pruning.whole_universe_gives_the_full_answer, "solve_restricted", _PRUNES),
     (pruning.minimal_set_gives_the_full_answer, "extract", _PRUNES),
     (pruning.accepts_no_wrong_answer, "certify", _PRUNES),

@@ -1,5 +1,6 @@
 """Specialised algorithms for linear problems that are a 0/1 knapsack or a bipartite matching."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
@@ -63,6 +64,11 @@ def secateur_solve_batch(
     status = np.empty(len(x), dtype=object)
     status.fill(sc.Status.OPTIMAL)
     return sc.Batch(status, objective, x, work, solution)
+
+
+@sc.hookimpl
+def secateur_solve_each(states: Sequence[State], costs: Floats) -> Floats | None:
+    return knapsack.solve_each([state.algorithm for state in states], costs)
 
 
 def _solution(

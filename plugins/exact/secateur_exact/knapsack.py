@@ -1,5 +1,8 @@
 """Recognising a 0/1 knapsack with one or two rows, and preparing its numbers."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 import secateur as sc
@@ -97,6 +100,22 @@ class Knapsack:
                 return None
             work += more
         return work
+
+
+def solve_each(knapsacks: Sequence[Any], costs: Floats) -> Floats | None:
+    """Pack each knapsack for its row of costs, unless one is something else or too hard."""
+    if not all(type(one) is Knapsack for one in knapsacks):
+        return None
+    values = costs * np.array([[one._gain] for one in knapsacks])
+    x, space = np.zeros(costs.shape), knapsacks[0]._space()
+    for row, one in enumerate(knapsacks):
+        own = slice(row, row + 1), slice(one._weights.shape[1])
+        if (
+            one._pack(values[own], one._weights, one._default_room, x[own], 0, MAX_WORK, *space)[1]
+            < 0
+        ):
+            return None
+    return x
 
 
 def _common_unit(weights: Floats) -> float:

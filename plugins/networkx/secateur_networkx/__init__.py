@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 import secateur as sc
-from secateur.arrays import NO_ELEMENTS, Indices
+from secateur.arrays import NO_ELEMENTS, Floats, Indices
 from secateur.problems.parameters import Values
 
 if TYPE_CHECKING:
@@ -67,6 +69,12 @@ def secateur_solve_batch(
     if len(instances.shared) + len(instances.varying) > 1:
         return state.trips.solve_batch(instances, time_limit)
     return state.solve_batch(instances.varying["cost"], None, time_limit)
+
+
+@sc.hookimpl
+def secateur_solve_each(states: Sequence["Router"], costs: Floats) -> Floats | None:
+    x = np.zeros(costs.shape)
+    return x if all(map(type(states[0]).mark_route, states, costs, x)) else None
 
 
 @sc.hookimpl

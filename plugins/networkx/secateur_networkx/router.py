@@ -55,6 +55,15 @@ class Router:
                 return self._solution(ended, length, edges, work)
         return sc.Solution(Status.LIMIT, work=work)
 
+    def mark_route(self, cost: Floats, x: Floats) -> bool:
+        """Set the best route's entries of x to 1, if there is one. Both arrays may be too long."""
+        cost, (source, goal, ascending) = cost[: self._problem.size], self._query
+        ended, _, edges, _ = search.route(
+            self._graph, self._labels, cost, ALL_EDGES, source, goal, ascending, search.UNLIMITED
+        )
+        x[edges] = 1.0
+        return bool(ended == search.FOUND)
+
     def solve_batch(
         self, costs: Floats, allowed: Mask | None, time_limit: float
     ) -> sc.Batch | None:

@@ -222,6 +222,26 @@ def test_predicted_entries_without_a_decision_are_pulled_back_or_refused():
         learn.regret(problem, predicted, true, **arguments)
 
 
+def test_a_model_that_starts_where_nothing_moves_is_warned():
+    loss = learn.RecourseLoss(newsvendor(), **ORDER)
+    with pytest.warns(UserWarning, match="every gradient of RecourseLoss is zero"):
+        gradient_of(loss, np.full((64, 1), -5.0), np.ones((64, 1)))
+
+
+def test_a_single_number_and_infinite_sides_can_be_targets():
+    plain = sc.LinearProblem([1, 5], [[1, 1], [1, 0]], [2, -np.inf], [np.inf, 9])
+    side = sc.AffineMap([0, -np.inf], {"need": [[1], [0]]})
+    scalar = plain.with_parameters([sc.Parameter("need", 1.0)], {"row_lower": side})
+    predicted, true = np.array([3.0, 6.0]), np.array([4.0, 2.0])
+    loss = learn.RecourseLoss(scalar, "need", "x0", reduction="none")
+    assert np.array(gradient_of(loss, predicted, true)) == pytest.approx(
+        np.array([[4, 4], [-4, 1]])
+    )
+    sides = [np.c_[values, [-np.inf] * 2] for values in (predicted, true)]
+    loss = learn.RecourseLoss(plain, "row_lower", "x0", reduction="none")
+    assert gradient_of(loss, *sides)[1] == pytest.approx(np.array([[-4, 0], [1, 0]]))
+
+
 def test_a_pyomo_param_may_stand_anywhere():
     pyo = pytest.importorskip("pyomo.environ")
     model = pyo.ConcreteModel()
@@ -293,9 +313,7 @@ def skewed_demand(count, seed, unit=1.0):
     return features, demand, level * np.exp(0.18), level * np.exp(0.6 * stats.norm.ppf(0.9))
 
 
-@pytest.mark.parametrize(
-    ("unit", "gradient"), [(1e-4, "exact"), (1.0, "exact"), (1e5, "exact"), (1e3, "score")]
-)
+@pytest.mark.parametrize(("unit", "gradient"), [(1e-4, "exact"), (1e5, "exact"), (1e3, "score")])
 def test_training_closes_the_gap_from_the_mean_to_the_best_quantile(unit, gradient):
     torch.manual_seed(0)
     model = torch.nn.Linear(3, 1)

@@ -48,6 +48,10 @@ class Sound(PruningScanner):
         return sc.Batch.of([Sound.secateur_solve(self, values) for values in instances], 4)
 
     @hookimpl
+    def secateur_solve_each(self, costs):
+        return np.eye(costs.shape[1])[costs[:, :4].argmin(axis=1)]
+
+    @hookimpl
     def secateur_solve_restricted_batch(self, instances, memory):
         return sc.Batch.of([self.secateur_solve_restricted(v, memory) for v in instances], 4)
 
@@ -241,6 +245,11 @@ def accepts_any_batch(self, batch):
 @breaks("batches accept no wrong answer", "secateur_solve_restricted_batch fails on 'first'")
 def ignores_what_is_kept(self, instances):
     return sc.Batch.of([pick(values["cost"], np.array([2]), 1) for values in instances], 4)
+
+
+@breaks("several problems get their own answers", "secateur_solve_each fails on 'first'.*padding")
+def chooses_from_the_padding(self, costs):
+    return np.eye(costs.shape[1])[costs.argmin(axis=1)]
 
 
 @breaks("screening settles nothing wrongly", "secateur_screen_batch fails on 'last' after 'first'")

@@ -64,8 +64,8 @@ class Faces:
             activity = _times((rows, columns, entries), x.ravel(), prod(shape)).reshape(shape)
             slack = _times((rows, columns, abs(entries)), noise.ravel(), prod(shape)).reshape(shape)
         else:
-            A = values.get("A", problem.A)
-            activity, slack = (A @ x.T).T, (refilled(A, abs(A.data)) @ noise.T).T  # type: ignore[arg-type]
+            A: Any = values.get("A", problem.A)
+            activity, slack = (A @ x.T).T, (refilled(A, abs(A.data)) @ noise.T).T
         columns_on = _touched(x, noise, data.lower, data.upper)
         rows_on = _touched(activity, slack, data.row_lower, data.row_upper)
         self._on_lower, self._on_upper = map(np.hstack, zip(columns_on, rows_on, strict=True))
@@ -132,7 +132,7 @@ class _System:
         self._square = not self._Q and bool((tight.sum(axis=1) == problem.size).all())
         free, tight = self._free.ravel(), self._tight.ravel()
         self._owner = owner = np.concatenate([self._free.nonzero()[0], self._tight.nonzero()[0]])
-        self._columns = np.count_nonzero(free)
+        self._columns = int(free.sum())
         of_column, of_row = free.cumsum() - 1, tight.cumsum() - 1 + self._columns
         rows, columns, entries = _among(self._A, tight, free)
         rows, columns = of_row[rows], of_column[columns]
@@ -155,14 +155,16 @@ class _System:
     def _solve_whole(self) -> Callable[[Floats], Floats]:
         size = len(self._owner)
         shift = np.where(np.arange(size) < self._columns, _SHIFT, -_SHIFT)
-        return _factorised(_sparse(_sum(self._matrix, _diagonal(shift)), size, size)).solve
+        return _factorised(
+            _sum(self._matrix, (np.arange(size), np.arange(size), shift)), size
+        ).solve
 
     @cached_property
     def _solve_square(self) -> Callable[[Floats], Floats]:
         """At vertices of an LP with no row to spare, the tight rows alone will do."""
         n, half = self._columns, len(self._matrix[0]) // 2
-        rows, columns, entries = (part[:half] for part in self._matrix)
-        factors = _factorised(_sparse((columns, rows - n, entries), n, n))
+        rows, columns, entries = self._matrix
+        factors = _factorised((columns[:half], rows[:half] - n, entries[:half]), n)
         return lambda side: np.concatenate([np.zeros(n), factors.solve(side[:n])])
 
     def _solved(self, side: Floats, floor: Floats) -> Floats:
@@ -209,7 +211,7 @@ def _blocks(problem: Polyhedral, instances: Instances, name: str) -> Entries:
     """Return the entries of the matrix that has each instance's own along its diagonal."""
     (m, n), count = getattr(problem, name).shape, len(instances)
     if name in instances.varying:
-        each = [instances.varying[name][index] for index in range(count)]
+        each: list[Any] = [instances.varying[name][index] for index in range(count)]
         lengths = np.concatenate([np.diff(matrix.indptr) for matrix in each])
         columns = np.concatenate([matrix.indices + n * at for at, matrix in enumerate(each)])
         entries = np.concatenate([matrix.data for matrix in each])
@@ -226,7 +228,8 @@ def _among(matrix: Entries, rows: Mask, columns: Mask) -> Entries:
 
 
 def _times(matrix: Entries, vector: Floats, size: int) -> Floats:
-    return np.bincount(matrix[0], matrix[2] * vector[matrix[1]], size)
+    sums = np.bincount(matrix[0], matrix[2] * vector[matrix[1]], size)
+    return sums.astype(np.float64, copy=False)  # Those of no entries are integers.
 
 
 def _balanced(matrix: Entries, scale: Floats) -> Floats:
@@ -242,17 +245,8 @@ def _sum(one: Entries, other: Entries) -> Entries:
     return tuple(map(np.concatenate, zip(one, other, strict=True)))  # type: ignore[return-value]
 
 
-def _diagonal(entries: Floats) -> Entries:
-    return np.arange(len(entries)), np.arange(len(entries)), entries
-
-
-def _sparse(matrix: Entries, *shape: int) -> Any:
+def _factorised(matrix: Entries, size: int) -> Any:
     from scipy import sparse
-
-    return sparse.csc_array((matrix[2], matrix[:2]), shape)
-
-
-def _factorised(matrix: Any) -> Any:
     from scipy.sparse.linalg import splu
 
-    return splu(matrix, relax=1, panel_size=1)
+    return splu(sparse.csc_array((matrix[2], matrix[:2]), (size, size)), relax=1, panel_size=1)

@@ -140,9 +140,7 @@ class Minibatch:
     @cached_property
     def _data(self) -> list[bytes]:
         """For each example, the bytes of everything that its best decision depends on."""
-        rows = list(
-            map(np.ndarray.tobytes, self.true if self.decisions is None else self.decisions)
-        )
+        rows = [row.tobytes() for row in (self.true if self.decisions is None else self.decisions)]
         return list(map(bytes.__add__, rows, self.contexts)) if self._known else rows
 
     @cached_property

@@ -84,7 +84,7 @@ class _Elastic:
         low = rule.low if rule.low > -FINITE else -np.inf
         high = rule.high if rule.high < FINITE else np.inf
         self._range = np.repeat([low, 0, 0], size), np.repeat([high, np.inf, np.inf], size)
-        self._usual = self._numbers(origin[0], np.zeros(size))
+        self._usual: dict[str, Any] = self._numbers(origin[0], np.zeros(size))
         cost = np.r_[np.zeros(n + size), np.ones(2 * size)]
         integer = np.r_[problem.integer, np.zeros(3 * size)]
         self._problem = LinearProblem(cost, A, integer=integer, **self._usual)

@@ -8,10 +8,10 @@ import numpy as np
 from ...arrays import Floats, Indices
 from ...contracts.memory import Memory
 from ...contracts.offer import Outlook
-from ...contracts.solution import Batch
+from ...contracts.solution import Batch, Status
 from ...dispatch.backend import Backend
 from ...problems.parameters import Instances
-from .family import Family
+from .family import Family, places_of
 from .minibatch import Minibatch, SolveError
 from .oracle import Oracle, wants_memories
 
@@ -20,6 +20,8 @@ Result = TypeVar("Result")
 #: About what an open solver takes, in bytes: a general one, or a small algorithm that keeps nothing
 #: from one solve to the next; and more for each of a problem's numbers.
 _GENERAL, _SMALL, _PER_NUMBER = 500_000, 30_000, 300
+#: With more instances than this for each problem, a batch for each is the faster way.
+_FEW = 8
 
 
 def oracle_for(problem: Any, target: str, backend: Any, **arguments: Any) -> Oracle:
@@ -101,6 +103,28 @@ class FamilyOracle(Oracle):
         return oracle
 
     def solve(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
+        return self._solve_at_once(instances) or self._solve_by_problem(instances)
+
+    def _solve_at_once(self, instances: Instances) -> Batch | None:
+        """Give the whole batch to a small algorithm, if it can take several problems in a call."""
+        algorithm, small = self._algorithm, self._small
+        if not (algorithm and algorithm.has("solve_each") and self._time_limit == np.inf):
+            return None
+        places = places_of(instances).tolist()
+        if self._workers > 1 or len(places) > _FEW * len(set(places)):
+            return None
+        states, costs = [], instances.varying[self.target]
+        for place in places:
+            if type(solver := small.get(place) or self._solver(place)) is not Backend:
+                return None
+            states.append(solver.state)
+        if (x := algorithm.hooks.secateur_solve_each(states=states, costs=costs)) is None:
+            return None
+        status = np.empty(len(x), dtype=object)
+        status.fill(Status.OPTIMAL)
+        return Batch(status, self.problem.objectives(x, instances), x)
+
+    def _solve_by_problem(self, instances: Instances) -> Batch:
         costs = instances.varying[self.target]
         x, objective = np.zeros(costs.shape), np.empty(len(costs))
         status = np.empty(len(costs), dtype=object)
@@ -156,5 +180,6 @@ def joined(parts: Sequence[tuple[Indices, Floats]], shape: tuple[int, ...]) -> F
     """Put the results for some rows each in one array, padded with zeros."""
     whole = np.zeros(shape)
     for rows, part in parts:
-        whole[(rows, *map(slice, part.shape[1:]))] = part
+        places: Any = rows, *map(slice, part.shape[1:])
+        whole[places] = part
     return whole

@@ -98,9 +98,11 @@ class Recourse:
         first = self._minibatch.oracle.first_stage
         assert first is not None
         bounds = {name: truth.merged()[name] for name in ("lower", "upper")}
-        planned = np.where(problem.integer, planned.round(), planned)
-        within, sizes = np.clip(planned, bounds["lower"], bounds["upper"]), abs(planned)
-        slack = _LENIENCE * (sizes + 1e-4 * sizes.max(axis=1, keepdims=True))
+        whole = np.where(problem.integer, planned.round(), planned)
+        within, sizes = np.clip(whole, bounds["lower"], bounds["upper"]), abs(planned)
+        slack = (
+            _LENIENCE * (sizes + 1e-4 * sizes.max(axis=1, keepdims=True)) + 1e-4 * problem.integer
+        )
         for index in (first & (abs(within - planned) > slack)).nonzero()[0]:
             raise self._failure(index, Status.INFEASIBLE)
         fixed = {name: read_only(np.where(first, within, bound)) for name, bound in bounds.items()}
@@ -122,6 +124,7 @@ class Recourse:
         """Differentiate `achieved` by what was planned."""
         problem, oracle = self._form.problem, self._minibatch.oracle
         rates = Faces(problem, self._instances, self.x, oracle.companion(_seen)).multipliers
+        assert oracle.first_stage is not None
         return problem.sign * rates[:, : problem.size] * oracle.first_stage
 
 

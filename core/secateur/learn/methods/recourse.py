@@ -1,10 +1,13 @@
 """Training on the regret of decisions that are made in two stages."""
 
+import warnings
+from math import inf
 from typing import Any
 
 import numpy as np
+import torch
 
-from ...arrays import Floats, Indices
+from ...arrays import Floats, Indices, Mask
 from ...messages import choices
 from ...problems.base import Problem
 from ...problems.linear import LinearProblem
@@ -19,6 +22,8 @@ from .noise import Noise
 _GRADIENTS = ("exact", "score")
 #: By default the noise on each entry is this share of its root mean squared error in the batch.
 _NOISE = 0.5
+#: It warns if this many examples, each with a regret above that share, come before any gradient.
+_GRACE, _ROUNDING = 64, 1e-9
 
 
 class RecourseLoss(Loss):
@@ -64,6 +69,7 @@ class RecourseLoss(Loss):
         self.sigma, self.noise = positive_or_none("sigma", sigma), Noise(samples, seed)
         kinds = {self._chosen(one, gradient) for one in members(self.oracle.problem)}
         self.gradient = "score" if "score" in kinds else "exact"
+        self._grace: float = _GRACE
         if self.gradient == "exact" and sigma is not None:
             raise ValueError("sigma applies only with gradient='score'")
 
@@ -84,7 +90,13 @@ class RecourseLoss(Loss):
         predicted, rows = minibatch.predicted, np.arange(len(minibatch))
         if self.gradient == "exact":
             regrets = _Regrets(minibatch, predicted, rows, best)
-            return regrets.values, regrets.gradient()
+            if not torch.is_grad_enabled():
+                return regrets.values, np.zeros_like(predicted)
+            gradient = regrets.gradient()
+            self._warn_if_flat(
+                regrets.values > _ROUNDING * np.maximum(abs(best), _ROUNDING), gradient
+            )
+            return regrets.values, gradient
         errors = difference(predicted, minibatch.true)
         sigma = self.sigma or _NOISE * np.sqrt((errors**2).mean(axis=0))
         noise, each = self.noise.normal(predicted), self.noise.samples
@@ -96,6 +108,19 @@ class RecourseLoss(Loss):
         lead = values - (values.sum(axis=axis, keepdims=True) - values) / max(count - 1, 1)
         gradient = np.einsum("is,is...->i...", lead, noise) / each
         return values.mean(axis=1), gradient / np.where(sigma > 0, sigma, np.inf)
+
+    def _warn_if_flat(self, regretted: Mask, gradient: Floats) -> None:
+        if gradient.any():
+            self._grace = inf
+        elif self._grace <= regretted.sum():
+            self._grace = inf
+            warnings.warn(
+                "every gradient of RecourseLoss is zero, as small changes of these predictions "
+                "leave the first stage as it is. Start from predictions near the true values, as "
+                "fit does, or pass gradient='score'",
+                stacklevel=1,
+            )
+        self._grace -= regretted.sum()
 
 
 class _Regrets:

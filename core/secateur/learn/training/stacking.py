@@ -86,7 +86,9 @@ def numbered(family: Family, *sets: Any) -> list[Any]:
     If none states them, the sets take the problems in turn, and must then use all.
     """
     result, start = list(sets), 0
-    given = {at: (*one, None)[:3] for at, one in enumerate(sets) if isinstance(one, tuple | list)}
+    given: dict[int, Any] = {
+        at: (*one, None)[:3] for at, one in enumerate(sets) if isinstance(one, tuple | list)
+    }
     stated = [WHICH in (known or {}) for _, _, known in given.values()]
     total = sum(len(features) for features, _, _ in given.values())
     if not all(stated) and (any(stated) or total != len(family.members)):
@@ -140,7 +142,7 @@ def as_one_problem(
     return model, inputs[:cut], outputs[:cut], validation, round(cut / count)
 
 
-def filled(name: str, values: Any, lengths: Indices, width: int) -> torch.Tensor | None:
+def filled(name: str, values: Any, lengths: Indices, width: int) -> Any:
     """Return a row of this width for each example, in which a short one repeats its entries."""
     if values is None:
         return None
