@@ -138,9 +138,9 @@ def several_problems_get_their_own_answers(trial: Trial) -> None:
             row[: example.problem.size] = example.values["cost"]
         with trial.blame("solve_each", examples[0].name):
             found = trial.hooks.secateur_solve_each(states=states, costs=read_only(costs))
-        for row, example in enumerate(examples if found is not None else ()):
+        for index, example in enumerate(examples if found is not None else ()):
             with trial.case("solve_each", example.name):
-                x, padding = np.split(found[row], [example.problem.size])
+                x, padding = np.split(found[index], [example.problem.size])
                 expect(not padding.any(), "the padding of its decision is not zero")
                 objective = example.problem.objective(x, example.values)
                 expect_right(example, Solution(Status.OPTIMAL, objective, x))

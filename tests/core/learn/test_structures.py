@@ -198,6 +198,21 @@ def test_compare_judges_on_the_test_problems(kind):
         assert table["error"].models[0].weight[0].tolist() == pytest.approx(least[:3], rel=0.2)
 
 
+def test_a_data_loader_gives_padded_examples_and_their_places():
+    problems, features, values = knapsack_data(32)
+    pad = torch.nn.utils.rnn.pad_sequence
+    rows, true = (
+        pad(list(map(torch.tensor, part)), batch_first=True) for part in (features, values)
+    )
+    examples = [(x, y, {"problem": at}) for at, (x, y) in enumerate(zip(rows, true, strict=True))]
+    torch.manual_seed(1)
+    model = torch.nn.Sequential(torch.nn.Linear(3, 1), torch.nn.Flatten()).double()
+    before = learn.regret(problems, model(rows), true).mean()
+    loader = torch.utils.data.DataLoader(examples, batch_size=8)
+    learn.fit(model, learn.SPOPlus(problems), loader, epochs=8, lr=0.05)
+    assert learn.regret(problems, model(rows), true).mean() < before / 4
+
+
 def test_open_solvers_stay_within_the_budget():
     problems, _, values = knapsack_data(60)
     loss = learn.SPOPlus(problems, budget=20 * oracles._SMALL)

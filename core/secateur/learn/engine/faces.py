@@ -216,9 +216,9 @@ def _blocks(problem: Polyhedral, instances: Instances, name: str) -> Entries:
         columns = np.concatenate([matrix.indices + n * at for at, matrix in enumerate(each)])
         entries = np.concatenate([matrix.data for matrix in each])
     else:
-        matrix = instances.shared.get(name, getattr(problem, name))
-        lengths, entries = np.tile(np.diff(matrix.indptr), count), np.tile(matrix.data, count)
-        columns = np.add.outer(n * np.arange(count), matrix.indices).ravel()
+        one: Any = instances.shared.get(name, getattr(problem, name))
+        lengths, entries = np.tile(np.diff(one.indptr), count), np.tile(one.data, count)
+        columns = np.add.outer(n * np.arange(count), one.indices).ravel()
     return np.arange(count * m).repeat(lengths), columns, entries
 
 

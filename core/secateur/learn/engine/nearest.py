@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -84,7 +84,7 @@ class _Elastic:
         low = rule.low if rule.low > -FINITE else -np.inf
         high = rule.high if rule.high < FINITE else np.inf
         self._range = np.repeat([low, 0, 0], size), np.repeat([high, np.inf, np.inf], size)
-        self._usual: dict[str, Any] = self._numbers(origin[0], np.zeros(size))
+        self._usual = self._numbers(origin[0], np.zeros(size))
         cost = np.r_[np.zeros(n + size), np.ones(2 * size)]
         integer = np.r_[problem.integer, np.zeros(3 * size)]
         self._problem = LinearProblem(cost, A, integer=integer, **self._usual)
@@ -96,7 +96,7 @@ class _Elastic:
         data = self._original.data(given)
         return side_by_side(len(values), data.lower, data.row_lower, data.upper, data.row_upper)
 
-    def _numbers(self, origin: Floats, predicted: Floats) -> dict[str, Floats]:
+    def _numbers(self, origin: Floats, predicted: Floats) -> dict[str, Any]:
         """Return the sides and bounds, from the problem's own where the target is zero."""
         n, half, leading = self._original.size, origin.shape[-1] // 2, origin.shape[:-1]
         numbers, finite = {}, np.isfinite(predicted)
