@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from secateur.arrays import Floats
+from secateur.arrays import Array, Floats
 
 from .region import MARGIN, Region
 
@@ -51,7 +51,7 @@ def _tops(layers: Sequence[tuple[Floats, Floats]], centres: Floats, radii: Float
     replaced by a line above it or below it, as the form's sign needs (Zhang et al., 2018).
     """
     tops = []
-    lines: list[tuple[Floats, ...]] = []
+    lines: list[tuple[Array, ...]] = []
     for weights, biases in layers:
         forms, offsets = np.r_[-weights, weights][None], np.r_[-biases, biases][None]
         for earlier, shift, chord, intercept, floor in reversed(lines):
