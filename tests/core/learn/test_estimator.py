@@ -156,6 +156,22 @@ def test_a_data_frame_may_hold_dates_categories_flags_and_gaps(library, tmp_path
         model.predict(frame(new | {"wind": ["1", "calm"]}))
 
 
+@pytest.mark.parametrize("labels", [[0, 1, 2, 3, 4], [4, 2, 0, 1, 3], ["a", 1, 2.5, "b", 2020]])
+def test_columns_are_matched_by_labels_of_any_type(labels):
+    table = pytest.importorskip("pandas").DataFrame(FEATURES[:30], columns=labels)
+    model = small(choice="linear two-stage").fit(table, COSTS[:30])
+    for order in (labels[::-1], sorted(labels, key=str)):
+        assert model.predict(table[order]) == pytest.approx(model.predict(FEATURES[:30]))
+
+
+def test_a_file_keeps_the_ends_that_all_routes_shared(tmp_path):
+    model = small(choice="linear two-stage").fit(FEATURES[:30], COSTS[:30], source=1, target=6)
+    model.save(tmp_path / "model")
+    routes = learn.DecisionRegressor.load(tmp_path / "model", GRID).decide(FEATURES[:9])
+    best = sc.Solver(GRID).solve_batch(cost=model.predict(FEATURES[:9]), source=1, target=6)
+    assert (routes == best.x).all()
+
+
 def test_demand_as_the_target_approaches_the_best_quantile(tmp_path):
     # Order at 1, and make up any shortfall at 10: the best order is the 90% quantile.
     problem = sc.LinearProblem([1, 10], [[1, 1]], row_lower=[1], names=["order", "short"])

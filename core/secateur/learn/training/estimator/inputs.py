@@ -14,14 +14,27 @@ from ....problems.matrices import is_sparse
 from ...engine.tensors import to_array
 
 
-def names_of(features: Any) -> list[str] | None:
-    """Return a DataFrame's column names, if they are text."""
-    names = list(getattr(features, "columns", ()))
-    if not names or not all(isinstance(name, str) for name in names):
-        return None
+def names_of(features: Any) -> list[str]:
+    """Return a DataFrame's column labels as text; for anything else, none."""
+    names = list(map(str, getattr(features, "columns", ())))
     if len(set(names)) < len(names):
         raise ValueError(f"two columns of features are named {max(names, key=names.count)!r}")
     return names
+
+
+def are_positions(names: Sequence[str]) -> bool:
+    """Whether these only count the columns, as those of a DataFrame made from an array do."""
+    return all(name == str(at) for at, name in enumerate(names))
+
+
+def matched(features: Any, wanted: Sequence[str]) -> Any:
+    """Return a DataFrame's columns of these names. If either side has no names, go by position."""
+    found = dict(zip(names_of(features), getattr(features, "columns", ()), strict=True))
+    if set(found) != set(wanted) and (are_positions(wanted) or are_positions(list(found))):
+        return features
+    if missing := [name for name in wanted if name not in found]:
+        raise ValueError(f"features lacks the column {missing[0]!r}")
+    return features[[found[name] for name in wanted]]
 
 
 def read(features: Any, columns: Sequence[Column] | None = None) -> tuple[list[Column], Floats]:
@@ -29,7 +42,7 @@ def read(features: Any, columns: Sequence[Column] | None = None) -> tuple[list[C
     cells: Any
     if hasattr(features, "columns"):  # A DataFrame of pandas or Polars.
         series = [features[name] for name in features.columns]
-        names = names_of(features) or [str(at) for at in range(len(series))]
+        names = names_of(features)
         cells, shape = [one.to_numpy() for one in series], features.shape
         cells = [own / np.timedelta64(1, "s") if own.dtype.kind == "m" else own for own in cells]
         declared = [str(one.dtype).lower().startswith(("categor", "enum")) for one in series]

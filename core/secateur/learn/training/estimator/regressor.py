@@ -10,12 +10,13 @@ import numpy as np
 import torch
 
 from .... import archive
-from ....arrays import Floats, whole_number
+from ....arrays import Array, Floats, whole_number
 from ....forecasts.columns import Column
 from ....forecasts.encoding import Encoding
 from ....forecasts.forecast import Forecast, Placement
 from ....messages import choices
 from ....problems.base import Problem
+from ....problems.trips import POSITION
 from ...engine.minibatch import Minibatch
 from ...engine.oracle import Oracle
 from ...engine.stages import Plan
@@ -52,9 +53,10 @@ _KIND = "regressor"
 _SAVED = ("target", "model", "hidden", "epochs", "lr", "folds", "choice", "seed")
 
 
-def _is_plain(value: Any) -> bool:
-    """Whether a file can hold this known parameter. Others must be given again after `load`."""
-    return isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f"
+def _as_plain(known: Mapping[str, Any]) -> dict[str, Array]:
+    """Return the known parameters that a file can hold. Others must be given again after `load`."""
+    nodes = {name: value.view(np.int64) for name, value in known.items() if value.dtype == POSITION}
+    return nodes | {name: value for name, value in known.items() if value.dtype.kind == "f"}
 
 
 class DecisionRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -116,7 +118,7 @@ class DecisionRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             known, **named: Other parameters of the problem, shared or with a row for each example.
         """
         self.fit_columns(*inputs.read(X), y, {**(known or {}), **named})
-        if names := inputs.names_of(X):
+        if not inputs.are_positions(names := inputs.names_of(X)):
             self.feature_names_in_ = np.array(names, dtype=object)
         return self
 
@@ -162,12 +164,8 @@ class DecisionRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         These are for deciding. Unless a plain two-stage forecast was chosen, they may be biased.
         """
         check_is_fitted(self)
-        wanted, found = list(getattr(self, "feature_names_in_", ())), inputs.names_of(X)
-        if wanted and found:
-            if missing := [name for name in wanted if name not in found]:
-                raise ValueError(f"features lacks the column {missing[0]!r}")
-            X = X[wanted]
-        _, numbers = inputs.read(X, self.forecast_.encoding.columns)
+        columns = self.forecast_.encoding.columns
+        _, numbers = inputs.read(inputs.matched(X, [column.name for column in columns]), columns)
         if numbers.shape[1:] != self.forecast_.shape:
             raise ValueError(
                 f"each example's features have the shape {numbers.shape[1:]}, and in training "
@@ -202,7 +200,7 @@ class DecisionRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         settings["first_stage"] = None if mask is None else mask.tolist()
         if isinstance(self.backend, str):
             settings["backend"] = self.backend
-        dense = {n: value for n, value in self._shared.items() if _is_plain(value)}
+        dense = _as_plain(self._shared)
         header |= {
             "problem": archive.fingerprint(self.problem),
             "settings": settings,
@@ -223,6 +221,7 @@ class DecisionRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             trials = {name: Trial(*row) for name, row in header["report"]["trials"].items()}
             report = Report(**header["report"] | {"trials": trials})
             shared = {n[6:]: array for n, array in arrays.items() if n.startswith("known/")}
+            shared |= {n: a.view(POSITION) for n, a in shared.items() if a.dtype == np.int64}
             loaded = cls(problem, **settings)._fitted(forecast, report, shared, header["needs"])
             if header["named"]:
                 names = [column.name for column in forecast.encoding.columns]
