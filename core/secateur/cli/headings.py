@@ -1,6 +1,6 @@
 """The headings by which a table's columns name a problem's numbers."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import count, repeat
 
@@ -57,3 +57,13 @@ def headings(problem: Problem) -> tuple[dict[str, int], dict[str, Target]]:
     targets = Names(families(problem)).everything()
     costs = {heading: entry for heading, (names, entry) in targets.items() if names == ("cost",)}
     return costs, {heading: targets[heading] for heading in targets if heading not in costs}
+
+
+def apart_from(targets: Mapping[str, Target], taken: Iterable[str]) -> dict[str, Target]:
+    """Leave out the headings `taken`, and all others that set any of the same numbers."""
+    numbers = {(name, targets[heading][1]) for heading in taken for name in targets[heading][0]}
+    return {
+        heading: (names, entry)
+        for heading, (names, entry) in targets.items()
+        if numbers.isdisjoint(zip(names, repeat(entry)))
+    }

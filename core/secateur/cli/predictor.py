@@ -1,4 +1,4 @@
-"""A trained predictor of some variables' costs: it saves without pickle, and runs without torch."""
+"""A trained predictor of costs, sides or bounds: saved without pickle, and run without torch."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,20 +12,23 @@ from ..forecasts.columns import Column
 from ..forecasts.forecast import Forecast
 from ..forecasts.regressors import Regressor, from_arrays
 from ..problems.base import Problem
+from .headings import headings
 
 _KIND = "predictor"
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """From the columns `features` to the costs of the variables `outcomes`.
+    """From the columns `features` to the costs of the variables `outcomes`, then to `limits`.
 
+    Those are the headings of sides and bounds.
     A file of format 1 holds no forecast but bare layers, which take only plain numbers.
     """
 
     features: list[str]
     outcomes: list[str]
     forecast: Forecast | Regressor
+    limits: list[str]
 
     @property
     def columns(self) -> Sequence[Column]:
@@ -38,7 +41,7 @@ class Predictor:
     def save(self, path: Path) -> None:
         assert isinstance(self.forecast, Forecast)
         header, arrays = self.forecast.state()
-        header |= {"features": self.features, "outcomes": self.outcomes}
+        header |= {"features": self.features, "outcomes": self.outcomes, "limits": self.limits}
         archive.write(path, _KIND, header, arrays, version=2)
 
     @classmethod
@@ -48,10 +51,13 @@ class Predictor:
         with archive.blaming(path):
             is_bare = "columns" not in header
             forecast = from_arrays(arrays) if is_bare else Forecast.from_state(header, arrays)
-            predictor = cls(list(header["features"]), list(header["outcomes"]), forecast)
+            limits = list(map(str, header.get("limits", ())))
+            predictor = cls(list(header["features"]), list(header["outcomes"]), forecast, limits)
             trial = predictor(np.zeros((1, len(predictor.features))))
-            if trial.shape != (1, len(predictor.outcomes)):
+            if trial.shape != (1, len(predictor.outcomes) + len(limits)):
                 raise ValueError("its layers do not fit its columns")
         if missing := sorted(set(predictor.outcomes) - set(problem.names)):
             raise ValueError(f"{path} predicts the cost of {missing[0]!r}, which the model lacks")
+        if limits and (missing := sorted(set(limits) - headings(problem)[1].keys())):
+            raise ValueError(f"{path} predicts {missing[0]!r}, which the model lacks")
         return predictor

@@ -12,7 +12,7 @@ from ..arrays import Floats, Indices
 from ..problems.base import Problem
 from ..problems.parameters import FINITE, Parameter, Values
 from ..problems.path import ShortestPath
-from .headings import Target, families, headings
+from .headings import Target, apart_from, families, headings
 from .predictor import Predictor
 from .tables import Chunk, Names, Table
 
@@ -118,10 +118,12 @@ def _numbered_nodes(problem: Any) -> dict[float, Hashable]:
 
 
 class PredictedScenarios:
-    """`Scenarios` whose costs a predictor makes from the table's features."""
+    """`Scenarios` whose costs, sides or bounds a predictor makes from the table's features."""
 
     def __init__(self, path: Path, problem: Problem, predictor: Predictor, **options: Any) -> None:
         _, others = headings(problem)
+        self._limits = [others[heading] for heading in predictor.limits]
+        self._problem, others = problem, apart_from(others, predictor.limits)
         self.table = Table(path, Names.of([*predictor.features, *others]), others="skip", **options)
         self._known = Scenarios(self.table, problem, others)
         if missing := [name for name in predictor.features if name not in self.table.columns]:
@@ -131,17 +133,28 @@ class PredictedScenarios:
         position = {name: index for index, name in enumerate(problem.names)}
         self._predictor, self._positions = predictor, [position[n] for n in predictor.outcomes]
         self._default, self._clip = problem.parameter("cost").default, problem.clip
-        self.instance_size = self._default.size + self._known.instance_size
+        moved = {"cost", *(name for names, _ in self._limits for name in names)}
+        sizes = [problem.parameter(name).default.size for name in moved]
+        self.instance_size = sum(sizes) + self._known.instance_size
 
     def check(self) -> int:
         """Read the whole table, and count its rows."""
         return self._known.check()
 
     def values(self, numbers: Floats) -> Values:
-        """Return the costs for these rows, and the sides and bounds that they set."""
-        costs = np.tile(self._default, (len(numbers), 1))
-        costs[:, self._positions] = self._predictor(numbers[:, self._order])
-        return {"cost": self._clip("cost", costs)} | self._known.values(numbers)
+        """Return what is predicted for these rows, and the sides and bounds that they set."""
+        predicted, priced = self._predictor(numbers[:, self._order]), len(self._positions)
+        values = dict(self._known.values(numbers))
+        if priced:
+            costs = np.tile(self._default, (len(numbers), 1))
+            costs[:, self._positions] = predicted[:, :priced]
+            values["cost"] = self._clip("cost", costs)
+        for column, (names, entry) in enumerate(self._limits, priced):
+            for name in names:
+                if name not in values:
+                    values[name] = np.tile(self._problem.parameter(name).default, (len(numbers), 1))
+                values[name][:, entry] = predicted[:, column]
+        return values
 
 
 AnyScenarios = Scenarios | PredictedScenarios

@@ -1,8 +1,9 @@
-"""Train a predictor of a model's costs from a table, and report it against a tuned forecast."""
+"""Train a predictor of a model's numbers from a table, and report it against a tuned forecast."""
 
 import argparse
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "table", type=Path, help="past costs, in columns named by variable, and features"
     )
     parser.add_argument("--out", type=Path, required=True, help="the predictor file to write")
+    parser.add_argument(
+        "--predict", nargs="+", default=[], metavar="COLUMN", help="sides and bounds: rhs:demand"
+    )
+    parser.add_argument(
+        "--first-stage", nargs="+", metavar="VARIABLE", help="fixed before the truth is known"
+    )
     parser.add_argument("--method", choices=METHODS, help="default: spo+, and then pg")
     parser.add_argument(
         "--forecast",
@@ -67,31 +74,41 @@ def run(options: argparse.Namespace) -> None:
         raise ValueError("--hidden must be 0 or more, and --epochs and --seeds 1 or more")
     if options.plot and options.plot.suffix.lower() not in PICTURES:
         raise ValueError(f"--plot must end in one of {', '.join(PICTURES)}, unlike {options.plot}")
+    if options.predict and not options.first_stage:
+        raise ValueError("--predict needs --first-stage: the variables that are fixed beforehand")
+    if options.first_stage and options.method:
+        raise ValueError("--first-stage has its own loss, so it takes no --method")
     problem = model.problem_from(options)
     past = history.read(options, problem)
-    split = len(past.costs) - round(HELD_OUT * len(past.costs))
+    split = len(past.true) - round(HELD_OUT * len(past.true))
     train, test = past.take(slice(split)), past.take(slice(split, None))
-    if (train.costs == train.costs[0]).all():
-        raise ValueError(f"{options.table}: no cost varies in the first {split:,} rows")
+    noun = "number" if past.limits else "cost"
+    if (train.true == train.true[0]).all():
+        raise ValueError(f"{options.table}: no {noun} varies in the first {split:,} rows")
     with model.connected(options) as client:
-        trainer = _Trainer(options, problem, model.solver_arguments(options) | {"client": client})
-        print(f"{len(past.positions):,} costs from the features", end=" ")
+        solving = model.solver_arguments(options) | {"client": client}
+        trainer = _Trainer(options, *history.target_of(past, problem), solving)
+        what = [f"{len(past.positions):,} costs"] * bool(past.positions) + past.limits
+        print(f"{', '.join(what)} from the features", end=" ")
         print(", ".join(map(_described, past.columns)), flush=True)
         searched = trainer.fit(train)
         print(f"\nOn the first {split:,} rows:\n\n{searched.report_}", flush=True)
         choice, baseline = searched.choice_, next(iter(searched.report_.trials))
         results = trainer.compare(list(dict.fromkeys([baseline, choice])), train, test)
-        print(f"\nTested on the last {len(test.costs):,}:\n\n{results}\n")
+        print(f"\nTested on the last {len(test.true):,}:\n\n{results}\n")
         excess = results[choice].regret - results[baseline].regret
         if excess.mean() > 0 or excess[0] > 0:
             print(f"{choice} did worse there, so it is not saved.")
             choice = baseline
         kept, rows = results[choice].models[0], split
         with suppress(ValueError):  # The last rows may not suit it, as zeros do not log-linear.
-            kept, rows = trainer.fit(past, choice), len(past.costs)
-    entries = np.sort(past.positions)
-    features, outcomes = [c.name for c in past.columns], [problem.names[at] for at in entries]
-    Predictor(features, outcomes, kept.forecast_.of_entries(entries)).save(options.out)
+            kept, rows = trainer.fit(past, choice), len(past.true)
+    features, outcomes = [c.name for c in past.columns], [problem.names[i] for i in past.positions]
+    forecast = kept.forecast_.of_entries(past.entries)
+    if past.limits and past.true.min() >= 0:  # A demand below zero is often infeasible.
+        placement = replace(forecast.placement, limits=forecast.placement.limits.clip(0))
+        forecast = replace(forecast, placement=placement)
+    Predictor(features, outcomes, forecast, past.limits).save(options.out)
     print(f"{options.out}: {choice}, trained on {rows:,} rows")
     if options.plot:
         results.plot(options.plot)
@@ -107,12 +124,15 @@ def _described(column: Column) -> str:
 class _Trainer:
     """Runs the estimator with the command's settings."""
 
-    def __init__(self, options: argparse.Namespace, problem: Any, solving: dict[str, Any]) -> None:
+    def __init__(
+        self, options: argparse.Namespace, problem: Any, target: str, solving: dict[str, Any]
+    ) -> None:
         from .. import learn
 
         self._problem, self._seeds = problem, options.seeds
         losses = options.method and [getattr(learn, METHODS[options.method])(problem, **solving)]
         self._solving = {"backend": solving.pop("backend"), "solver_arguments": solving}
+        self._solving |= {"target": target, "first_stage": options.first_stage}
         kinds = [*(options.forecast or FORECASTS[:2]), *["network"] * bool(options.hidden)]
         self._settings = {"model": kinds, "losses": losses, "epochs": options.epochs}
         self._settings |= {"lr": options.lr} | (
@@ -124,7 +144,7 @@ class _Trainer:
 
         settings = self._settings | self._solving | {"choice": choice, "seed": seed}
         estimator = learn.DecisionRegressor(self._problem, **settings)
-        return estimator.fit_columns(cases.columns, cases.features, cases.costs, cases.known)
+        return estimator.fit_columns(cases.columns, cases.features, cases.true, cases.known)
 
     def compare(self, choices: list[str], train: history.History, test: history.History) -> Any:
         """Train these candidates with each seed, and judge them on the test cases."""
@@ -138,7 +158,7 @@ class _Trainer:
                 started = time.perf_counter()
                 fitted = self.fit(train, choice, seed)
                 seconds, predicted = time.perf_counter() - started, fitted.forecast_(test.features)
-                error = np.square(predicted - test.costs)[:, test.positions].mean() ** 0.5
-                lost = regret(self._problem, predicted, test.costs, **judging).mean()
+                error = np.square(predicted - test.true)[:, test.entries].mean() ** 0.5
+                lost = regret(self._problem, predicted, test.true, **judging).mean()
                 own.append((lost, error, seconds, fitted))
         return Comparison.of(runs)

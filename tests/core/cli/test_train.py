@@ -168,6 +168,40 @@ def test_what_did_worse_on_the_test_rows_is_not_saved(history, capsys):
     assert float(row["objective"]) == pytest.approx(line, abs=0.3)
 
 
+@pytest.mark.parametrize("prices", [False, True])
+def test_demand_is_predicted_for_a_first_stage(history, capsys, prices):
+    """A shortfall costs ten times an order, so the best order is near demand's 90% quantile."""
+    (history / "m.lp").write_text(
+        "Minimize\n obj: Order + 10 Short\nSubject To\n d: Order + Short - Spare = 1\nEnd\n"
+    )
+    random = np.random.default_rng(0)
+    heat = random.random(200)
+    demand, price = 20 + 100 * heat + random.uniform(0, 50, 200), random.uniform(9.9, 10.1, 200)
+    rows = [("RHS:d", "heat", "upper:Order", "Short")]
+    rows += zip(demand, heat, [500] * 200, price, strict=True)
+    write(history / "t.csv", [row[: 3 + prices] for row in rows])
+    train = [*TRAIN[:2], "t.csv", *TRAIN[2:], "--epochs", "10", "--predict", "rhs:d"]
+    assert main([*train, "--first-stage", "Order"]) == 0
+    assert "rhs:d from the features heat, upper:Order" in capsys.readouterr().out
+    new = [("heat", "upper:Order", "row_lower:d"), (0.5, 500, 1), (0.5, 30, 1), (-9, 500, 1)]
+    write(history / "new.csv", new)
+    assert main(["solve", "m.lp", "new.csv", "--predictor", "p", "--out", "out.csv"]) == 0
+    results = csv.DictReader((history / "out.csv").read_text().splitlines())
+    free, capped, cold = ([float(row["Order"]), float(row["Spare"])] for row in results)
+    assert free == pytest.approx([115, 0], abs=12 if prices else 6)  # Prices need noise.
+    assert capped == [30, 0] and cold == [0, 0]
+    for extra, message in {
+        "": "needs --first-stage",
+        "--first-stage Ordre": "did you mean 'Order'",
+        "--first-stage Order --predict Order": "is no side or bound",
+        "--first-stage Order --predict upper:Short": "no column 'upper:Short'",
+        "--first-stage Order --features rhs:d": "cannot be a feature",
+        "--first-stage Order Short Spare": "add recourse variables",
+    }.items():
+        assert main([*train, *extra.split()]) == 1
+        assert message in capsys.readouterr().err
+
+
 def test_mistakes_are_named(history, capsys):
     def message(*arguments):
         assert main(arguments) == 1
