@@ -174,7 +174,7 @@ def run(options):
         "supply": lambda: supply(5, 20, count),
         "large supply": lambda: supply(20, 60, count // 2),
         "dispatch": lambda: dispatch(10, count),
-        "large dispatch": lambda: dispatch(4 if options.quick else 30, count // 4),
+        "large dispatch": lambda: dispatch(10 if options.quick else 30, count // 4),
     }
     columns = "Warm HiGHS loop", "Secateur", "speed-up", "difference in regret", "in gradient"
     table("RecourseLoss with its gradient: time a sample", "Problem", *columns)

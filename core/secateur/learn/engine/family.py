@@ -118,6 +118,9 @@ class Family(Problem):
         places, result = places_of(instances), predicted
         for row in self._clips[places].nonzero()[0].tolist():
             member = self.members[places[row]]
+            if getattr(member, "acyclic", False):  # Every cost has an optimum.
+                self._clips[places[row]] = False
+                continue
             own = predicted[row, ..., : member.size]
             if (clipped := member.clip(target, own)) is not own:
                 result = predicted.copy() if result is predicted else result

@@ -66,7 +66,7 @@ class FamilyOracle(Oracle):
         self._oracles, self._small = _Shelf(self.budget // 2), _Shelf(self.budget // 2)
         self._algorithm: Backend | None = None
         first = self.first
-        if self.problem.plain and not self._optional:
+        if self.problem.plain and "pruner" in vars(first):  # An optional one may be missing.
             binding, self._time_limit = (
                 first.pruner._engine.binding,
                 first.pruner._engine.time_limit,

@@ -13,7 +13,8 @@ import torch
 from ...arrays import Indices
 from ..engine.family import WHICH, Family
 from ..engine.ragged import end_to_end, padded
-from ..engine.tensors import float_tensor
+from ..engine.tensors import like as tensor_like
+from ..engine.tensors import to_array
 
 #: The most numbers that the padded targets of one data set may hold.
 _MOST_NUMBERS = 2 * 10**8
@@ -170,7 +171,8 @@ def _as_input(name: str, value: Any, like: torch.Tensor) -> Any:
         return value.to(like.device)
     if not (isinstance(value, list | torch.Tensor) or hasattr(value, "__array__")):
         return value
-    tensor = float_tensor(name, value).detach().to(like)
-    if tensor.layout == torch.strided and not tensor.isfinite().all():
+    if torch.is_tensor(value) and value.layout != torch.strided:
+        return value.detach().to(like)
+    if not np.isfinite(array := to_array(name, value)).all():
         raise ValueError(f"{name} holds an entry that is not a number")
-    return tensor
+    return tensor_like(array, like)
