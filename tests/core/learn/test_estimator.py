@@ -172,6 +172,23 @@ def test_a_file_keeps_the_ends_that_all_routes_shared(tmp_path):
     assert (routes == best.x).all()
 
 
+def test_a_search_passes_on_each_example_s_ends():
+    starts, settings = np.arange(40) % 3, {"choice": "linear two-stage"}
+    search = GridSearchCV(small(**settings), {"seed": [0]}, cv=2)
+    with sklearn.config_context(enable_metadata_routing=True):
+        search.fit(FEATURES[:40], COSTS[:40], source=starts)
+    half = small(**settings).fit(FEATURES[:20], COSTS[:20], source=starts[:20])
+    score = half.score(FEATURES[20:40], COSTS[20:40], source=starts[20:])
+    assert search.cv_results_["split1_test_score"] == pytest.approx([score])
+
+
+def test_it_keeps_its_own_copy_of_a_shared_parameter():
+    upper = np.array([1.0, 0, 0])
+    model = small(PICK, choice="linear two-stage").fit(FEATURES[:9], COSTS[:9, :3], upper=upper)
+    upper[:] = 0, 0, 1
+    assert model.decide(FEATURES[:1]).tolist() == [[1, 0, 0]]
+
+
 def test_demand_as_the_target_approaches_the_best_quantile(tmp_path):
     # Order at 1, and make up any shortfall at 10: the best order is the 90% quantile.
     problem = sc.LinearProblem([1, 10], [[1, 1]], row_lower=[1], names=["order", "short"])

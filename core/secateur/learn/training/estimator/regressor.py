@@ -1,5 +1,6 @@
 """The scikit-learn estimator."""
 
+import copy
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -16,6 +17,7 @@ from ....forecasts.encoding import Encoding
 from ....forecasts.forecast import Forecast, Placement
 from ....messages import choices
 from ....problems.base import Problem
+from ....problems.path import ShortestPath
 from ....problems.trips import POSITION
 from ...engine.minibatch import Minibatch
 from ...engine.oracle import Oracle
@@ -147,7 +149,7 @@ class DecisionRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 report = Report({}, self.choice, "it was asked for", {})
             regressor = search.trained(report.choice, models, losses, data)
         forecast = Forecast(encoding, regressor, placement, shared)
-        return self._fitted(forecast, report, data.shared, list(data.varying))
+        return self._fitted(forecast, report, copy.deepcopy(data.shared), list(data.varying))
 
     def _fitted(
         self, forecast: Forecast, report: Report, shared: dict[str, Any], varying: list[str]
@@ -231,7 +233,8 @@ class DecisionRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def get_metadata_routing(self) -> Any:
         """Ask scikit-learn for the problem's parameters, so that searches split and pass them."""
         request = MetadataRequest(owner=type(self).__name__)
-        for name in self.problem.parameters.keys() - {self.target}:
+        ends = ("source", "target") if isinstance(self.problem, ShortestPath) else ()
+        for name in {*self.problem.parameters, *ends} - {self.target}:
             request.fit.add_request(param=name, alias=True)
             request.score.add_request(param=name, alias=True)
         request.score.add_request(param="sample_weight", alias=None)  # Pipelines always offer it.
