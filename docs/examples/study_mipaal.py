@@ -1,18 +1,20 @@
-"""MIPaaL and its variants on a portfolio, a diverse matching and an energy knapsack."""
+"""MIPaaL and its variants on patrols with fixed charges, a diverse matching and a knapsack."""
 
 import copy
 from collections import Counter
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice, product
 
+import freeways
 import icon
-import market
 import networkx as nx
 import numpy as np
 import study
 import torch
 from scipy import sparse
 from scipy.sparse.linalg import svds
+from torch import nn
 
 import secateur as sc
 from secateur import generate, learn
@@ -24,8 +26,6 @@ LAYERS = {
     "MIPaaL": (None, 0),
     "MIPaaL-Warm": (None, 0),
     "MIPaaL-Hybrid": (None, 1),
-    "MIPaaL-1000": (1000, 0),
-    "MIPaaL-100": (100, 0),
 }
 
 
@@ -39,37 +39,81 @@ class Task:
     validation: tuple
     test: tuple
     epochs: int
-    #: This many test instances in a row share a month, and so count as one.
+    #: Hidden units; 0 is a linear model.
+    hidden: int = 16
+    #: The rates and gammas that each layer tries.
+    settings: tuple = tuple(product(RATES, [None]))
+    #: A new model's bias, if it needs one to decide on anything.
+    bias: float | None = None
+    #: Forecasts that need no training.
+    rules: dict = field(default_factory=dict)
+    #: This many test instances in a row share an hour, and so count as one.
     group: int = 1
 
     def shrunk(self):
         """Return the task with a few examples and one epoch, for the quick form."""
-        splits = [
-            (features[:2], true[:2], {name: value[:2] for name, value in known.items()})
-            for features, true, known in (self.train, self.validation, self.test)
-        ]
-        return Task(self.problem, self.target, *splits, epochs=1)
+        splits = {}
+        for part in ("train", "validation", "test"):
+            features, true, known = getattr(self, part)
+            some = slice(None, None, len(true) // 4)
+            splits[part] = features[some], true[some], {n: v[some] for n, v in known.items()}
+        return replace(self, **splits, epochs=1, settings=self.settings[:1], group=1)
+
+    def model(self):
+        """Return a new model. It scores one item, so it serves instances of any size."""
+        inputs = self.train[0].shape[-1]
+        first = [nn.Linear(inputs, self.hidden), nn.ReLU()] if self.hidden else []
+        last = nn.Linear(self.hidden or inputs, 1)
+        if self.bias is not None:
+            nn.init.constant_(last.bias, self.bias)
+        return nn.Sequential(*first, last, nn.Flatten())
+
+    def gap(self):
+        """Return how far the LP overstates the training examples' optima, in percent."""
+        _, true, known = self.train
+        relaxed, whole = (
+            learn.true_objective(problem, true, true, self.target, known=known).sum()
+            for problem in (self.problem.relax(), self.problem)
+        )
+        return 100 * (relaxed / whole - 1)
 
     @torch.no_grad()
-    def score(self, model):
-        """Return the true value of the model's integer decision on each test instance."""
-        features, true, known = self.test
+    def values(self, model, split):
+        """Return the true value of the model's integer decision on each instance."""
+        features, true, known = split
         predicted = model(torch.tensor(features, dtype=torch.float32))
-        values = learn.true_objective(self.problem, predicted, true, self.target, known=known)
-        return values.reshape(-1, self.group).mean(1)
+        return learn.true_objective(self.problem, predicted, true, self.target, known=known)
+
+    @cached_property
+    def optima(self):
+        return self.values(lambda _: self.test[1], self.test)
+
+    def regrets(self, model):
+        """Return the regret on each group of test instances, in percent of the mean optimum."""
+        regrets = 100 * (self.optima - self.values(model, self.test)) / self.optima.mean()
+        return regrets.reshape(-1, self.group).mean(1)
 
 
-def portfolio(assets, seed, count=30, tests=3):
-    """Rebalance a fresh draw of assets in each example."""
-    splits = assets.examples(count, (4, 2, tests), seed)
-    return Task(market.rebalancing(count), "returns", *splits, epochs=2, group=tests)
+def patrols(region, seed, hidden, zones=6, tests=4):
+    """Send patrols to a fresh draw of zones in each example."""
+    return Task(
+        freeways.patrols(zones),
+        "delay",
+        *region.examples(zones, (3, 4, tests), seed),
+        epochs=4,
+        hidden=hidden,
+        settings=tuple(product(RATES[1:], [None, 0.1])),
+        bias=1.0,
+        rules={"Persistence": freeways.persistence},
+        group=4 * tests,
+    )
 
 
 def knapsack(data):
-    """Choose half hours. The last 100 training days are for validation."""
+    """Choose half hours. Every other training day trains, but for the last 100, which validate."""
     problem, (features, values), test = icon.knapsack(data, capacity=120)
-    train, validation = (features[:-100], values[:-100], {}), (features[-100:], values[-100:], {})
-    return Task(problem, "cost", train, validation, (*test, {}), epochs=4)
+    splits = ((features[days], values[days], {}) for days in (slice(0, -100, 2), slice(-100, None)))
+    return Task(problem, "cost", *splits, (*test, {}), epochs=4)
 
 
 def diverse_matching(size, share=0.25):
@@ -124,83 +168,87 @@ def matching(data, size=20):
 
 
 class Trainer:
-    """Trains methods alike. On its first task, each chooses its rate by validation regret."""
+    """Trains methods alike. On its first task, each chooses its settings by validation regret."""
 
-    def __init__(self, names, quick):
-        self.rates = dict.fromkeys(("TwoStage", *names), RATES[:1] if quick else RATES)
-        self.cuts = Counter()
+    def __init__(self, names):
+        self.names, self.chosen, self.cuts = ("TwoStage", *names), {}, Counter()
 
     def train(self, task, seed):
-        """Return a network for each method. It scores one item, so serves instances of any size."""
+        """Return a model for each method, and the task's rules."""
         torch.manual_seed(seed)
-        hidden = torch.nn.Linear(task.train[0].shape[-1], 16), torch.nn.ReLU()
-        models = {
-            "Untrained": torch.nn.Sequential(*hidden, torch.nn.Linear(16, 1), torch.nn.Flatten())
-        }
-        for name, rates in self.rates.items():
-            cap = LAYERS[name][0] if name in LAYERS else None
-            if cap and cap > max(self.cuts):  # A cap that is never reached changes nothing.
-                models[name], self.rates[name] = models["MIPaaL"], self.rates["MIPaaL"]
-                continue
-            start = models["TwoStage" if name == "MIPaaL-Warm" else "Untrained"]
-            _, rate, models[name] = min(self._fit(name, start, task, rate, seed) for rate in rates)
-            self.rates[name] = [rate]
-        return models
+        new, models = task.model(), {}
+        for name in self.names:
+            start = models["TwoStage"] if name == "MIPaaL-Warm" else new
+            settings = [self.chosen[name]] if name in self.chosen else task.settings
+            if name == "TwoStage":
+                settings = dict.fromkeys((rate, None) for rate, _ in settings)
+            tried = {each: self._fit(name, start, task, *each, seed) for each in settings}
+            worth = {each: task.values(own, task.validation).sum() for each, own in tried.items()}
+            self.chosen[name] = max(worth, key=worth.get)
+            models[name] = tried[self.chosen[name]]
+        return models | task.rules
 
-    def _fit(self, name, start, task, rate, seed):
-        if name == "TwoStage":
-            loss = learn.TwoStage(task.problem, task.target)
-        else:
-            cap, prediction_weight = LAYERS[name]
-            layer = learn.MIPLayer(task.problem, max_cuts=cap, target=task.target)
-            loss = learn.DecisionLoss(layer, prediction_weight)
+    def _fit(self, name, start, task, rate, gamma, seed):
         model, (features, true, known) = copy.deepcopy(start), task.train
+        if name == "TwoStage":
+            loss, held_out = learn.TwoStage(task.problem, task.target), task.validation[:2]
+            learn.fit_two_stage(
+                model, loss, features, true, lr=rate, seed=seed, validation=held_out
+            )
+            return model
+        cap, prediction_weight = LAYERS[name]
+        layer = learn.MIPLayer(task.problem, gamma, max_cuts=cap, target=task.target)
+        loss = learn.DecisionLoss(layer, prediction_weight)
         settings = {"known": known, "validation": task.validation, "progress": False}
-        history = learn.fit(model, loss, features, true, task.epochs, 4, rate, seed, **settings)
-        if name == "MIPaaL":
+        learn.fit(model, loss, features, true, task.epochs, 4, rate, seed, **settings)
+        if cap is None:
             self.cuts += layer.cut_counts
-        return min(history.validation), rate, model
+        return model
 
 
 def both_intervals(gain):
     """Spell the mean of runs x test instances, with its interval over each of the two."""
-    return f"{study.interval(gain.mean(1))} (± {study.half_width(gain.mean(0)):.2f})"
+    return f"{study.interval(gain.mean(1), 1)} (± {study.half_width(gain.mean(0)):.1f})"
+
+
+def gains(regrets):
+    """Return by how much MIPaaL's regret is below each baseline's, as runs x test instances."""
+    return {
+        f"MIPaaL's gain over {name}": np.subtract(regrets[name], regrets["MIPaaL"])
+        for name in ("RootLP", "TwoStage")
+    }
 
 
 def main():
     options = study.arguments(__doc__)
-    sp500, cora = market.sp500(options.data), matching(options.data)
+    city, cora = freeways.los_angeles(options.data), matching(options.data)
     domains = {
-        "portfolio": lambda seed: portfolio(sp500, seed),
+        "patrols-linear": lambda seed: patrols(city, seed, hidden=0),
+        "patrols-network": lambda seed: patrols(city, seed, hidden=16),
         "matching": lambda seed: cora,
         "knapsack": lambda seed: knapsack(options.data),
     }
     panels = {}
     for domain in options.only or domains:
-        trainer, scores = Trainer(LAYERS, options.quick), {}
+        trainer, regrets = Trainer(LAYERS), {}
         for seed in range(2 if options.quick else 5):
             task = domains[domain](seed).shrunk() if options.quick else domains[domain](seed)
             for name, model in trainer.train(task, seed).items():
-                scores.setdefault(name, []).append(task.score(model))
+                regrets.setdefault(name, []).append(task.regrets(model))
+        panels[domain] = {name: np.mean(own, 1) for name, own in regrets.items()}
         sizes = [len(split[0]) for split in (task.train, task.validation, task.test)]
         cuts = np.array(list(trainer.cuts.elements()))
-        gains = {name: np.subtract(own, scores["TwoStage"]) for name, own in scores.items()}
+        rows = [
+            [name, study.interval(own, 1), trainer.chosen.get(name, "")]
+            for name, own in panels[domain].items()
+        ]
         study.table(
-            f"{domain}: {sizes} examples. In training {np.mean(cuts > 0):.0%} get cuts: "
-            f"{cuts.mean():.1f} on average, at most {cuts.max()}",
-            ["Method", "Value", "Gain over TwoStage", "Rate"],
-            [
-                [
-                    name,
-                    study.interval(np.mean(own, 1)),
-                    both_intervals(gains[name]),
-                    *trainer.rates.get(name, [""]),
-                ]
-                for name, own in scores.items()
-            ],
+            f"{domain}: {sizes} examples, an LP gap of {task.gap():.1f}%, and "
+            f"{cuts.mean():.1f} cuts on average, at most {cuts.max()}",
+            ["Method", "Test regret, %", "Rate and gamma"],
+            rows + [[name, both_intervals(gain), ""] for name, gain in gains(regrets).items()],
         )
-        panels[domain] = {name: gains[name].mean(1) for name in LAYERS}
-    study.bars(options.out / "mipaal.png", panels, "gain over TwoStage")
+    study.bars(options.out / "mipaal.png", panels, "test regret (%)")
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ import secateur as sc
 from secateur import generate, learn
 
 ITEMS, TARGETS, SIDE, HIDDEN = 100, 500, 50, 200
-BUDGETS, RATES, LEAVES = (5, 10, 20), (1e-3, 1e-2), (5, 20)
+BUDGET, RATES, LEAVES = 10, (1e-3, 1e-2), (5, 20)
 
 
 class Selection:
@@ -29,8 +29,8 @@ class Selection:
     def __init__(self, features, true):
         self.features, self.true = (torch.tensor(a, dtype=torch.float32) for a in (features, true))
 
-    def problems(self):
-        return {f", k={budget}": sc.Coverage(self.true[0], budget) for budget in BUDGETS}
+    def problem(self):
+        return sc.Coverage(self.true[0], BUDGET)
 
     def network(self, hidden):
         return network(nn.Linear, self.features.shape[-1], hidden, TARGETS, self.true.mean())
@@ -45,8 +45,8 @@ class Matching(Selection):
 
     target, layer, gammas = "cost", learn.QPLayer, (0.05, 0.5)
 
-    def problems(self):
-        return {"": generate.matching(SIDE)}
+    def problem(self):
+        return generate.matching(SIDE)
 
     def network(self, hidden):
         model = network(Pairs, 2 * self.features.shape[-1], hidden, 1, self.true.mean())
@@ -128,12 +128,12 @@ def matching(data, count, random):
     return Matching(cora["features"][np.array(parts)], true)
 
 
-def networks(task, hidden, losses, train, held_out, epochs):
+def networks(task, hidden, fit, losses, train, held_out, epochs):
     """Yield the predictions of a network for each loss and rate."""
     for loss, rate in product(losses, RATES):
         model, validation = task.network(hidden), (task.features[held_out], task.true[held_out])
         examples = task.features[train], task.true[train]
-        learn.fit(model, loss, *examples, epochs, batch_size=4, lr=rate, validation=validation)
+        fit(model, loss, *examples, epochs, batch_size=4, lr=rate, validation=validation)
         yield model(task.features).detach().numpy()
 
 
@@ -147,31 +147,25 @@ def forests(task, train, trees):
 
 
 def evaluate(task, rest, test, quick, random):
-    """Yield each problem's name, each method's name, and its objective on the test instances."""
+    """Yield each method's name, and its objective on the test instances."""
     train, held_out = train_test_split(rest, test_size=0.2, random_state=0)
-    epochs, trees = (1, 1) if quick else (10, 100)
-    forest = list(forests(task, train, trees))
-    for name, problem in task.problems().items():
+    problem, (epochs, trees) = task.problem(), (1, 1) if quick else (10, 100)
 
-        def worth(predicted, rows=held_out, problem=problem):
-            return learn.true_objective(problem, predicted[rows], task.true[rows], task.target)
+    def worth(predicted, rows=held_out):
+        return learn.true_objective(problem, predicted[rows], task.true[rows], task.target)
 
-        losses = {
-            "Decision": [task.layer(problem, gamma) for gamma in task.gammas],
-            "2Stage": [
-                learn.TwoStage(problem, task.target, criterion=criterion)
-                for criterion in (None, nn.BCELoss())
-            ],
-        }
-        methods = {
-            f"{net}-{kind}": networks(task, hidden, losses[kind], train, held_out, epochs)
-            for kind, (net, hidden) in product(losses, {"NN1": 0, "NN2": HIDDEN}.items())
-        }
-        for method, candidates in (methods | {"RF-2Stage": forest}).items():
-            yield name, method, worth(max(candidates, key=lambda own: worth(own).mean()), test)
-        guesses = (random.random(task.true.shape) for _ in range(5))
-        yield name, "Random", np.mean([worth(guess, test) for guess in guesses], axis=0)
-        yield name, "True values", worth(task.true, test)
+    layers = [task.layer(problem, gamma) for gamma in task.gammas]
+    errors = [learn.TwoStage(problem, task.target, criterion=c) for c in (None, nn.BCELoss())]
+    kinds = {"Decision": (learn.fit, layers), "2Stage": (learn.fit_two_stage, errors)}
+    methods = {
+        f"{net}-{kind}": networks(task, hidden, *kinds[kind], train, held_out, epochs)
+        for kind, (net, hidden) in product(kinds, {"NN1": 0, "NN2": HIDDEN}.items())
+    }
+    for method, candidates in (methods | {"RF-2Stage": forests(task, train, trees)}).items():
+        yield method, worth(max(candidates, key=lambda own: worth(own).mean()), test)
+    guesses = (random.random(task.true.shape) for _ in range(5))
+    yield "Random", np.mean([worth(guess, test) for guess in guesses], axis=0)
+    yield "True values", worth(task.true, test)
 
 
 def main():
@@ -188,8 +182,8 @@ def main():
         random = np.random.default_rng(0)
         task = part(options.data, 8 if options.quick else count, random)
         for split in islice(splitter.split(task.true), 1 if options.quick else None):
-            for name, method, values in evaluate(task, *split, options.quick, random):
-                results[part.__name__ + name][method].extend(values)
+            for method, values in evaluate(task, *split, options.quick, random):
+                results[part.__name__][method].extend(values)
 
     methods = next(iter(results.values()))
     rows = [[name, *(study.interval(own[name]) for own in results.values())] for name in methods]
@@ -206,8 +200,7 @@ def main():
         for rival in (f"{net}-2Stage", "RF-2Stage")
     ]
     study.table("Differences on the same instances", ["Difference", *results], rows)
-    panels = {name: own for name, own in results.items() if not name.endswith(("k=5", "k=20"))}
-    study.bars(options.out / "relaxations.png", panels, "objective (higher is better)")
+    study.bars(options.out / "relaxations.png", results, "objective (higher is better)")
 
 
 if __name__ == "__main__":

@@ -1,59 +1,47 @@
-"""Train on portfolios of 30 S&P assets, then rebalance others, larger ones and another market's."""
+"""Train on patrols in western Los Angeles, then send them in the east, and to more zones."""
 
-import market
+import freeways
 import numpy as np
 import study
-from study_mipaal import Trainer, both_intervals, portfolio
+from study_mipaal import Trainer, both_intervals, gains, patrols
 
-METHODS = ("MIPaaL", "RootLP", "TwoStage")
-#: Training sees only this many of the S&P's assets.
-HOME = 120
+#: The hidden units of each model.
+MODELS = {"Linear": 0, "Network": 16}
 
 
 def main():
     options = study.arguments(__doc__)
-    sp500, ftse100 = market.sp500(options.data), market.ftse100(options.data)
-    sizes = (50,) if options.quick else (50, 100, 200, len(sp500.sectors) - HOME)
-    trainer, scores = Trainer(["MIPaaL", "RootLP"], options.quick), {}
-    for seed in range(2 if options.quick else 6):
-        home, others = sp500.split(HOME, seed)
-        tasks = {
-            "same SP-30": portfolio(home, seed, tests=2),
-            "other SP-30": portfolio(others, seed, tests=2),
-            "FTSE-30": portfolio(ftse100, seed, tests=2),
-            **{f"SP-{size}": portfolio(others, seed, size, tests=1) for size in sizes},
+    west, east = freeways.los_angeles(options.data).halves()
+    places = {"West, 6 zones": (west, 6), **{f"East, {n} zones": (east, n) for n in (6, 12, 20)}}
+    panels = {}
+    for kind, hidden in MODELS.items():
+        trainer, regrets = Trainer(["RootLP", "MIPaaL"]), {place: {} for place in places}
+        for seed in range(2 if options.quick else 5):
+            tasks = {
+                place: patrols(region, seed, hidden, zones, tests=24 // zones)
+                for place, (region, zones) in places.items()
+            }
+            if options.quick:
+                tasks = {place: task.shrunk() for place, task in tasks.items()}
+            for name, model in trainer.train(tasks["West, 6 zones"], seed).items():
+                for place, task in tasks.items():
+                    regrets[place].setdefault(name, []).append(task.regrets(model))
+        columns = [
+            {name: study.interval(np.mean(runs, 1), 1) for name, runs in own.items()}
+            | {name: both_intervals(gain) for name, gain in gains(own).items()}
+            for own in regrets.values()
+        ]
+        study.table(
+            f"{kind}: test regret in percent. Rates and gammas: {trainer.chosen}",
+            [kind, *places],
+            [[name, *(column[name] for column in columns)] for name in columns[0]],
+        )
+        panels[kind] = {
+            f"{place}: over {name}": np.subtract(own[name], own["MIPaaL"]).mean(0)
+            for name in ("RootLP", "TwoStage")
+            for place, own in regrets.items()
         }
-        if options.quick:
-            tasks = {place: task.shrunk() for place, task in tasks.items()}
-        models = trainer.train(tasks["same SP-30"], seed)
-        for place, task in tasks.items():
-            found = {name: task.score(models[name]) for name in METHODS}
-            found["Equal holdings"] = task.test[1].mean(1).reshape(-1, task.group).mean(1)
-            for name, returns in found.items():
-                scores.setdefault(place, {}).setdefault(name, []).append(returns)
-
-    study.table(
-        f"Return, % a month. Rates: {trainer.rates}",
-        ["Assets", *METHODS, "Equal holdings"],
-        [
-            [place, *(study.interval(np.mean(returns, 1)) for returns in own.values())]
-            for place, own in scores.items()
-        ],
-    )
-    gains = {
-        name: {place: np.subtract(own["MIPaaL"], own[name]) for place, own in scores.items()}
-        for name in ("RootLP", "TwoStage", "Equal holdings")
-    }
-    study.table(
-        "MIPaaL's gain, with its interval over runs (and over months)",
-        ["Assets", *(f"Over {name}" for name in gains)],
-        [[place, *(both_intervals(gain[place]) for gain in gains.values())] for place in scores],
-    )
-    panels = {
-        f"MIPaaL minus {name}": {place: each.mean(0) for place, each in gain.items()}
-        for name, gain in gains.items()
-    }
-    study.bars(options.out / "transfer.png", panels, "% a month")
+    study.bars(options.out / "transfer.png", panels, "MIPaaL's gain (points)")
 
 
 if __name__ == "__main__":
