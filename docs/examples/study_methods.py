@@ -31,8 +31,8 @@ QPLayer"""
 RATES = (0.01, 0.03)
 #: The settings of `fit` that every method may try.
 TRIES = {"cold": {}, "warm": {"warm_start": 10}, "slow": {"warm_start": 10, "lr": 0.003}}
-#: By capacity, the test regret in percent of PyEPO's SPO+ and of least squares.
-REFERENCE = {60: (14.5, 19.1), 120: (6.5, 12.3), 180: (2.4, 3.7)}
+#: By capacity, the test regret in percent of PyEPO's SPO+.
+REFERENCE = {60: 14.5, 120: 6.5, 180: 2.4}
 
 
 @dataclass
@@ -56,21 +56,29 @@ class Task:
         achieved = learn.true_objective(self.problem, predicted, self.test[1], self.target)
         return 100 * abs(achieved.sum() / self.optimum - 1)
 
+    def model(self):
+        """Return a new linear model. With features for each item, the items share one."""
+        features, targets = self.train
+        outputs = 1 if features.ndim == 3 else targets.shape[1]
+        return torch.nn.Sequential(torch.nn.Linear(features.shape[-1], outputs), torch.nn.Flatten())
+
+    @cached_property
+    def ridge(self):
+        """The test regret of cross-validated ridge regression, in percent."""
+        model = self.model()
+        learn.fit_two_stage(model, learn.TwoStage(self.problem, self.target), *self.train)
+        return self.regret(model(torch.tensor(self.test[0]).float()))
+
     def run(self, name, seed, **settings):
         """Train a new linear model. Return its validation scores, and test regret in percent."""
         torch.manual_seed(seed)
-        features, targets = self.train
-        # With features for each item, the items share one linear model.
-        outputs = 1 if features.ndim == 3 else targets.shape[1]
-        model = torch.nn.Sequential(
-            torch.nn.Linear(features.shape[-1], outputs), torch.nn.Flatten()
-        )
+        model = self.model()
         problem = self.integer_problem if name == "MIPLayer" else self.problem
         settings = {"epochs": 20, "batch_size": 32} | self.settings | settings
         if name in SLOW:
             settings |= {key: math.ceil(settings[key] / 4) for key in ("epochs", "batch_size")}
         method = getattr(learn, name)(problem, target=self.target)
-        history = learn.fit(model, method, features, targets, seed=seed, **settings)
+        history = learn.fit(model, method, *self.train, seed=seed, **settings)
         return history.validation, self.regret(model(torch.tensor(self.test[0]).float()))
 
 
@@ -197,6 +205,10 @@ def cross_validate(tasks, names, **settings):
     return ranked[0]
 
 
+def ridge_row(label, tasks):
+    return label, *(f"{task.ridge:.2f}" for task in tasks)
+
+
 def target(options):
     """Train on all the training days, and compare with PyEPO."""
     tasks = dict(knapsack(options))
@@ -211,12 +223,12 @@ def target(options):
 
     with_weights = [*map(weighted, tasks.values())]
     rows = [
-        ("PyEPO's SPO+", *(spo for spo, _ in REFERENCE.values())),
-        ("Least squares", *(squares for _, squares in REFERENCE.values())),
+        ("PyEPO's SPO+", *REFERENCE.values()),
+        ridge_row("Ridge", tasks.values()),
         row(f"Chosen: `{best}`, `lr={rate}`", best, lr=rate),
-        *(row(f"`{name}`", name) for name in ("TwoStage", *finalists)),
-        row("`SPOPlus`, `keep_best=False`", "SPOPlus", keep_best=False),
-        *(row(f"`{name}`, with weights", name, with_weights) for name in METHODS[:2]),
+        *(row(f"`{name}`", name) for name in finalists),
+        ridge_row("Ridge, with weights", with_weights),
+        row("`SPOPlus`, with weights", "SPOPlus", with_weights),
     ]
     floors = (searched(task, 0 if options.quick else 60) for task in tasks.values())
     rows.append(("Search on the test days", *(f"{floor:.2f}" for floor in floors)))
@@ -232,18 +244,20 @@ def main():
     for part in (knapsack, grids, scheduling):
         if options.only and part.__name__ not in options.only:
             continue
-        columns = {}
-        for title, task in part(options):
+        tasks, columns = dict(part(options)), {}
+        for title, task in tasks.items():
             if options.quick:
                 task.settings["epochs"], task.tries = 1, ("cold",)
             apply = [name for name in names if name != "MIPLayer" or task.integer_problem]
             columns[title] = {name: tune(task, name, seeds) for name in apply}
-        rows = [(f"`{n}`", *(c.get(n, "no integers") for c in columns.values())) for n in names]
+        rows = [ridge_row("Ridge", tasks.values())]
+        rows += [(f"`{n}`", *(c.get(n, "no integers") for c in columns.values())) for n in names]
         winners = (min(c, key=lambda name, c=c: c[name].validation) for c in columns.values())
         rows.append(("Best on validation data", *(f"`{name}`" for name in winners)))
         study.table(f"{part.__name__.title()}: test regret in percent", ["", *columns], rows)
         title = list(columns)[-1 if part is grids else (len(columns) - 1) // 2]
-        panels[f"{part.__name__}, {title}"] = {n: t.regrets for n, t in columns[title].items()}
+        regrets = {name: tuned.regrets for name, tuned in columns[title].items()}
+        panels[f"{part.__name__}, {title}"] = {"Ridge": [tasks[title].ridge]} | regrets
     if panels:
         study.bars(options.out / "methods.png", panels, "test regret (%)")
 
