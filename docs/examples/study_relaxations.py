@@ -128,9 +128,9 @@ def matching(data, count, random):
     return Matching(cora["features"][np.array(parts)], true)
 
 
-def networks(task, hidden, fit, losses, train, held_out, epochs):
-    """Yield the predictions of a network for each loss and rate."""
-    for loss, rate in product(losses, RATES):
+def networks(task, hidden, ways, train, held_out, epochs):
+    """Yield the predictions of a network for each way to train: a function, a loss and a rate."""
+    for fit, loss, rate in ways:
         model, validation = task.network(hidden), (task.features[held_out], task.true[held_out])
         examples = task.features[train], task.true[train]
         fit(model, loss, *examples, epochs, batch_size=4, lr=rate, validation=validation)
@@ -156,9 +156,15 @@ def evaluate(task, rest, test, quick, random):
 
     layers = [task.layer(problem, gamma) for gamma in task.gammas]
     errors = [learn.TwoStage(problem, task.target, criterion=c) for c in (None, nn.BCELoss())]
-    kinds = {"Decision": (learn.fit, layers), "2Stage": (learn.fit_two_stage, errors)}
+    kinds = {
+        "Decision": [*product([learn.fit], layers, RATES)],
+        "2Stage": [
+            *product([learn.fit], errors, RATES),
+            (learn.fit_two_stage, errors[1], RATES[1]),
+        ],
+    }
     methods = {
-        f"{net}-{kind}": networks(task, hidden, *kinds[kind], train, held_out, epochs)
+        f"{net}-{kind}": networks(task, hidden, kinds[kind], train, held_out, epochs)
         for kind, (net, hidden) in product(kinds, {"NN1": 0, "NN2": HIDDEN}.items())
     }
     for method, candidates in (methods | {"RF-2Stage": forests(task, train, trees)}).items():
