@@ -14,7 +14,7 @@ from secateur.toolkit.expressions import ONE, Layout, Sum, compile_sums
 from .expressions import NUMBERS, Expander, add, describe, number_of, numbers_of
 from .parts import Bounds, Columns, Goal, Rows
 from .structure import Selection
-from .survey import Survey, active, distinct, names_of, sole
+from .survey import Survey, active, block_of, distinct, names_of, sole
 
 #: A Param over a larger index set, or an infinite one, has only the entries that it stores.
 MAX_INDEX = 2_000_000
@@ -89,7 +89,7 @@ def _lay_out(model: Any, leaves: list[Any]) -> tuple[Layout, dict[str, Any], dic
     members: dict[int, list[int]] = defaultdict(list)
     for number, leaf in enumerate(leaves):
         param = leaf.parent_component()
-        if leaf.parent_block() is None or param._data.get(leaf.index()) is not leaf:
+        if block_of(leaf) is None or param._data.get(leaf.index()) is not leaf:
             raise ValueError(f"{describe(leaf)} is in use, but was deleted or replaced")
         params[id(param)] = param
         members[id(param)].append(number)

@@ -15,7 +15,7 @@ from .expressions import Expander
 from .numbers import Numbers, values_of
 from .parts import Bounds, Columns, Goal, Rows
 from .structure import Selection
-from .survey import sole
+from .survey import is_within, sole
 from .watching import Outline, Watch, watch_expansion
 
 #: Alters the lists of active constraints and objectives.
@@ -128,7 +128,7 @@ class Reading:
         listed = [
             each
             for each in self._listed
-            if new.pop(each, False) or (resting and each in row_of and each.model() is top)
+            if new.pop(each, False) or (resting and each in row_of and is_within(each, top))
         ]
         self._listed = self.constraints = listed = [*listed, *new]
         self.awake = None

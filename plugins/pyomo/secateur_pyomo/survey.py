@@ -67,6 +67,18 @@ def _refuse_if_active(component: Any) -> None:
             )
 
 
+def block_of(member: Any) -> Any:
+    """Return the block around a member, or None. Pyomo fails once its component has been freed."""
+    return None if member.parent_component() is None else member.parent_block()
+
+
+def is_within(member: Any, top: Any) -> bool:
+    """Whether this member is still part of that model."""
+    while member is not None and member is not top:
+        member = block_of(member)
+    return member is top
+
+
 def names_of(components: Iterable[Any]) -> list[str]:
     """Return Pyomo's names, spelling that of each indexed component only once."""
     names, stems = [], {}

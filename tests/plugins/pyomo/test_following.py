@@ -1,5 +1,7 @@
 """The drop-in under edits: its answers, what it reads again, and what it keeps."""
 
+import gc
+
 import numpy as np
 import pyomo.environ as pyo
 import pytest
@@ -21,6 +23,20 @@ def test_random_edits_agree_with_pyomo_s_highs(seed, steps=30):
         else:
             assert reference(edited.model) is None
     assert solved > steps / 3
+
+
+def test_an_indexed_constraint_may_be_deleted_and_freed_between_solves():
+    m, solver = pyo.ConcreteModel(), pyo.SolverFactory("secateur")
+    m.x = pyo.Var(range(3), bounds=(0, 5))
+    m.most = pyo.Constraint(range(3), rule=lambda m, i: m.x[i] <= 4)
+    m.total = pyo.Objective(expr=sum(m.x.values()), sense=pyo.maximize)
+    for cap in range(3):
+        m.cuts = pyo.ConstraintList()
+        m.cuts.add(m.x[cap] <= cap)
+        solver.solve(m)
+        assert m.total() == pytest.approx(8 + cap)
+        m.del_component("cuts")
+        gc.collect(0)
 
 
 def test_only_what_an_edit_touched_is_read_again(monkeypatch):
