@@ -229,6 +229,19 @@ def test_linopy(seed):
 
 
 @pytest.mark.slow
+def test_linopy_can_solve_between_loads_where_it_drops_a_row():
+    model = pytest.importorskip("linopy").Model()
+    x = model.add_variables(0, 5, name="x")
+    model.add_constraints(x <= inf, name="free")
+    model.add_constraints(x >= 2, name="least")
+    model.add_objective(3 * x)
+    for _ in range(2):
+        problem = sc.load(model)
+        model.solve("highs", io_api="direct", output_flag=False)
+        assert_solves_to(problem, model.objective.value, [2])
+        assert model.constraints["least"].dual.item() == pytest.approx(3)
+
+
 def test_linopy_refusals():
     linopy, pd = pytest.importorskip("linopy"), pytest.importorskip("pandas")
     model = linopy.Model()

@@ -20,6 +20,15 @@ def read(model: Any) -> sc.Problem:
         "semi-continuous variables": list(model.semi_continuous),
     }
     refuse("linopy", found)
+    # linopy's cache of row labels goes stale when a solve drops the rows with an infinite side.
+    model.constraints.label_index.invalidate()
+    try:
+        return _assembled(model, variables, rows)
+    finally:
+        model.constraints.label_index.invalidate()
+
+
+def _assembled(model: Any, variables: dict[str, Any], rows: dict[str, Any]) -> sc.Problem:
     arrays = model.matrices
     names, row_names = _names(variables, arrays.vlabels), _names(rows, arrays.clabels)
 
