@@ -55,7 +55,8 @@ def read(options: argparse.Namespace, problem: Problem) -> History:
     (costs, others), chosen = headings(problem), options.features or []
     if clash := [name for name in (*chosen, *options.categories) if name in costs]:
         raise ValueError(f"{clash[0]!r} names a variable, so it cannot be a feature")
-    limits = list(dict.fromkeys(options.predict))
+    spelt = tables.Names.of(others).matches
+    limits = list(dict.fromkeys(one for name in options.predict for one in spelt(name) or [name]))
     for name in limits:
         if name not in others or others[name][0][0] not in _LIMITS:
             sides = [heading for heading, (names, _) in others.items() if names[0] in _LIMITS]

@@ -105,9 +105,11 @@ def run(options: argparse.Namespace) -> None:
             kept, rows = trainer.fit(past, choice), len(past.true)
     features, outcomes = [c.name for c in past.columns], [problem.names[i] for i in past.positions]
     forecast = kept.forecast_.of_entries(past.entries)
-    if past.limits and past.true.min() >= 0:  # A demand below zero is often infeasible.
-        placement = replace(forecast.placement, limits=forecast.placement.limits.clip(0))
-        forecast = replace(forecast, placement=placement)
+    if past.limits:  # A demand or a capacity below zero is often infeasible.
+        placement = forecast.placement
+        signed = (past.true[:, placement.positions] < 0).any(axis=0)
+        limits = np.where(signed, placement.limits[:, None], placement.limits[:, None].clip(0))
+        forecast = replace(forecast, placement=replace(placement, limits=limits))
     Predictor(features, outcomes, forecast, past.limits).save(options.out)
     print(f"{options.out}: {choice}, trained on {rows:,} rows")
     if options.plot:

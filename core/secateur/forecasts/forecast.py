@@ -16,7 +16,10 @@ _ENCODING = ("ranges", "kept", "centre", "spread")
 
 @dataclass(frozen=True)
 class Placement:
-    """Puts a regressor's outputs at flat `positions` among `constant`, and within `limits`."""
+    """Puts a regressor's outputs at flat `positions` among `constant`, and within `limits`.
+
+    Those are the least and the greatest value: for all outputs, or for each.
+    """
 
     constant: Floats
     positions: Indices

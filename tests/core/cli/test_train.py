@@ -176,11 +176,11 @@ def test_demand_is_predicted_for_a_first_stage(history, capsys, prices):
     )
     random = np.random.default_rng(0)
     heat = random.random(200)
-    demand, price = 20 + 100 * heat + random.uniform(0, 50, 200), random.uniform(9.9, 10.1, 200)
-    rows = [("RHS:d", "heat", "upper:Order", "Short")]
+    demand, price = 20 + 100 * heat + random.uniform(0, 50, 200), random.uniform(-0.1, 0.1, 200)
+    rows = [("RHS:d", "heat", "upper:Order", "Spare")]
     rows += zip(demand, heat, [500] * 200, price, strict=True)
     write(history / "t.csv", [row[: 3 + prices] for row in rows])
-    train = [*TRAIN[:2], "t.csv", *TRAIN[2:], "--epochs", "10", "--predict", "rhs:d"]
+    train = [*TRAIN[:2], "t.csv", *TRAIN[2:], "--epochs", "10", "--predict", "RHS:d"]
     assert main([*train, "--first-stage", "Order"]) == 0
     assert "rhs:d from the features heat, upper:Order" in capsys.readouterr().out
     new = [("heat", "upper:Order", "row_lower:d"), (0.5, 500, 1), (0.5, 30, 1), (-9, 500, 1)]
