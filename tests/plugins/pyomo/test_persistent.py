@@ -21,7 +21,8 @@ def test_the_getters_agree_with_appsi_s():
         solver.set_instance(m)
         solver.update_config.update_vars = False
         solver.highs_options["presolve"] = "off"
-        solver.solve(m, load_solutions=False, options={"threads": 1})
+        # appsi fails if the process has already run HiGHS on another number of threads.
+        solver.solve(m, load_solutions=False, options={"threads": 1} if name == "secateur" else {})
         solver.load_vars([m.spare])
         assert not m.spare.stale and m.make["tea", 1].value is None and m.make["tea", 1].stale
         some = list(m.make.values())
