@@ -12,6 +12,8 @@ __all__ = ["cost_unit", "equilibrate", "power_of_two"]
 LIMIT_WEIGHT, COST_WEIGHT = 0.05, 0.02
 #: The search for units ends when no step would change one by more than this many doublings.
 SETTLED, MAX_STEPS = 0.03, 100
+#: An entry below this share of the largest in its row, and in its column, may tell of no unit.
+SLIGHT = 2.0**-10
 _ONE = np.uint64(1)
 
 
@@ -38,7 +40,10 @@ def equilibrate(
     m, n = A.shape
     sizes = np.abs(A.data)
     limits = np.zeros(n + m) if limits is None else np.abs(limits)
-    units = np.exp2(_log_units(A, sizes, limits, np.zeros(n) if cost is None else np.abs(cost)))
+    cost = np.zeros(n) if cost is None else np.abs(cost)
+    units = np.exp2(_log_units(A, sizes, limits, cost))
+    if (telling := _without_slight_entries(A, units)) is not A:
+        units = np.exp2(_log_units(telling, np.abs(telling.data), limits, cost))
     rows, columns = 1 / units[n:], power_of_two(units[:n])
     # Least squares lets one tiny entry lift the rest of its row.
     filled = np.flatnonzero(np.diff(A.indptr))
@@ -77,6 +82,30 @@ def unit_between(low: float, high: float) -> float:
 def power_of_two(sizes: Any) -> Any:
     """Round to the nearest powers of two, by which one scales without a rounding error."""
     return np.exp2(np.log2(sizes).round())
+
+
+def _without_slight_entries(A: Any, units: Floats) -> Any:
+    """Drop the entries that are small in both their row and their column, unless units explain it.
+
+    Many of them, such as a network's decayed weights, would distort the units of all the rest.
+    """
+    (m, n), sizes = A.shape, np.abs(A.data)
+    rows = np.arange(m).repeat(np.diff(A.indptr))
+    scaled = sizes * units[A.indices] / units[n + rows]
+    if scaled.min(initial=1.0) >= SLIGHT * scaled.max(initial=1.0):
+        return A
+    in_row, in_column = np.zeros(m), np.zeros(n)
+    np.maximum.at(in_row, rows, sizes)
+    np.maximum.at(in_column, A.indices, sizes)
+    slight = sizes < SLIGHT * np.minimum(in_row[rows], in_column[A.indices])
+    # One that is alone in its row and in its column distorts little, and its size may matter.
+    company = np.bincount(rows[slight], minlength=m)[rows]
+    slight &= company + np.bincount(A.indices[slight], minlength=n)[A.indices] > 2
+    if slight.any():
+        A = A.copy()
+        A.data[slight] = 0.0
+        A.eliminate_zeros()
+    return A
 
 
 def _log_units(A: Any, sizes: Floats, limits: Floats, cost: Floats) -> Floats:

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+import secateur as sc
 from secateur.toolkit import kernels
 from secateur.toolkit.scaling import cost_unit, equilibrate
+from support import cold_solve
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -34,3 +36,22 @@ def test_the_compiled_cost_unit_is_the_same():
         cost = 10 ** random.uniform(low, high, 6) * random.integers(-1, 2, 6)
         assert kernels.cost_unit(cost) == cost_unit(cost)
     assert cost_unit(np.array([0, -3, 40, 1e-15])) == 3
+
+
+@pytest.mark.parametrize("tiny", [1e-30, 1e-12, 1e-6])
+@pytest.mark.parametrize("integer", [False, True])
+def test_many_tiny_entries_do_not_distort_the_answer(tiny, integer):
+    """A chain of layers whose weights have partly decayed, as in an embedded network."""
+    for seed in range(4):
+        random, A = np.random.default_rng(seed), -np.eye(24, 32, 8)
+        for first in (0, 8, 16):
+            weights = random.normal(size=(8, 8))
+            weights[:, 1::3] *= tiny if first else 1
+            weights[2::3] = tiny * random.normal(size=(2, 8))
+            A[first : first + 8, first : first + 8] = weights
+        sides, bound = random.normal(size=24), np.r_[np.ones(8), np.full(24, 100)]
+        whole = integer & (np.arange(32) == 0)
+        problem = sc.LinearProblem(random.normal(size=32), A, sides, sides, -bound, bound, whole)
+        solution = sc.Solver(problem, "highs").solve()
+        assert solution.status in ("optimal", "approximate")
+        assert solution.objective == pytest.approx(cold_solve(problem)[1], abs=1e-4)
