@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import HUGE, Floats
+from ..arrays import HUGE, Floats, Mask
 
 __all__ = ["cost_unit", "equilibrate", "power_of_two"]
 
@@ -14,11 +14,13 @@ LIMIT_WEIGHT, COST_WEIGHT = 0.05, 0.02
 SETTLED, MAX_STEPS = 0.03, 100
 #: An entry below this share of the largest in its row, and in its column, may tell of no unit.
 SLIGHT = 2.0**-10
+#: A term below this share of its row's side is lost in rounding.
+ROUNDING = 2.0**-45
 _ONE = np.uint64(1)
 
 
 def equilibrate(
-    A: Any, limits: Floats | None = None, cost: Floats | None = None
+    A: Any, limits: Floats | None = None, cost: Floats | None = None, reach: Floats | None = None
 ) -> tuple[Floats, Floats]:
     """Return powers of two for the rows and the columns that bring a matrix's entries near 1.
 
@@ -32,6 +34,8 @@ def equilibrate(
             infinite where there is none. With `cost`, it settles what the matrix leaves open,
             such as the units of separate blocks.
         cost: The cost of each column.
+        reach: The largest magnitude that each column can take. It becomes the unit of one that
+            can move no row beyond rounding.
     """
     A = A.tocsr()
     if not A.data.all():
@@ -41,15 +45,40 @@ def equilibrate(
     sizes = np.abs(A.data)
     limits = np.zeros(n + m) if limits is None else np.abs(limits)
     cost = np.zeros(n) if cost is None else np.abs(cost)
-    units = np.exp2(_log_units(A, sizes, limits, cost))
-    if (telling := _without_slight_entries(A, units)) is not A:
-        units = np.exp2(_log_units(telling, np.abs(telling.data), limits, cost))
+    telling, faint = A, np.zeros(n, bool)
+    if reach is not None:
+        faint = _faint_columns(A, reach, np.where(limits[n:] < HUGE, limits[n:], 0.0))
+    if faint.any():
+        telling, cost = _without(A, faint[A.indices]), np.where(faint, 0.0, cost)
+    units = np.exp2(_log_units(telling, limits, cost))
+    if (slight := _slight_entries(telling, units)).any():
+        units = np.exp2(_log_units(_without(telling, slight), limits, cost))
+    if reach is not None:
+        units[:n][faint] = reach[faint]
     rows, columns = 1 / units[n:], power_of_two(units[:n])
     # Least squares lets one tiny entry lift the rest of its row.
     filled = np.flatnonzero(np.diff(A.indptr))
     if len(filled):
         rows[filled] = 1 / np.maximum.reduceat(sizes * columns[A.indices], A.indptr[filled])
     return power_of_two(rows), columns
+
+
+def _faint_columns(A: Any, reach: Floats, sides: Floats) -> Mask:
+    """Mark the columns whose every term is lost in rounding, whatever the units.
+
+    A term is measured by its row's side; or where that is 0, by the row's largest bounded term.
+    """
+    m, n = A.shape
+    rows = np.arange(m).repeat(np.diff(A.indptr))
+    terms, largest = np.abs(A.data) * reach.clip(None, HUGE)[A.indices], np.zeros(m)
+    sided = sides[rows] > 0
+    faint = (reach > 0) & (reach < HUGE)
+    faint &= np.bincount(A.indices[sided & (terms < ROUNDING * sides[rows])], minlength=n) > 0
+    if faint.any():
+        bounded = reach[A.indices] < HUGE
+        np.maximum.at(largest, rows[bounded], terms[bounded])
+        faint[A.indices[terms >= ROUNDING * np.where(sided, sides[rows], largest[rows])]] = False
+    return faint
 
 
 def cost_unit(cost: Floats) -> float:
@@ -84,8 +113,8 @@ def power_of_two(sizes: Any) -> Any:
     return np.exp2(np.log2(sizes).round())
 
 
-def _without_slight_entries(A: Any, units: Floats) -> Any:
-    """Drop the entries that are small in both their row and their column, unless units explain it.
+def _slight_entries(A: Any, units: Floats) -> Mask:
+    """Mark the entries that are small in both their row and their column, unless units explain it.
 
     Many of them, such as a network's decayed weights, would distort the units of all the rest.
     """
@@ -93,24 +122,26 @@ def _without_slight_entries(A: Any, units: Floats) -> Any:
     rows = np.arange(m).repeat(np.diff(A.indptr))
     scaled = sizes * units[A.indices] / units[n + rows]
     if scaled.min(initial=1.0) >= SLIGHT * scaled.max(initial=1.0):
-        return A
+        return np.zeros(len(sizes), bool)
     in_row, in_column = np.zeros(m), np.zeros(n)
     np.maximum.at(in_row, rows, sizes)
     np.maximum.at(in_column, A.indices, sizes)
     slight = sizes < SLIGHT * np.minimum(in_row[rows], in_column[A.indices])
     # One that is alone in its row and in its column distorts little, and its size may matter.
     company = np.bincount(rows[slight], minlength=m)[rows]
-    slight &= company + np.bincount(A.indices[slight], minlength=n)[A.indices] > 2
-    if slight.any():
-        A = A.copy()
-        A.data[slight] = 0.0
-        A.eliminate_zeros()
+    return slight & (company + np.bincount(A.indices[slight], minlength=n)[A.indices] > 2)
+
+
+def _without(A: Any, entries: Mask) -> Any:
+    A = A.copy()
+    A.data[entries] = 0.0
+    A.eliminate_zeros()
     return A
 
 
-def _log_units(A: Any, sizes: Floats, limits: Floats, cost: Floats) -> Floats:
+def _log_units(A: Any, limits: Floats, cost: Floats) -> Floats:
     """Return the logarithm of a typical value of each column and row, by conjugate gradients."""
-    m, n = A.shape
+    (m, n), sizes = A.shape, np.abs(A.data)
     logs = type(A)((np.log2(sizes), A.indices, A.indptr), shape=A.shape)
     pattern = type(A)((np.ones(len(sizes)), A.indices, A.indptr), shape=A.shape)
     transposed = pattern.T

@@ -57,6 +57,8 @@ def choose(A: Any, limits: Floats, cost: Floats) -> Floats | None:
             return None
         return np.full(limits.shape[1], power_of_two(unit))
     sizes = np.where(np.abs(limits) < HUGE, np.abs(limits), 0.0)
-    rows, columns = equilibrate(A, sizes.max(axis=0), cost)
+    rows, columns = equilibrate(
+        A, sizes.max(axis=0), cost, np.abs(limits[:, : len(cost)]).max(axis=0)
+    )
     units = np.concatenate((columns, 1 / rows))
     return units * power_of_two(small_limit(sizes / units))

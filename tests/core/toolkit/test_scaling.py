@@ -55,3 +55,17 @@ def test_many_tiny_entries_do_not_distort_the_answer(tiny, integer):
         solution = sc.Solver(problem, "highs").solve()
         assert solution.status in ("optimal", "approximate")
         assert solution.objective == pytest.approx(cold_solve(problem)[1], abs=1e-4)
+
+
+@pytest.mark.parametrize("tiny", [1e-200, 1e-30, 1e-17, 1e-9])
+@pytest.mark.parametrize("shape", [(1, 14), (10, 1), (10, 14)], ids=["columns", "rows", "entries"])
+@pytest.mark.parametrize("integer", [False, True])
+def test_bounded_variables_with_tiny_entries_count_as_absent_from_those_rows(tiny, shape, integer):
+    for seed in range(3):
+        random = np.random.default_rng(seed)
+        A, faint = random.normal(size=(10, 14)), random.random(shape) < 0.4
+        cost, activity = random.normal(size=14), (A * ~faint) @ random.integers(-1, 2, 14)
+        rest = activity - 0.5, activity + 0.5, -3, 3, integer & (np.arange(14) % 2 == 0)
+        solution = sc.Solver(sc.LinearProblem(cost, A * np.where(faint, tiny, 1), *rest)).solve()
+        truth = cold_solve(sc.LinearProblem(cost, A * ~faint, *rest))[1]
+        assert solution.status == "optimal" and solution.objective == pytest.approx(truth, abs=1e-5)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays import HUGE, Floats, Indices
+from ...arrays import HUGE, Floats, Indices, Mask
 from ...problems.linear import LinearData, LinearProblem
 from ..scaling import equilibrate, power_of_two
 
@@ -22,6 +22,9 @@ FORCED = 2.0**-13
 NOISE = 1e-10
 #: What is left of a side after taking off a big M is rounding error below this share of it.
 CANCELLED = 2e-15
+#: A term that stays below this share of its row's size, and below the next as given, has no say
+#: in that row's unit.
+FAINT, FAINT_AS_GIVEN = 2.0**-20, 1e-5
 #: A row of integers with more different weights than this is taken for a knapsack.
 FEW_WEIGHTS = 8
 
@@ -45,15 +48,41 @@ def entry_rows(A: Any) -> Indices:
     return np.arange(A.shape[0]).repeat(np.diff(A.indptr))
 
 
+def _remainders(limits: Floats, step: Floats) -> tuple[Floats, Mask]:
+    """Of a side such as M - 3, it is the 3 that tells. Return those, and where they are such."""
+    left = limits - step * (limits / np.where(step > 0, step, np.inf)).round()
+    left[np.abs(left) <= CANCELLED * np.abs(limits)] = 0.0
+    return left, (np.abs(left) <= step / SMALL) | (step == 0)
+
+
+def _without_faint_entries(problem: LinearProblem) -> Any:
+    """Return the matrix without what would make big Ms of its ordinary entries."""
+    A, data = problem.A, problem.defaults
+    reach = np.maximum(np.abs(data.lower), np.abs(data.upper))[A.indices]
+    terms = np.abs(A.data) * np.where(reach > 0, reach, np.inf)
+    if not (tiny := terms < FAINT_AS_GIVEN).any():
+        return A
+    rows, step = entry_rows(A), np.zeros(A.shape[0])
+    np.maximum.at(step, rows, np.abs(A.data) * (problem.integer[A.indices] & ~tiny))
+    sides = np.array((data.row_lower, data.row_upper))
+    sides[np.abs(sides) >= HUGE] = 0.0
+    left, plain = _remainders(sides, step)
+    sizes = np.abs(np.where(plain, left, sides)).max(axis=0)
+    A = A.copy()
+    A.data[tiny & (terms < FAINT * sizes[rows])] = 0.0
+    A.eliminate_zeros()
+    return A
+
+
 class Blocks:
     """What the matrix says about units. Rows are numbered first, and then columns."""
 
     def __init__(self, problem: LinearProblem) -> None:
-        A, (m, n) = problem.A, problem.A.shape
+        A, (m, n) = _without_faint_entries(problem), problem.A.shape
         rows, whole = entry_rows(A), problem.integer[A.indices]
         self._relative, self._block = np.ones(m + n), np.arange(m + n)
         #: Whether a row has a continuous variable.
-        self.mixed = np.bincount(rows[~whole], minlength=m) > 0
+        self.mixed = abs(problem.A) @ ~problem.integer > 0
         self._continuous = np.concatenate((self.mixed, ~problem.integer))
         if self.mixed.any():
             self._link(A, rows[~whole], A.indices[~whole], A.data[~whole])
@@ -100,10 +129,7 @@ class Blocks:
     def _measure(self, limits: Floats) -> Units:
         """`limits` are the lower ones, and the upper ones negated: a positive one excludes 0."""
         step, count = self._step, len(self._block)
-        # Of a side such as M - 3, it is the 3 that tells.
-        left = limits - step * (limits / np.where(step > 0, step, np.inf)).round()
-        left[np.abs(left) <= CANCELLED * np.abs(limits)] = 0.0
-        plain = (np.abs(left) <= step / SMALL) | (step == 0)
+        left, plain = _remainders(limits, step)
         limits = np.where(plain, left, -np.abs(limits))
         which, limited = limits.nonzero()
         values = np.concatenate((limits[which, limited], -self._entries))
