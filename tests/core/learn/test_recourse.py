@@ -357,3 +357,25 @@ def test_integer_orders_train_by_score_and_refuse_exact_gradients():
         learn.RecourseLoss(problem, gradient="exact", **ORDER)
     loss = learn.RecourseLoss(problem, seed=0, **ORDER)
     assert gradient_of(loss, np.full((4, 1), 5.0), np.full((4, 1), 15.0))[1].sum() < -3
+
+
+def test_predictions_are_moved_to_feasible_ones_under_each_example_s_matrix():
+    pyo = pytest.importorskip("pyomo.environ")
+    m = pyo.ConcreteModel()
+    m.demand, m.eta = (pyo.Param(initialize=1, mutable=True) for _ in range(2))
+    m.order, m.spare = pyo.Var(bounds=(0, 4)), pyo.Var(bounds=(0, None))
+    m.meet = pyo.Constraint(expr=m.eta * m.order - m.spare == m.demand)
+    m.cost = pyo.Objective(expr=m.order)
+    eta = np.array([0.5, 2, 0.5])
+    regrets = learn.regret(sc.load(m), [9] * 3, [1] * 3, "demand", first_stage="order", eta=eta)
+    assert regrets == pytest.approx(4 - 1 / eta)
+
+
+def test_demand_can_be_learned_beside_a_row_without_that_side():
+    pytest.importorskip("sklearn")
+    problem = sc.LinearProblem([1, 10], [[1, 1], [1, 0]], [1, -np.inf], [np.inf, 500])
+    random = np.random.default_rng(0)
+    features, true = random.random((100, 1)), np.full((100, 2), -np.inf)
+    true[:, 0] = 10 + 10 * features[:, 0] + random.uniform(0, 10, 100)
+    model = learn.DecisionRegressor(problem, "row_lower", first_stage="x0", model="linear")
+    assert model.fit(features, true).decide([[0.5]])[0, 0] == pytest.approx(24, abs=1)

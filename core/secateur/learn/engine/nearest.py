@@ -35,7 +35,9 @@ class Nearest:
 
     def move(self, instances: Instances) -> Iterator[Moved]:
         """Yield the instances that can be made feasible, if the target moves limits linearly."""
-        left = np.arange(len(instances) if self._oracle.problem.rigid else 0)
+        problem: Any = self._oracle.problem
+        in_matrix = "entries" in problem.fields_set_by(self._oracle.target)
+        left = np.arange(0 if in_matrix else len(instances))
         while len(left):
             some = instances.take(left)
             fits = self._fits(some)
@@ -65,6 +67,8 @@ class _Elastic:
         problem, rule = oracle.problem, oracle.problem.parameter(oracle.target)
         assert isinstance(problem, Polyhedral)
         self._original, self._target, self._shape = problem, oracle.target, rule.shape
+        self._entries = {n: v for n, v in one[0].items() if "entries" in problem.fields_set_by(n)}
+        matrix = problem.with_structure(one[0]).A if self._entries else problem.A
         (m, n), size = problem.A.shape, rule.default.size
         origin, slopes = self._limits(one, np.zeros((1, size))), []
         for first in range(0, size, _PROBES):
@@ -73,10 +77,10 @@ class _Elastic:
             slopes.append(sparse.csr_array(difference(probed, origin)))
         self._slopes = sparse.vstack(slopes).T.tocsr()
         self._moving = moving = np.flatnonzero(np.diff(self._slopes.indptr))
-        normals, eye = sparse.vstack([sparse.eye_array(n), problem.A]), sparse.eye_array(size)
+        normals, eye = sparse.vstack([sparse.eye_array(n), matrix]), sparse.eye_array(size)
         A = sparse.block_array(
             [
-                [problem.A, None, None, None],
+                [matrix, None, None, None],
                 [normals.tocsr()[moving % (n + m)], -self._slopes[moving], None, None],
                 [None, eye, -eye, eye],
             ]
@@ -116,11 +120,14 @@ class _Elastic:
         return self._limits(instances, np.zeros_like(predicted)), predicted
 
     def fits(self, instances: Instances) -> Mask:
-        """Mark the instances whose limits the target moves as it does in this problem."""
+        """Mark the instances with this problem's matrix, whose limits the target moves as here."""
         origin, predicted = self._split(instances)
         actual, change = self._limits(instances, predicted), (self._slopes @ predicted.T).T
         close = abs(difference(actual, origin + change)) <= 1e-9 * (abs(origin) + abs(change))
-        return close.all(axis=1)
+        fits, given = close.all(axis=1), instances.merged()
+        for name, value in self._entries.items():
+            fits &= (given[name] == value).reshape(-1, value.size).all(axis=1)
+        return fits
 
     def solve(self, instances: Instances) -> Moved:
         origin, predicted = self._split(instances)

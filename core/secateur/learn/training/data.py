@@ -55,8 +55,10 @@ class Data:
                 raise ValueError(f"{name} needs a row for each example")
             if len(tensor) != count or not count:
                 raise ValueError(f"{name} has {len(tensor)} rows, and features has {count}")
-            if not tensor.isfinite().all():
-                place = (~tensor.isfinite()).nonzero()[0].tolist()
+            # A side or a bound may be infinite; the target's own check knows which.
+            limits = name == "targets" and oracle is not None and oracle.first_stage is not None
+            if (wrong := tensor.isnan() if limits else ~tensor.isfinite()).any():
+                place = wrong.nonzero()[0].tolist()
                 raise ValueError(f"{name}{place} is {tensor[tuple(place)].item()}, not a number")
         varying, shared = {}, {}
         for name, value in (known or {}).items():
