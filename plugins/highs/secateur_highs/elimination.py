@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array
-from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.sparse.linalg import splu
 
 from secateur.arrays import Array, Floats, Indices
 from secateur.toolkit.kernels import hot_kernel, kernel
 
+from .diagonal import rows_for_diagonal
 from .model import AT_LOWER, AT_UPPER, BASIC
 from .sparse import Lines, add_to, dot, helper
 
@@ -66,13 +66,13 @@ def factorise(columns: Lines, places: Array) -> Factors | None:
         return Factors(basic, tight, slot, empty, empty, empty, np.zeros(0), sweep)
     slot[tight] = np.arange(len(tight))
     start, position, value = _submatrix(columns, basic, slot)
-    shape, indices = (len(basic),) * 2, (position.view(np.int32), start.view(np.int32))
     # With entries on the whole diagonal, a symmetric ordering leaves a third less fill-in.
-    rows = maximum_bipartite_matching(csr_array((value, *indices), shape), "column")
-    if (rows < 0).any():  # SuperLU can crash on such a matrix.
+    rows = rows_for_diagonal(Lines(start, position, value))
+    if not len(rows):  # SuperLU can crash on such a matrix.
         return None
     tight = tight[rows]
-    matrix = csc_array((value, rows.argsort().astype(np.int32)[position], indices[1]), shape)
+    indices = rows.argsort().astype(np.int32)[position], start.view(np.int32)
+    matrix = csc_array((value, *indices), (len(basic),) * 2)
     try:
         lu = splu(matrix, "MMD_AT_PLUS_A", PIVOT_SHARE, relax=1, options={"SymmetricMode": True})
     except RuntimeError:

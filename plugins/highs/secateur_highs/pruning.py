@@ -187,7 +187,7 @@ class LpPruning:
             return None
         batch, at_home = screening.screen(self._lp, memory.scratch, instances, self._scaled_cost, x)
         self._note_home(at_home / len(batch), len(batch))
-        self._noted = np.count_nonzero(np.isnan(batch.objective))
+        self._noted = int(np.isnan(batch.objective).sum())
         return batch
 
     def _note_home(self, share: float, instances: int = 1) -> None:

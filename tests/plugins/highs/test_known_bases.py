@@ -2,9 +2,13 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
+from scipy.sparse import csgraph
 
 import secateur as sc
 from secateur import generate
+from secateur_highs.diagonal import rows_for_diagonal
+from secateur_highs.sparse import Lines
 from support import assert_duals_prove_it, assert_right, insistent, random_lp
 
 
@@ -93,3 +97,14 @@ def test_a_batch_keeps_its_reduced_costs_when_the_matrix_changes_later():
     batch = pruner.solve_batch(cost=costs)
     pruner.solve(A=1.01 * problem.A)
     assert np.allclose(batch[59].reduced_costs, costs[59] - problem.A.T @ batch[59].duals)
+
+
+def test_rows_are_found_for_the_diagonal_just_if_the_structural_rank_is_full():
+    random, full = np.random.default_rng(0), 0
+    for size in random.integers(1, 12, 300):
+        pattern = sparse.csc_array((random.random((size, size)) < 0.3) * 1.0)
+        rows = rows_for_diagonal(Lines.of(pattern))
+        assert len(rows) == size * (csgraph.structural_rank(pattern.tocsr()) == size)
+        assert pattern.toarray()[rows].diagonal().all() and len(set(rows)) == len(rows)
+        full += len(rows) > 0
+    assert 50 < full < 250

@@ -30,7 +30,7 @@ _CHANGES_THE_MODEL = {
 def read(path: Any) -> sc.LinearProblem | sc.QuadraticProblem:
     """Read a model, or raise a ValueError that says why not."""
     with open_bytes(path) as source:
-        text = io.TextIOWrapper(source, "utf-8-sig", errors="replace").read()
+        text = io.StringIO(source.read().decode("utf-8-sig", "replace"), newline=None).read()
     text, ending = text.replace("\N{NO-BREAK SPACE}", " "), file_format(path)
     try:
         spelt = LpText(text) if ending == ".lp" else MpsText(text)
