@@ -51,7 +51,6 @@ nav:
       - studies/pruning.md
       - studies/methods.md
       - studies/relaxations.md
-      - studies/health.md
       - studies/mipaal.md
       - studies/transfer.md
       - studies/quadratic.md

@@ -59,7 +59,7 @@ def with_secateur(model, network):
     import secateur_pyomo  # noqa: F401
     from secateur_omlt import embed
 
-    model.net = embed(network, model.x)
+    model.net = embed(network, model.x, subject_to=getattr(model, "budget", ()))
     return pyo.SolverFactory("secateur", backend="highs")
 
 

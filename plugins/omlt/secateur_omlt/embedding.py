@@ -16,11 +16,11 @@ from .region import region_of
 from .trees import read_ensemble
 
 
-def embed(predictor: Any, inputs: Any, bounds: Any = None) -> Any:
+def embed(predictor: Any, inputs: Any, bounds: Any = None, subject_to: Any = ()) -> Any:
     """Return a block whose `outputs` are a predictor's answer for `inputs`. Add it to the model.
 
-    The model's present bounds and linear constraints make the block tighter, so they must not be
-    loosened later. Those that hold a mutable Param or a fixed variable are not used, and may be.
+    The block holds the inputs to the bounds that their variables have now, and to `subject_to`.
+    The less those allow, the tighter it is.
 
     Args:
         predictor: A trained ReLU network or tree ensemble, from torch, scikit-learn or LightGBM.
@@ -28,6 +28,8 @@ def embed(predictor: Any, inputs: Any, bounds: Any = None) -> Any:
             component stands for its members.
         bounds: The lowest and the highest value of each input, as two rows or two numbers. They
             become constraints. They are needed where the model does not bound an input for good.
+        subject_to: Constraints that will always hold; one component, or a list. The block keeps a
+            copy of each. Those with a mutable Param or a fixed variable tighten nothing.
     """
     reading = read_network(predictor) or read_ensemble(predictor)
     if reading is None:
@@ -42,10 +44,20 @@ def embed(predictor: Any, inputs: Any, bounds: Any = None) -> Any:
             raise ValueError(f"input {i} is {one!r}, not a Pyomo expression or a finite number")
     if len(inputs) != reading.features:
         raise ValueError(f"the predictor takes {reading.features} inputs, not {len(inputs)}")
-    block = OmltBlock(concrete=True)
-    reading.build(block, inputs, region_of(inputs, *_limits(bounds, len(inputs))))
+    block, held = OmltBlock(concrete=True), _members(subject_to)
+    reading.build(block, inputs, region_of(inputs, *_limits(bounds, len(inputs)), held))
+    block.subject_to = pyo.Constraint(range(len(held)), rule=lambda _, i: held[i].expr)
     block.link = pyo.Constraint(range(len(inputs)), rule=lambda b, i: b.inputs[i] == inputs[i])
     return block
+
+
+def _members(constraints: Any) -> list[Any]:
+    members = []
+    for one in constraints if isinstance(constraints, list | tuple) else [constraints]:
+        if getattr(one, "ctype", None) is not pyo.Constraint:
+            raise ValueError(f"subject_to takes a model's constraints, not a {type(one).__name__}")
+        members += one.values() if one.is_indexed() else [one]
+    return members
 
 
 def _limits(bounds: Any, count: int) -> tuple[Floats, Floats]:

@@ -1,13 +1,11 @@
-"""A polyhedron that holds every input the model will ever allow, and ranges over it by LPs."""
+"""A polyhedron that holds every input that a block will ever allow, and ranges over it by LPs."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
-from omlt.block import OmltBlockData
 from pyomo.core.base.var import VarData
 from pyomo.core.expr.numvalue import is_constant
 from pyomo.core.expr.visitor import identify_mutable_parameters, identify_variables
@@ -19,9 +17,7 @@ from secateur.arrays import Floats, Mask
 
 #: A range is widened by this share of its terms: ten times an LP solver's tolerance.
 MARGIN = 1e-6
-#: Of the model's rows, only this many are used: those nearest to the inputs.
-MAX_ROWS = 1000
-_EMPTY = "no input meets both the model's constraints and the bounds"
+_EMPTY = "no input meets both the constraints and the bounds"
 
 
 @dataclass(frozen=True)
@@ -78,17 +74,16 @@ class Region:
         )
 
 
-def region_of(inputs: Sequence[Any], lower: Floats, upper: Floats) -> Region:
-    """Relax the model around the inputs, and give each input finite bounds."""
+def region_of(inputs: Sequence[Any], lower: Floats, upper: Floats, held: Sequence[Any]) -> Region:
+    """Relax the constraints that are `held`, and give each input finite bounds."""
     count, limits = len(inputs), np.c_[lower, upper].tolist()
     columns: dict[int, int] = {}
-    variables, rows = [], []
+    rows = []
 
     def entries(form: Any) -> dict[int, float]:
         for variable in form.linear_vars:
             if id(variable) not in columns:
                 columns[id(variable)] = len(limits)
-                variables.append(variable)
                 limits.append(_bounds(variable))
         return {columns[id(v)]: c for v, c in zip(form.linear_vars, form.linear_coefs, strict=True)}
 
@@ -97,11 +92,12 @@ def region_of(inputs: Sequence[Any], lower: Floats, upper: Floats) -> Region:
             continue
         if isinstance(expression, VarData) and id(expression) not in columns:
             columns[id(expression)], (low, high) = i, _bounds(expression)
-            variables.append(expression)
             limits[i] = [max(limits[i][0], low), min(limits[i][1], high)]
         else:
             rows.append((entries(form) | {i: -1.0}, -form.constant, -form.constant))
-    for constraint, form in _nearby(variables.copy()):
+    for constraint in held:
+        if (form := lasting(constraint.body)) is None:
+            continue
         low, high = _sides(constraint.lower, constraint.upper)
         rows.append((entries(form), low - form.constant, high - form.constant))
 
@@ -152,29 +148,3 @@ def lasting(expression: Any) -> Any:
         return None
     form = generate_standard_repn(expression, quadratic=False)
     return form if form.is_linear() else None
-
-
-def _nearby(variables: list[Any]) -> Iterator[tuple[Any, Any]]:
-    """Yield the lasting constraints that reach these variables, nearest first, with their forms."""
-    touching = defaultdict(list)
-    for model in {id(v.model()): v.model() for v in variables if v.model() is not None}.values():
-        for constraint in _constraints(model):
-            for variable in identify_variables(constraint.body):
-                touching[id(variable)].append(constraint)
-    seen, left = set(), MAX_ROWS
-    for variable in variables:  # The list grows: this is a breadth-first search.
-        for constraint in touching.pop(id(variable), ()):
-            if id(constraint) not in seen and left:
-                seen.add(id(constraint))
-                if (form := lasting(constraint.body)) is not None:
-                    variables += form.linear_vars
-                    left -= 1
-                    yield constraint, form
-
-
-def _constraints(block: Any) -> Iterator[Any]:
-    """Yield the active constraints, but for those of disjuncts and of other predictors."""
-    yield from block.component_data_objects(pyo.Constraint, active=True, descend_into=False)
-    for inner in block.component_data_objects(pyo.Block, active=True, descend_into=False):
-        if not isinstance(inner, OmltBlockData):
-            yield from _constraints(inner)

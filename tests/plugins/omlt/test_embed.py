@@ -17,7 +17,7 @@ import secateur_pyomo  # noqa: F401
 pytest.importorskip("omlt")
 lightgbm = pytest.importorskip("lightgbm")
 
-from secateur_omlt import embed, region, trees  # noqa: E402
+from secateur_omlt import embed, trees  # noqa: E402
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.uniform(0, 6, (300, 3))
@@ -95,7 +95,7 @@ def test_the_optimum_is_the_real_predictors_on_integers_and_beats_samples_otherw
     for domain, points in (pyo.Integers, grid), (pyo.Reals, X):
         model = box(domain=domain)
         model.room = pyo.Constraint(expr=sum(model.x.values()) <= 8)
-        model.net = embed(predictor, model.x)
+        model.net = embed(predictor, model.x, subject_to=model.room)
         points = points[points.sum(axis=1) <= 8]
         for sign in (1, -1):
             cost = sum(p * v for p, v in zip(price, model.x.values(), strict=True))
@@ -109,7 +109,7 @@ def test_the_optimum_is_the_real_predictors_on_integers_and_beats_samples_otherw
 def test_the_optimum_is_the_best_over_every_pattern_of_neurons(seed):
     predictor, model = network(2, 3, 3, 1, seed=seed), box(2, bounds=(-2, 2))
     model.tie = pyo.Constraint(expr=model.x[0] + model.x[1] <= 1)
-    model.net = embed(predictor, model.x)
+    model.net = embed(predictor, model.x, subject_to=model.tie)
     layers = [np.c_[part.weight.detach(), part.bias.detach()] for part in predictor[::2]]
     optima = []
     for pattern in product((0, 1), repeat=6):
@@ -136,7 +136,8 @@ def test_ranges_hold_every_feasible_input_and_are_nearly_tight(seed):
         model.total = pyo.Var()  # The row that matters does not touch the inputs.
         model.sum = pyo.Constraint(expr=model.total == sum(model.x.values()))
         model.room = pyo.Constraint(expr=model.total <= room)
-        low, high = ranges((block := embed(predictor, model.x)).outputs)
+        block = embed(predictor, model.x, subject_to=[model.sum, model.room])
+        low, high = ranges(block.outputs)
         outputs = predictor(torch.tensor(points[points.sum(axis=1) <= room])).numpy(force=True)
         assert (low <= outputs).all() and (outputs <= high).all()
         assert (high - low).sum() < (1.2 if room == 3 else 3) * np.ptp(outputs, axis=0).sum()
@@ -150,7 +151,7 @@ def test_ranges_are_nearly_exact_for_inputs_that_sum_to_one(seed):
     model.mixture = pyo.Constraint(expr=sum(model.x.values()) == 1)
     points = np.r_[np.eye(3), np.random.default_rng(seed).dirichlet([0.3] * 3, 20_000)]
     outputs = predictor(torch.tensor(points)).numpy(force=True)
-    low, high = ranges(embed(predictor, model.x).outputs)
+    low, high = ranges(embed(predictor, model.x, subject_to=model.mixture).outputs)
     assert (low <= outputs).all() and (outputs <= high).all()
     assert (high - low).sum() < 1.1 * np.ptp(outputs, axis=0).sum()
 
@@ -167,7 +168,7 @@ def test_params_and_fixed_variables_may_change_afterwards(name):
     model.rows.add(model.x[0] <= model.most)
     model.rows.add(model.weight * model.x[1] <= 1)
     model.rows.add(model.x[1] <= 1 + model.spare)
-    model.net = embed(predictor, [*model.x.values(), model.weather], bounds=(0, 6))
+    model.net = embed(predictor, [*model.x.values(), model.weather], (0, 6), model.rows)
     model.room, model.weight = 6, 0
     model.spare.setub(5)
     model.spare.fix(5)
@@ -217,20 +218,20 @@ def test_branches_out_of_reach_are_cut_off():
     for room in (18, 1):
         model = box()
         model.room = pyo.Constraint(expr=sum(model.x.values()) <= room)
-        sizes.append(len(embed(predictor, model.x).z_l))
+        sizes.append(len(embed(predictor, model.x, subject_to=model.room).z_l))
     assert sizes[1] < sizes[0] / 2
 
 
-def test_rows_of_disjuncts_and_inactive_rows_are_not_relied_on():
-    from pyomo.gdp import Disjunct
-
-    model = box(1)
-    model.maybe, model.off = Disjunct(), pyo.Block()
-    for block in model.maybe, model.off:
-        block.small = pyo.Constraint(expr=model.x[0] <= 1)
-    model.off.deactivate()
-    model.curved = pyo.Constraint(expr=model.x[0] ** 2 + model.x[0] <= 100)
-    assert region.region_of([model.x[0]], [-np.inf], [np.inf]).upper.tolist() == [6]
+@pytest.mark.parametrize("held", [False, True])
+def test_a_constraint_that_is_removed_later_counts_just_if_the_block_was_given_it(held):
+    predictor, model = PREDICTORS["torch"](), box(domain=pyo.Integers)
+    model.room = pyo.Constraint(expr=sum(model.x.values()) <= 2)
+    model.net = embed(predictor, model.x, subject_to=[model.room] * held)
+    del model.room
+    grid = [x for x in product(range(7), repeat=3) if not held or sum(x) <= 2]
+    for sign in (1, -1):
+        wanted = (sign * predict(predictor, grid)).max()
+        assert best(model, sign * model.net.outputs[0])[0] == pytest.approx(wanted, abs=1e-6)
 
 
 class Residual(nn.Sequential):
@@ -284,4 +285,6 @@ def test_bad_inputs_and_sizes_are_named(monkeypatch):
         embed(PREDICTORS["forest"](), model.x, (0, 6))
     model.much = pyo.Constraint(expr=sum(model.x.values()) >= 4)
     with pytest.raises(ValueError, match="no input meets"):
-        embed(predictor, model.x, (0, 1))
+        embed(predictor, model.x, (0, 1), model.much)
+    with pytest.raises(ValueError, match="takes a model's constraints"):
+        embed(predictor, model.x, subject_to=model.x)
