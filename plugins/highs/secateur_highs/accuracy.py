@@ -8,6 +8,8 @@ that it needs little of. So only what looks like rounding error passes.
 NOISE, LARGEST = 1e-12, 1e4
 #: A sum may also miss by this share of its terms, up to `TOLERANCE`; and beyond by `ROUNDING`.
 SHARE, ROUNDING = 1e-10, 1e-14
+#: Reduced costs may miss by more, if over the bounds' widths it is this share of the optimum.
+GAP = 1e-11
 #: HiGHS's usual tolerance, and the least that it takes.
 TOLERANCE, STRICTEST = 1e-7, 1e-10
 #: The most by which numbers are magnified, so that HiGHS sees a miss below its least tolerance.

@@ -7,7 +7,7 @@ optimum is. Under drift it is the other way round.
 import numpy as np
 
 from secateur.arrays import Floats
-from secateur.toolkit.kernels import kernel
+from secateur.toolkit.kernels import hot_kernel
 
 #: The average runs over about this many instances.
 WINDOW = 64
@@ -39,7 +39,7 @@ class Centre:
         return 2 * added > rounds
 
 
-@kernel
+@hot_kernel
 def _add(centre: Floats, previous: Floats, cost: Floats, weight: float) -> bool:
     lead = 0.0
     for j in range(len(cost)):

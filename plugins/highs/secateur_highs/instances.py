@@ -218,9 +218,14 @@ def attempt(box: Any, limits: Floats, cost: Floats, moved: int, grown: bool, x: 
 
 
 @hot_kernel
-def expand(box: Any, limits: Floats, x: Floats) -> None:
-    """Fill in the whole LP's columns for the members' steps."""
-    _expand(box.parts[1], box.parts[2], limits, x)
+def expand(box: Any, limits: Floats, x: Floats, primal: float, dual: float) -> None:
+    """Fill in the whole LP's columns for the members' answer, which is magnified by these."""
+    _, reference, members, _ = box.parts
+    for q in range(len(members.steps)):
+        members.steps[q] *= 1.0 / primal
+    for q in range(len(members.multipliers)):
+        members.multipliers[q] *= 1.0 / dual
+    _expand(reference, members, limits, x)
 
 
 @hot_kernel

@@ -6,9 +6,10 @@ import numpy as np
 
 import secateur as sc
 from secateur.arrays import NO_ELEMENTS, Floats, Indices
+from secateur.toolkit.kernels import inner
 
 from . import instances, rays
-from .accuracy import SHARE
+from .accuracy import GAP, SHARE
 from .instances import Whole
 from .optimality import severities
 from .scaled import ScaledLp
@@ -43,7 +44,19 @@ class Proof:
         """Return the variables to add to an optimal answer."""
         cost, x, limits, basis = evidence
         count = instances.prove(memory.scratch.box, limits, cost, x, basis)
-        return self._worst(count, evidence, memory) if count else None
+        if not count or (0 < count <= PER_REPAIR and self._harmless(count, evidence, memory)):
+            return None
+        return self._worst(count, evidence, memory)
+
+    def _harmless(self, count: int, evidence: Evidence, memory: sc.Memory) -> bool:
+        """Whether only members' reduced costs are off, and by too little to move the objective."""
+        (rows, columns, _, y, _, faulty), (cost, x, limits, _) = self._whole, evidence
+        faulty = faulty[:count]
+        if faulty.min() < 0 or not memory.mask[faulty].all():
+            return False
+        prices = severities(rows, columns, limits, cost, x, y, faulty)
+        prices *= np.where(faulty < len(x), 1 + columns.norm.take(faulty, mode="clip"), 1.0)
+        return bool(prices @ (limits[1, faulty] - limits[0, faulty]) <= GAP * abs(inner(cost, x)))
 
     def _worst(self, count: int, evidence: Evidence, memory: sc.Memory) -> Indices:
         rows, columns, _, y, _, faulty = self._whole

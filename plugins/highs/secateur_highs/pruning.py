@@ -40,6 +40,7 @@ GROWTH_LIMIT = 20
 GROWTH_FROM, NETWORK_ENTRIES = 25_000, 3
 
 _inner = hot_kernel(inner)
+_OPTIMAL = Status.OPTIMAL  # An enum's members are slow to look up.
 
 
 class LpPruning:
@@ -171,15 +172,15 @@ class LpPruning:
             self._charge(SMALL_RUN, small.size)
             crowded = 2 * small.size > self._full.size
             self._charge(ITERATION if crowded else SMALL_ITERATION, small.size, work)
-            if status is Status.OPTIMAL or status is Status.UNBOUNDED:  # That ends at a vertex too.
+            if status is _OPTIMAL or status is Status.UNBOUNDED:  # That ends at a vertex too.
                 small.expand(x)
-            if status is not Status.OPTIMAL:
+            if status is not _OPTIMAL:
                 return sc.Solution(status, work=work, evidence=evidence)
         objective = _inner(cost, x) * self._unit + offset
         details = lp.dual_details(
             values, cost, self._unit, small.duals(cost, None if evidence.basis else NO_MULTIPLIERS)
         )
-        return sc.Solution(Status.OPTIMAL, objective, lp.decision(x), work, evidence, **details)
+        return sc.Solution(_OPTIMAL, objective, lp.decision(x), work, evidence, **details)
 
     def screen(self, instances: sc.Instances, memory: sc.Memory, x: Floats) -> sc.Batch | None:
         """Answer the instances for which a known basis is optimal."""
@@ -218,7 +219,7 @@ class LpPruning:
             return solution
         if self._growing and len(memory.kept) > GROWTH_LIMIT * len(self._short_side) + 100:
             return NO_ELEMENTS
-        if solution.status is Status.OPTIMAL:
+        if solution.status is _OPTIMAL:
             missing = self._proof.faults(evidence, memory)
             if missing is not None and self._home_only:
                 self._full.hint, missing = memory.scratch.whole_home, NO_ELEMENTS
@@ -241,11 +242,11 @@ class LpPruning:
         grown, self._growing = self._growing, False
         if self._noted:
             self._noted -= 1
-        elif self._round == memory.round:  # Else pruning was not tried.
+        elif self._limits_move and self._round == memory.round:  # Else it was not tried.
             self._note_home(isinstance(evidence, Evidence) and evidence.basis == 0)
-        if solution.status is not Status.OPTIMAL and solution.status is not Status.UNBOUNDED:
+        if solution.status is not _OPTIMAL and solution.status is not Status.UNBOUNDED:
             return NO_ELEMENTS
-        varied = self._at_home > HOMELY and self._limits_move and memory.scratch is not None
+        varied = self._limits_move and self._at_home > HOMELY and memory.scratch is not None
         if varied:
             self._full.hint = memory.scratch.whole_home
         if self._home_only:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from secateur.arrays import Array, Floats, Indices
+from secateur.toolkit.kernels import hot_kernel
 
 from . import bases
 from .bases import CLOCK, COUNT, MAX_BASES, MAX_ENTRIES, MAX_TABLEAU, MAX_TIGHT, Bases, Members
@@ -18,6 +19,19 @@ FIRST_ENTRIES = 2**13
 REVIEW, LEAST_SERVED = 256, 0.05
 #: More must be served as the bases grow: ranking this many of their entries takes as long as a run.
 ENTRIES_PER_RUN = 200_000
+
+
+@hot_kernel
+def _signature(places: Array, moving: Indices, bounded: Indices) -> tuple[int, int]:
+    """Return how many columns are basic, and a hash of those and of the tight rows."""
+    count, key = 0, 0
+    for variable in moving:
+        if places[variable] == BASIC:
+            count, key = count + 1, (key ^ variable) * 1_000_003
+    for variable in bounded:
+        if places[variable] != BASIC:
+            key = (key ^ variable) * 1_000_003
+    return count, key
 
 
 class Recurring:
@@ -35,7 +49,7 @@ class Recurring:
 
     def _stop(self) -> None:
         self.bases, self.keeping = Bases.empty(1, 0), False
-        self._seen: set[bytes] = set()
+        self._seen: set[int] = set()
         self._repeats = self._runs = self._reviewed = 0
         self.served = 0.0
 
@@ -84,12 +98,11 @@ class Recurring:
         moving, bounded = members.moving, members.bounded
         if not 0 < len(moving) * len(bounded) <= MAX_TABLEAU:
             return False
-        basic = moving[places[moving] == BASIC]
-        if len(basic) > MAX_TIGHT:
+        tight, key = _signature(places, moving, bounded)
+        if tight > MAX_TIGHT:
             return False
         if len(self._seen) >= MAX_SEEN:
             self._seen.clear()
-        key = basic.tobytes() + bounded[places[bounded] != BASIC].tobytes()
         self._repeats += key in self._seen
         self._seen.add(key)
         return self._repeats >= self._needed

@@ -102,6 +102,7 @@ class SmallLp:
         )
         self._recurring = Recurring(self.places, partial(_dense, factors, rows, columns))
         self._model: Model | None = None
+        self._ran: Model  # The same, as of the last run.
         self._member = np.zeros(size, dtype=bool)
         self.moving = self.bounded = NO_ELEMENTS
         self._entries = self._included = 0
@@ -243,7 +244,7 @@ class SmallLp:
     def take_basis(self, places: Array, x: Floats) -> Indices:
         """Copy the last run's basis into `places`; return the variables whose place changed."""
         signs = self.reference.signs[-1]
-        changed = take_basis(self.model, places, self._members, self._rows, x, self._limits, signs)
+        changed = take_basis(self._ran, places, self._members, self._rows, x, self._limits, signs)
         if self._recurring.note(self.members, places, self._moved):
             self.reference.signed[:] = -1
             self._pack()
@@ -252,6 +253,7 @@ class SmallLp:
     def run(self, time_limit: float) -> tuple[Status, int]:
         """Solve, and return the status and the number of iterations."""
         started, model, members = perf_counter(), self.model, self.members
+        self._ran = model
         if self._unsent & LIMITS:
             model.set_bounds(*members.room * self._zoom[0])
             model.set_sides(*members.sides * self._zoom[0])
@@ -281,12 +283,14 @@ class SmallLp:
 
     def expand(self, x: Floats) -> None:
         """Fill in the whole LP's columns where the last run ended."""
-        model, members = self.model, self.members
+        model, members = self._ran, self.members
         if model.columns:
             found = model.highs.getSolution()
-            np.divide(floats(found.col_value), self._zoom[0], out=members.steps)
-            np.divide(floats(found.row_dual), self._zoom[1], out=members.multipliers)
-        instances.expand(self.box, self._limits, x)
+            members.steps[:], members.multipliers[:] = (
+                floats(found.col_value),
+                floats(found.row_dual),
+            )
+        instances.expand(self.box, self._limits, x, *self._zoom)
 
     def duals(self, cost: Floats, multipliers: Floats | None = None) -> Callable[[], Floats]:
         """Return what works out all rows' duals for these multipliers, or for the present ones."""
