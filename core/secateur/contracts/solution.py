@@ -116,15 +116,19 @@ class Batch:
         self._x = x
         self._solution = solution
         #: For decisions that lie in pieces: what gives their size, and what copies them to rows.
-        self._pieces: tuple[Callable[[], int], Callable[[Floats, Indices], None]] | None = None
+        self._pieces: tuple[Callable[[], int], Callable[[Floats, Indices, bool], None]] | None = (
+            None
+        )
 
     @classmethod
     def of(cls, solutions: Sequence[Solution], size: int) -> "Batch":
         """Gather single solutions whose decisions have `size` entries."""
 
-        def write(x: Floats, rows: Indices) -> None:
+        def write(x: Floats, rows: Indices, move: bool) -> None:
             for row, solution in zip(rows.tolist(), solutions, strict=True):
                 x[row] = solution.x if solution.has_x else nan
+                if move and solution.has_x:
+                    solution._x = x[row].copy
 
         return cls._in_pieces(
             [solution.status for solution in solutions],
@@ -135,9 +139,9 @@ class Batch:
         )
 
     @classmethod
-    def join(cls, parts: Sequence["Batch"], out: Floats | None = None) -> "Batch":
-        """Put one or more batches end to end. `out` becomes `x`, and may hold some parts' own."""
-        if len(parts) == 1 and out is None:
+    def join(cls, parts: Sequence["Batch"], x: Floats | None = None) -> "Batch":
+        """Put one or more batches end to end. `x` has their decisions, if `move_to` was used."""
+        if len(parts) == 1 and x is None:
             return parts[0]
         starts = np.cumsum([0, *map(len, parts)])
 
@@ -145,27 +149,29 @@ class Batch:
             part = int(np.searchsorted(starts, index, side="right")) - 1
             return parts[part][index - starts[part]]
 
-        def write(x: Floats, rows: Indices) -> None:
+        def write(x: Floats, rows: Indices, move: bool) -> None:
             for part, start in zip(parts, starts, strict=False):
-                part._write(x, rows[start : start + len(part)])
+                part._write(x, rows[start : start + len(part)], move)
 
-        return cls._in_pieces(
-            np.concatenate([part.status for part in parts]),
-            np.concatenate([part.objective for part in parts]),
-            (parts[0]._size, write),
-            sum(part.work for part in parts),
-            solution,
-            out=out,
-        )
+        status = np.concatenate([part.status for part in parts])
+        objective = np.concatenate([part.objective for part in parts])
+        work = sum(part.work for part in parts)
+        if x is not None:
+            return cls(status, objective, x, work, solution)
+        return cls._in_pieces(status, objective, (parts[0]._size, write), work, solution)
+
+    def move_to(self, x: Floats, first: int) -> None:
+        """Put the decisions into rows of `x`. Single solutions then keep no copy of theirs."""
+        self._write(x, np.arange(first, first + len(self)), True)
 
     def replacing(self, rows: Indices, others: "Batch") -> "Batch":
         """Return this batch with other answers in some rows, whose numbers ascend."""
         status, objective = self.status.copy(), self.objective.copy()
         status[rows], objective[rows] = others.status, others.objective
 
-        def write(x: Floats, places: Indices) -> None:
-            self._write(x, places)
-            others._write(x, places[rows])
+        def write(x: Floats, places: Indices, move: bool) -> None:
+            self._write(x, places, move)
+            others._write(x, places[rows], move)
 
         def solution(index: int) -> Solution:
             place = min(int(rows.searchsorted(index)), len(rows) - 1)
@@ -175,15 +181,13 @@ class Batch:
         return Batch._in_pieces(status, objective, (others._size, write), work, solution)
 
     @classmethod
-    def _in_pieces(
-        cls, status: Any, objective: Floats, pieces: Any, *rest: Any, out: Floats | None = None
-    ) -> "Batch":
+    def _in_pieces(cls, status: Any, objective: Floats, pieces: Any, *rest: Any) -> "Batch":
         """Return a batch whose decisions are copied once, however its pieces are nested."""
         count = len(objective)
 
         def gather() -> Floats:
-            x = np.empty((count, pieces[0]())) if out is None else out
-            pieces[1](x, np.arange(count))
+            x = np.empty((count, pieces[0]()))
+            pieces[1](x, np.arange(count), False)
             return x
 
         batch = cls(status, objective, gather, *rest)
@@ -193,9 +197,9 @@ class Batch:
     def _size(self) -> int:
         return self._pieces[0]() if self._pieces else self.x.shape[1]
 
-    def _write(self, x: Floats, rows: Indices) -> None:
+    def _write(self, x: Floats, rows: Indices, move: bool) -> None:
         if self._pieces:
-            self._pieces[1](x, rows)
+            self._pieces[1](x, rows, move)
         elif self.x.base is not x:
             x[rows] = self.x
 

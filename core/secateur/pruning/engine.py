@@ -204,7 +204,7 @@ class PruningEngine(Engine):
         if not (self._screens or self._waits):
             return self._solve_blocks(instances, memories)
         parts, done, count = [], 0, len(instances)
-        x = np.empty((count, self.binding.backend.problem.size))  # Untouched rows take no memory.
+        x = np.empty((count, self.binding.backend.problem.size))
         while done < count:
             piece = slice(done, done + self._piece)
             some, own = instances.take(piece), memories[piece] if memories else None
@@ -219,6 +219,7 @@ class PruningEngine(Engine):
                 parts.append(self._solve_blocks(some, own))
             else:
                 parts.append(self._screen(some, own, x[piece]))
+            parts[-1].move_to(x, done)
             done += len(some)
         return Batch.join(parts, x)
 

@@ -23,7 +23,7 @@ MAX_CREDIT = 50
 CURIOSITY = 0.03
 #: Pruning is tried again at once if full solves turn out this much dearer than it was.
 DEARER = 1.5
-#: No block counts as slower than this, in full solves: machines stall.
+#: No block counts as slower than this, in full solves, nor does its worst solve: machines stall.
 MAX_SLOWDOWN = 8
 #: What a trial's first solve may count as. It builds things that later ones reuse.
 SET_UP = 4
@@ -111,12 +111,14 @@ class Governor:
 
     def record(self, cost: float, count: int = 1) -> None:
         """Account for `count` solves in the current mode."""
-        self._cost += cost
+        self._cost, self._worst = self._cost + cost, cost if cost > self._worst else self._worst
         if self.mode is not Mode.PRUNE:
             self._savings += CURIOSITY * cost
         self.left -= count
         if self.left > 0:
             return
+        if self.mode is Mode.PRUNE and self._block == BLOCK and count == 1 and self._full:
+            self._cost -= max(self._worst - MAX_SLOWDOWN * self._full, 0.0)
         mean = self._cost / self._block
         if self.mode is Mode.PRUNE:
             self._after_pruning(mean)
@@ -129,6 +131,7 @@ class Governor:
 
     def _begin(self, mode: Mode, block: int) -> None:
         self.mode, self.left, self._block, self._cost = mode, block, block, 0.0
+        self._worst = 0.0
 
     def _measure(self) -> None:
         self._failures = 0
