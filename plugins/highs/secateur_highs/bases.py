@@ -202,6 +202,8 @@ def _is_optimal(bases: Bases, basis: int, members: Members) -> bool:
         side = _rest(sides, i, tight_place[r])
         if abs(price) > noise[1]:
             side = sides[0 if price > 0.0 else 1, i]
+            if abs(side) >= FAR:
+                return False
         for c in range(size):
             steps[basic[c]] += square[r, size + c] * (side - activity[i])
     if not _within(steps, room, noise[0]):

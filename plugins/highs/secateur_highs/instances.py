@@ -171,6 +171,8 @@ def _prove(
     basis: int,
 ) -> int:
     signed, rows, columns = reference.signed, whole.rows, whole.columns
+    if not largest(x) < np.inf:
+        return -1
     slot = basis % len(signed) if basis >= 0 else len(signed)
     signs = reference.signs[slot]
     known = basis >= 0 and signed[slot] == basis
@@ -230,7 +232,7 @@ def expand(box: Any, limits: Floats, x: Floats, primal: float, dual: float) -> N
 
 @hot_kernel
 def prove(box: Any, limits: Floats, cost: Floats, x: Floats, basis: int) -> int:
-    """Count the faults of the members' answer on the whole LP; -1 if its duals are not finite."""
+    """Count the faults of the members' answer on the whole LP; -1 if it is not finite."""
     whole, reference, members, _ = box.parts
     return _prove(whole, reference, members, limits, cost, x, basis)
 

@@ -108,3 +108,15 @@ def test_rows_are_found_for_the_diagonal_just_if_the_structural_rank_is_full():
         assert pattern.toarray()[rows].diagonal().all() and len(set(rows)) == len(rows)
         full += len(rows) > 0
     assert 50 < full < 250
+
+
+def test_a_known_basis_does_not_rest_on_a_limit_that_has_gone():
+    problem = sc.LinearProblem(
+        [1, 1], [[1, 0], [0, 1]], row_upper=[3, 3], upper=[2, 4], sense="max"
+    )
+    pruner = insistent(problem, "highs")
+    for upper in [[2, 4], [2, 1], [4, 1]] * 8:
+        for side in (3, np.inf):
+            for gone in (upper, [upper[0], np.inf]):
+                given = {"upper": gone, "row_upper": [3, side]}
+                assert_right(problem, pruner.solve(given), **given)
