@@ -56,6 +56,15 @@ def test_a_predictor_of_format_1_still_decides(history):
     assert [float(row["objective"]) for row in (monday, tuesday)] == pytest.approx([540, 521])
 
 
+def test_a_predictor_of_format_2_still_decides(history):
+    predictor = str(Path(__file__).with_name("format-2.predictor"))
+    (history / "new.csv").write_text("kelvin,load,sky\n265,40000,cloudy\n295,50000,clear\n")
+    assert main(["solve", "m.lp", "new.csv", "--predictor", predictor, "--out", "out.csv"]) == 0
+    rows = csv.DictReader((history / "out.csv").read_text().splitlines())
+    # It learned that Coal costs 500 + load / 1000, and 7 more under clouds; Gas is as above.
+    assert [float(row["objective"]) for row in rows] == pytest.approx([547, 535], abs=0.1)
+
+
 @pytest.mark.parametrize("extra", [[], ["--features", "kelvin", "load"]])
 def test_headings_mean_what_they_do_in_scenarios(history, capsys, extra):
     header, *rows = (history / "past.csv").read_text().splitlines()

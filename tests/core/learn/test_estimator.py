@@ -1,5 +1,6 @@
 import pickle
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -162,6 +163,14 @@ def test_columns_are_matched_by_labels_of_any_type(labels):
     model = small(choice="linear two-stage").fit(table, COSTS[:30])
     for order in (labels[::-1], sorted(labels, key=str)):
         assert model.predict(table[order]) == pytest.approx(model.predict(FEATURES[:30]))
+
+
+def test_a_file_of_format_2_still_decides():
+    problem = sc.LinearProblem([1, 1], [[1, 1]], row_lower=1)
+    model = learn.DecisionRegressor.load(Path(__file__).with_name("format-2.regressor"), problem)
+    # It learned the costs 5 + a and 5 + 2 b, and keeps a demand of 3.
+    assert model.predict([[1, -1]]) == pytest.approx(np.array([[6, 3]]), abs=0.01)
+    assert model.decide([[1, -1]]).tolist() == [[0, 3]]
 
 
 def test_a_file_keeps_the_ends_that_all_routes_shared(tmp_path):

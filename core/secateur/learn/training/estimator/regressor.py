@@ -210,7 +210,8 @@ class DecisionRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             "named": hasattr(self, "feature_names_in_"),
             "needs": [*self._varying, *(self._shared.keys() - dense.keys())],
         }
-        archive.write(path, _KIND, header, arrays | {f"known/{n}": a for n, a in dense.items()})
+        arrays |= {f"known/{name}": array for name, array in dense.items()}
+        archive.write(path, _KIND, header, arrays, version=2)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], problem: Problem, **arguments: Any) -> Self:
