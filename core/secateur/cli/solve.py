@@ -56,6 +56,7 @@ def run(options: argparse.Namespace) -> None:
         journal.open(options.resume, options.restart)
         with closing(journal):
             done = journal.statuses.total()
+            pruner._engine.expect(total - done)
             with _progress(done, total) as advance:
                 for ids, batch in solved(pruner, scenarios, done, client):
                     for cells in results.cells(problem, ids, batch):

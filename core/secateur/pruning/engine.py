@@ -66,7 +66,8 @@ class PruningEngine(Engine):
         self.random = None if self._certify else np.random.default_rng(seed)
         self.stats = Stats()
         self.learned_for: tuple[str, str] | None = None
-        self._outlook, self._promised = Outlook.NO_GAIN, 0
+        self._outlook = Outlook.NO_GAIN
+        self._promised, self._foreseen = 0, True
         self._piece, self._backoff, self._unscreened = FIRST_SCREENED, 0, 0
         self.moved(None)
 
@@ -109,6 +110,11 @@ class PruningEngine(Engine):
         self._waits = pruning is backend and offer.ready is not None and self._policy != "never"
         # A pruner that must repeat cannot depend on what else its process has solved.
         self._wait(*(inf, inf) if self.repeatable or self._policy == "always" else (0, 0))
+
+    def expect(self, count: int) -> None:
+        """Take it that so many more instances will come, which may be worth preparing for."""
+        if self.stats.solves + count > self._promised:
+            self._promised, self._foreseen = self.stats.solves + count, False
 
     def _wait(self, solves: float, seconds: float) -> bool:
         """Tell the backend what full solves have cost, and return whether it is still not ready."""
@@ -166,7 +172,10 @@ class PruningEngine(Engine):
             solution = self._solve_in_full(
                 values, memory or self.binding.warm_start, self.time_limit
             )
-            self._wait(1, self._count(started, solution.work, 1))
+            seconds, solves = self._count(started, solution.work, 1), 1
+            if not self._foreseen and self.stats.solves > 1:  # The rest will take as long.
+                self._foreseen, solves = True, 1 + max(self._promised - self.stats.solves, 0)
+            self._wait(solves, solves * seconds)
             return solution
         if memory is not None and self.governor.mode is _PRUNE and self._crowded():
             # An example's own warm start improves only with use, so no trial would show its worth.
@@ -191,12 +200,12 @@ class PruningEngine(Engine):
 
     def _brief_governor(self, values: Values) -> None:
         governor, problem = self.governor, self.binding.backend.problem
-        governor.kept_share = len(self.memory.kept) / max(len(self.memory.mask), 1)
+        governor.kept_share = len(self.memory.kept) / (self._universe or inf)  # 0 is open-ended.
         if isinstance(problem, Polyhedral) and not governor.limits_move:
             governor.limits_move = not problem.moves(values).keys() <= {"cost", "offset"}
 
     def answer_batch(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
-        self._promised = self.stats.solves + len(instances)
+        self.expect(len(instances))
         if self._unpruned and not self._unpruned.isdisjoint(instances.merged()):
             started, batch = perf_counter(), super().answer_batch(instances, memories)
             self._account_unpruned(started, batch.work, len(batch))
@@ -209,11 +218,7 @@ class PruningEngine(Engine):
             piece = slice(done, done + self._piece)
             some, own = instances.take(piece), memories[piece] if memories else None
             if self._waits:
-                started = perf_counter()
                 parts.append(self._solve_each(some, own))
-                if not done:  # The rest will take as long.
-                    rest = count - len(some)
-                    self._wait(rest, (perf_counter() - started) * rest / len(some))
             elif self._unscreened > 0 or not self._screens:
                 self._unscreened -= 1
                 parts.append(self._solve_blocks(some, own))
@@ -295,14 +300,15 @@ class PruningEngine(Engine):
         return seconds
 
     def _account(self, started: float, work: int, count: int) -> None:
-        seconds = self._count(started, work, count)
+        seconds, governor = self._count(started, work, count), self.governor
         if self._certify:
             if self._effort:
                 seconds = self._new_effort()
             elif self.repeatable:
-                seconds = work * (UNCOUNTED if self.governor.mode is _PRUNE else 1)
-            self.governor.length = max(self.stats.solves, self._promised)
-            self.governor.record(seconds, count)
+                seconds = work * (UNCOUNTED if governor.mode is _PRUNE else 1)
+            if governor.mode is not _PRUNE:
+                governor.length = max(self.stats.solves, self._promised)
+            governor.record(seconds, count)
 
     def _account_unpruned(self, started: float, work: int, count: int) -> None:
         """Count solves that say nothing about whether pruning pays."""

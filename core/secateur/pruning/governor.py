@@ -43,6 +43,9 @@ class Mode(Enum):
     """In full, and nothing else."""
 
 
+_PRUNE = Mode.PRUNE  # An enum's members are slow to look up.
+
+
 class Average:
     """The mean of about the last `window` numbers."""
 
@@ -112,7 +115,7 @@ class Governor:
     def record(self, cost: float, count: int = 1) -> None:
         """Account for `count` solves in the current mode."""
         self._cost, self._worst = self._cost + cost, cost if cost > self._worst else self._worst
-        if self.mode is not Mode.PRUNE:
+        if self.mode is not _PRUNE:
             self._savings += CURIOSITY * cost
         self.left -= count
         if self.left > 0:

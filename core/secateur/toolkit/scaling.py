@@ -14,6 +14,8 @@ LIMIT_WEIGHT, COST_WEIGHT = 0.05, 0.02
 SETTLED, MAX_STEPS = 0.03, 100
 #: An entry below this share of the largest in its row, and in its column, may tell of no unit.
 SLIGHT = 2.0**-10
+#: That is looked into if the least scaled entry is below this share of the largest.
+SPREAD = 2.0**-15
 #: A term below this share of its row's side is lost in rounding.
 ROUNDING = 2.0**-45
 _ONE = np.uint64(1)
@@ -121,7 +123,7 @@ def _slight_entries(A: Any, units: Floats) -> Mask:
     (m, n), sizes = A.shape, np.abs(A.data)
     rows = np.arange(m).repeat(np.diff(A.indptr))
     scaled = sizes * units[A.indices] / units[n + rows]
-    if scaled.min(initial=1.0) >= SLIGHT * scaled.max(initial=1.0):
+    if scaled.min(initial=1.0) >= SPREAD * scaled.max(initial=1.0):
         return np.zeros(len(sizes), bool)
     in_row, in_column = np.zeros(m), np.zeros(n)
     np.maximum.at(in_row, rows, sizes)
@@ -141,21 +143,28 @@ def _without(A: Any, entries: Mask) -> Any:
 
 def _log_units(A: Any, limits: Floats, cost: Floats) -> Floats:
     """Return the logarithm of a typical value of each column and row, by conjugate gradients."""
+    from scipy import sparse
+
     (m, n), sizes = A.shape, np.abs(A.data)
-    logs = type(A)((np.log2(sizes), A.indices, A.indptr), shape=A.shape)
-    pattern = type(A)((np.ones(len(sizes)), A.indices, A.indptr), shape=A.shape)
-    transposed = pattern.T
+    rows, logs = np.arange(m).repeat(np.diff(A.indptr)), np.log2(sizes)
+    # Each entry links its column and its row, which are numbered in that order.
+    links = sparse.csr_array(
+        (np.ones(len(sizes)), A.indices, np.pad(A.indptr, (n, 0))), (n + m,) * 2
+    )
+    links = links + links.T
     limited, priced = (limits > 0) & (limits < HUGE), cost > 0
     log_cost = np.log2(np.where(priced, cost, 1.0))
-    share = priced / max(priced.sum(), 1)
+    share, weights = priced / max(priced.sum(), 1), COST_WEIGHT * priced
 
     def centred(values: Floats) -> Floats:  # The unit of the objective itself is free.
-        return COST_WEIGHT * priced * (values - np.einsum("i,i", share, values))
+        return weights * (values - np.einsum("i,i", share, values))
 
-    degree = np.concatenate((transposed @ np.ones(m), np.diff(A.indptr))) + LIMIT_WEIGHT * limited
+    degree = np.diff(links.indptr) + LIMIT_WEIGHT * limited
     inverse = 1 / (degree + COST_WEIGHT)
     residual = LIMIT_WEIGHT * np.log2(np.where(limited, limits, 1.0))
-    residual += np.concatenate((-(logs.T @ np.ones(m)) - centred(log_cost), logs @ np.ones(n)))
+    residual += np.concatenate(
+        (-np.bincount(A.indices, logs, n) - centred(log_cost), np.bincount(rows, logs, m))
+    )
     units, direction, previous = np.zeros(n + m), np.zeros(n + m), 1.0
     for _ in range(MAX_STEPS):
         step = inverse * residual
@@ -163,9 +172,8 @@ def _log_units(A: Any, limits: Floats, cost: Floats) -> Floats:
             break
         progress = np.einsum("i,i", step, residual)
         direction, previous = step + progress / previous * direction, progress
-        change = degree * direction
-        change[:n] += centred(direction[:n]) - transposed @ direction[n:]
-        change[n:] -= pattern @ direction[:n]
+        change = degree * direction - links @ direction
+        change[:n] += centred(direction[:n])
         length = progress / np.einsum("i,i", direction, change)
         units += length * direction
         residual -= length * change

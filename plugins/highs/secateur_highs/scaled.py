@@ -6,6 +6,7 @@ one array, with the lower ones over the upper ones.
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from operator import is_, itemgetter
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from .units import PLAIN_ENTRIES, SUITED, choose, fill_in
 
 #: For each field, whether it is an upper limit, and whether of rows.
 _PARTS = {"lower": (0, 0), "upper": (1, 0), "row_lower": (0, 1), "row_upper": (1, 1)}
-_LIMITS = frozenset(_PARTS)
+_LIMITS, _pick_limits = frozenset(_PARTS), itemgetter(*_PARTS)
 
 Moves = dict[str, tuple[Indices | None, Floats]]
 
@@ -40,6 +41,10 @@ class ScaledLp:
         self, problem: sc.LinearProblem, fold: bool = True, units: Floats | None = None
     ) -> None:
         self.problem, self.sign, self.defaults = problem, problem.sign, problem.defaults
+        self._standard, self._own_fields = (
+            problem.is_standard,
+            _pick_limits(self.defaults._asdict()),
+        )
         self.m, self.n = _, n = problem.A.shape
         self._singletons = Singletons(problem.A) if fold and worth_folding(problem.A) else None
         self._given = A = self._singletons.rest if self._singletons else problem.A
@@ -115,6 +120,8 @@ class ScaledLp:
 
     def read(self, values: Values) -> tuple[Floats, float, Floats]:
         """Return an instance's cost and offset as given, and its limits, which may be its own."""
+        if self._standard and all(map(is_, _pick_limits(values), self._own_fields)):
+            return values["cost"], float(values["offset"]), self.own_limits
         moves = self.problem.moves(values)
         cost, offset = self.objective(moves)
         if _LIMITS.isdisjoint(moves):
