@@ -14,8 +14,6 @@ LIMIT_WEIGHT, COST_WEIGHT = 0.05, 0.02
 SETTLED, MAX_STEPS = 0.03, 100
 #: An entry below this share of the largest in its row, and in its column, may tell of no unit.
 SLIGHT = 2.0**-10
-#: That is looked into if the least scaled entry is below this share of the largest.
-SPREAD = 2.0**-15
 #: A term below this share of its row's side is lost in rounding.
 ROUNDING = 2.0**-45
 _ONE = np.uint64(1)
@@ -123,7 +121,7 @@ def _slight_entries(A: Any, units: Floats) -> Mask:
     (m, n), sizes = A.shape, np.abs(A.data)
     rows = np.arange(m).repeat(np.diff(A.indptr))
     scaled = sizes * units[A.indices] / units[n + rows]
-    if scaled.min(initial=1.0) >= SPREAD * scaled.max(initial=1.0):
+    if scaled.min(initial=1.0) >= SLIGHT * scaled.max(initial=1.0):
         return np.zeros(len(sizes), bool)
     in_row, in_column = np.zeros(m), np.zeros(n)
     np.maximum.at(in_row, rows, sizes)

@@ -18,6 +18,7 @@ pytest.importorskip("omlt")
 lightgbm = pytest.importorskip("lightgbm")
 
 from secateur_omlt import embed, trees  # noqa: E402
+from support import cold_solve  # noqa: E402
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.uniform(0, 6, (300, 3))
@@ -288,3 +289,29 @@ def test_bad_inputs_and_sizes_are_named(monkeypatch):
         embed(predictor, model.x, (0, 1), model.much)
     with pytest.raises(ValueError, match="takes a model's constraints"):
         embed(predictor, model.x, subject_to=model.x)
+
+
+def test_contradictory_small_weights_loosen_no_row_of_plain_omlt():
+    from omlt import OmltBlock
+    from omlt.neuralnet import NetworkDefinition, ReluBigMFormulation
+    from omlt.neuralnet.layer import DenseLayer, InputLayer
+
+    random = np.random.default_rng(0)
+    weights = [random.normal(size=shape) for shape in [(3, 8), (8, 8), (8, 8), (8, 1)]]
+    for matrix in weights:
+        matrix[1::3] *= 1e-3
+        matrix[:, 2::3] = 1e-3 * random.normal(size=matrix[:, 2::3].shape)
+    net = NetworkDefinition(scaled_input_bounds=dict.fromkeys(range(3), (0, 1)))
+    net.add_layer(last := InputLayer([3]))
+    for matrix in weights:
+        biases, kind = random.normal(size=matrix.shape[1]), "relu" if matrix.size > 8 else "linear"
+        layer = DenseLayer(last.output_size, [len(biases)], matrix, biases, activation=kind)
+        net.add_layer(layer)
+        net.add_edge(last, last := layer)
+    model = box(bounds=(0, 1))
+    model.net = OmltBlock()
+    model.net.build_formulation(ReluBigMFormulation(net))
+    model.link = pyo.Constraint(range(3), rule=lambda m, i: m.net.inputs[i] == m.x[i])
+    model.least = pyo.Objective(expr=model.net.outputs[0] - 0.1 * model.x[0])
+    problem = sc.load(model)
+    assert sc.Solver(problem).solve().objective == pytest.approx(cold_solve(problem)[1], abs=1e-5)

@@ -25,6 +25,8 @@ CANCELLED = 2e-15
 #: A term that stays below this share of its row's size, and below the next as given, has no say
 #: in that row's unit.
 FAINT, FAINT_AS_GIVEN = 2.0**-20, 1e-5
+#: Contradictory small entries can raise a row's unit. This many times its reach is too much.
+LOOSE = 2.0**4
 #: A row of integers with more different weights than this is taken for a knapsack.
 FEW_WEIGHTS = 8
 
@@ -81,8 +83,9 @@ class Blocks:
         A, (m, n) = _without_faint_entries(problem), problem.A.shape
         rows, whole = entry_rows(A), problem.integer[A.indices]
         self._relative, self._block = np.ones(m + n), np.arange(m + n)
+        self._magnitudes = abs(problem.A)
         #: Whether a row has a continuous variable.
-        self.mixed = abs(problem.A) @ ~problem.integer > 0
+        self.mixed = self._magnitudes @ ~problem.integer > 0
         self._continuous = np.concatenate((self.mixed, ~problem.integer))
         if self.mixed.any():
             self._link(A, rows[~whole], A.indices[~whole], A.data[~whole])
@@ -123,8 +126,22 @@ class Blocks:
         limits = np.array((np.concatenate(lower), -np.concatenate(upper)))
         limits = np.where(self._continuous & (np.abs(limits) < HUGE), limits, 0.0)
         if (last := self._last) is None or not np.array_equal(last[0], limits):
-            self._last = last = limits, self._measure(limits)
+            self._last = last = limits, self._within_reach(self._measure(limits), data)
         return last[1]
+
+    def _within_reach(self, units: Units, data: LinearData) -> Units:
+        """Lower the units if a row's is far above all its terms, so that it would hold nothing."""
+        reach = np.maximum(np.abs(data.lower), np.abs(data.upper))
+        reach = np.where(self._continuous[len(self.mixed) :], reach.clip(None, HUGE), 1.0)
+        most = self._magnitudes @ reach
+        loose = self.mixed & (most > NOISE) & (units.rows > LOOSE * most)
+        if not loose.any():
+            return units
+        rows, columns = (
+            np.minimum(unit, power_of_two(np.where(size > NOISE, size, HUGE)))
+            for unit, size in zip(units, (most, reach), strict=True)
+        )
+        return Units(np.where(self.mixed, rows, units.rows), columns)
 
     def _measure(self, limits: Floats) -> Units:
         """`limits` are the lower ones, and the upper ones negated: a positive one excludes 0."""
