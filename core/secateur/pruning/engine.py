@@ -200,7 +200,9 @@ class PruningEngine(Engine):
 
     def _brief_governor(self, values: Values) -> None:
         governor, problem = self.governor, self.binding.backend.problem
-        governor.kept_share = len(self.memory.kept) / (self._universe or inf)  # 0 is open-ended.
+        # The share says nothing of a universe of 0, which is open-ended, nor of a search's cost.
+        if self._universe and not (isinstance(problem, Polyhedral) and problem.integer.any()):
+            governor.kept_share = len(self.memory.kept) / self._universe
         if isinstance(problem, Polyhedral) and not governor.limits_move:
             governor.limits_move = not problem.moves(values).keys() <= {"cost", "offset"}
 
