@@ -10,6 +10,7 @@ from time import perf_counter
 import numpy as np
 from mip_streams import changes, commitment, competition, made_up_days, raw_highs, raw_scip
 from report import duration, geometric_mean, have, ratio, row, table, timed, wanted
+from rts_days import rts_days
 
 import secateur as sc
 from support import DATA
@@ -18,6 +19,9 @@ from support import DATA
 STREAMS = {
     "commit30": (partial(commitment, 30, 0.01), 15, False),
     "commit60": (partial(commitment, 60, 0.01), 10, False),
+    "rts-gmlc": (partial(rts_days, 0.01), 4, False),
+    "mat_rhs_bnd_1": (partial(competition, "mat_rhs_bnd_1", 0.01), 6, False),
+    "mat_rhs_bnd_obj_1": (partial(competition, "mat_rhs_bnd_obj_1", 0.01), 6, False),
     "commit12-exact": (partial(commitment, 12, 1e-4), 60, True),
     "obj_1": (partial(competition, "obj_1", 0.01), 30, True),
     "rhs_4": (partial(competition, "rhs_4", 0.01), 8, True),

@@ -22,6 +22,8 @@ class Stream:
     problem: sc.LinearProblem
     values: dict
     gap: float
+    #: The rows and columns of the matrix's entries that `values["entries"]` holds, if any.
+    entries: tuple = ()
 
     def __iter__(self):
         rows = zip(*self.values.values(), strict=True)
@@ -29,10 +31,10 @@ class Stream:
 
     def first(self, count):
         values = {name: table[:count] for name, table in self.values.items()}
-        return Stream(self.problem, values, self.gap)
+        return Stream(self.problem, values, self.gap, self.entries)
 
 
-def stream_of(A, fixed, moving, integer, gap):
+def stream_of(A, fixed, moving, integer, gap, entries=(), numbers=None):
     """`moving` gives, for some fields, the places that change and their table. No gap: an LP."""
     parameters, maps, values = [], {}, {}
     for field, (places, table) in moving.items():
@@ -42,7 +44,14 @@ def stream_of(A, fixed, moving, integer, gap):
         parameters.append(sc.Parameter(name, table[0], low=-np.inf, high=np.inf))
         maps[field], values[name] = sc.AffineMap(constant, {name: spread}), table
     problem = sc.LinearProblem(A=A, integer=False if gap is None else integer, **fixed)
-    return Stream(problem.with_parameters(parameters, maps), values, gap or 0.0)
+    if entries:
+        parameters.append(sc.Parameter("entries", numbers[0]))
+        maps["entries"] = sc.AffineMap(
+            0 * numbers[0], {"entries": sparse.eye_array(len(numbers[0]))}
+        )
+        values["entries"] = numbers
+    problem = problem.with_parameters(parameters, maps, entries or None)
+    return Stream(problem, values, gap or 0.0, entries)
 
 
 def irish_days(days):
@@ -106,19 +115,25 @@ def matrix_in(file):
     return sparse.csr_array((file["data"], file["indices"], file["indptr"]), tuple(file["shape"]))
 
 
-def stream_of_tables(A, fields, integer=False, gap=None):
+def stream_of_tables(A, fields, integer=False, gap=None, *changing):
     """Each of `fields` has a row for each instance, or is one row for all."""
     tables, moving = {field: np.atleast_2d(fields[field]) for field in FIELDS}, {}
     for field, table in tables.items():
         if len(places := np.flatnonzero((table != table[0]).any(axis=0))):
             moving[field] = places, table[:, places]
-    return stream_of(A, {field: table[0] for field, table in tables.items()}, moving, integer, gap)
+    return stream_of(
+        A, {field: table[0] for field, table in tables.items()}, moving, integer, gap, *changing
+    )
 
 
 def competition(name, gap=None):
     """A series of the MIP Workshop's 2023 competition, or without a gap its relaxation."""
     with np.load(DATA / f"mipcc23/{name}.npz") as file:
-        return stream_of_tables(matrix_in(file), file, file["integer"], gap)
+        A, changing = matrix_in(file), ()
+        if "changing_entries" in file:
+            places = tuple(axis[file["changing_entries"]] for axis in A.tocoo().coords)
+            changing = places, file["changing_data"]
+        return stream_of_tables(A, file, file["integer"], gap, *changing)
 
 
 def changes(stream):
@@ -137,7 +152,10 @@ def changes(stream):
 def raw_highs(stream, steps, **options):
     """Yield the objectives from a kept model that is sent `steps`, the stream's `changes`."""
     highs = open_highs(stream.problem, mip_rel_gap=stream.gap, **options)
-    for data, costs, columns, rows in steps:
+    for number, (data, costs, columns, rows) in enumerate(steps):
+        if stream.entries:
+            for entry in zip(*stream.entries, stream.values["entries"][number], strict=True):
+                highs.changeCoeff(*entry)
         if len(costs):
             highs.changeColsCost(len(costs), costs, data.cost[costs])
         if len(columns):
