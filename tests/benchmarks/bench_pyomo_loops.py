@@ -4,6 +4,7 @@ Only the name given to `SolverFactory` differs. The time is that of the `solve` 
 included, and the baseline is the faster of `appsi_highs` and `highs` on one thread.
 """
 
+import gc
 from functools import cache
 from time import process_time
 
@@ -35,6 +36,7 @@ def play(loop, count, name, options, tape):
         solver.options.update(options if name == "secateur" else QUIET | options)
         return solver
 
+    gc.collect()  # Or this solver pays for the garbage of the one before.
     for role, model in loop(agreed, count):
         solver, started = solver_for(role), process_time()
         results = solver.solve(model)

@@ -84,6 +84,7 @@ class Governor:
         self._credit = 0.0  # In full solves, like the next one.
         self._since_measured = 0.0
         self._setting_up = False
+        self._cost = self._worst = 0.0  # Of the present block.
         self._failures = 0
         self.kept_share, self.limits_move, self.length = 0.0, False, 0
         self._advance_waits = False

@@ -26,7 +26,7 @@ def rows_for_diagonal(columns: Lines) -> Indices:
                 return row_of[:0]
             column = path[depth]
             while free < 0 and unlooked[column] < start[column + 1]:  # A row never becomes free.
-                row = np.int64(position[unlooked[column]])
+                row = int(position[unlooked[column]])
                 free = row if owner[row] < 0 else -1
                 unlooked[column] += 1
             if free >= 0:

@@ -52,7 +52,7 @@ def embed(predictor: Any, inputs: Any, bounds: Any = None, subject_to: Any = ())
 
 
 def _members(constraints: Any) -> list[Any]:
-    members = []
+    members: list[Any] = []
     for one in constraints if isinstance(constraints, list | tuple) else [constraints]:
         if getattr(one, "ctype", None) is not pyo.Constraint:
             raise ValueError(f"subject_to takes a model's constraints, not a {type(one).__name__}")
