@@ -21,7 +21,7 @@ STREAMS = {
     "commit60": (partial(commitment, 60, 0.01), 10, False),
     "rts-gmlc": (partial(rts_days, 0.01), 4, False),
     "mat_rhs_bnd_1": (partial(competition, "mat_rhs_bnd_1", 0.01), 6, False),
-    "mat_rhs_bnd_obj_1": (partial(competition, "mat_rhs_bnd_obj_1", 0.01), 6, False),
+    "mat_rhs_bnd_obj_1": (partial(competition, "mat_rhs_bnd_obj_1", 0.01), 3, False),
     "commit12-exact": (partial(commitment, 12, 1e-4), 60, True),
     "obj_1": (partial(competition, "obj_1", 0.01), 30, True),
     "rhs_4": (partial(competition, "rhs_4", 0.01), 8, True),
