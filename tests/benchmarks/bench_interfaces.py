@@ -38,12 +38,20 @@ def coverage(items):
     return sc.Coverage(random.random((items, 200)) ** 30, 10, random.uniform(1, 2, 200))
 
 
+def portfolio(assets):
+    random = np.random.default_rng(0)
+    factors = random.normal(size=(assets, 10))
+    risk = factors @ factors.T / 10 + np.eye(assets)
+    return sc.QuadraticProblem(risk, -random.lognormal(0, 0.3, assets), np.ones((1, assets)), 1, 1)
+
+
 def cases(quick):
     """Map a name to a maker, its two sizes, and the parameter that moves."""
     found = {
         "transport LP": (lambda n: generate.transport(n, n), (25, 79), "cost"),
         "wide LP": (partial(generate.crew_pairing, 30), (5_000, 50_000), "cost"),
         "tall LP": (lambda n: generate.dense_lp(n, 20), (5_000, 50_000), "cost"),
+        "portfolio QP": (portfolio, (100, 1_000), "cost"),
         "route": (lambda n: generate.grid(n, n, two_way=True), (40, 126), "cost"),
         "knapsack": (lambda n: generate.knapsack(n, 1), (50, 500), "cost"),
         "matching": (generate.matching, (20, 63), "cost"),
@@ -77,7 +85,7 @@ def through_torch(problem, name, stream):
 
 
 def from_the_command_line(problem, stream):
-    """Return the seconds from start to exit and the objectives, for an LP or a route."""
+    """Return the seconds from start to exit and the objectives, for an LP, a QP or a route."""
     with tempfile.TemporaryDirectory() as folder:
         costs, out, ends = Path(folder, "c.csv"), Path(folder, "o.csv"), []
         if isinstance(problem, sc.ShortestPath):
@@ -144,7 +152,7 @@ def run(options):
             through_torch(problem, name, stream[:2])  # Loads the kernels.
             results = [timed(way, problem, name, stream) for way in ways]
             cells = [duration(seconds / count) for seconds, _ in results]
-            if title.endswith(("LP", "route")):
+            if title.endswith(("LP", "QP", "route")):
                 results.append(from_the_command_line(problem, stream))
             for _, found in results:
                 np.testing.assert_allclose(
