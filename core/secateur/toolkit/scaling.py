@@ -49,10 +49,10 @@ def equilibrate(
     if reach is not None:
         faint = _faint_columns(A, reach, np.where(limits[n:] < HUGE, limits[n:], 0.0))
     if faint.any():
-        telling, cost = _without(A, faint[A.indices]), np.where(faint, 0.0, cost)
+        telling, cost = without_entries(A, faint[A.indices]), np.where(faint, 0.0, cost)
     units = np.exp2(_log_units(telling, limits, cost))
     if (slight := _slight_entries(telling, units)).any():
-        units = np.exp2(_log_units(_without(telling, slight), limits, cost))
+        units = np.exp2(_log_units(without_entries(telling, slight), limits, cost))
     if reach is not None:
         units[:n][faint] = reach[faint]
     rows, columns = 1 / units[n:], power_of_two(units[:n])
@@ -132,7 +132,8 @@ def _slight_entries(A: Any, units: Floats) -> Mask:
     return slight & (company + np.bincount(A.indices[slight], minlength=n)[A.indices] > 2)
 
 
-def _without(A: Any, entries: Mask) -> Any:
+def without_entries(A: Any, entries: Mask) -> Any:
+    """Return a copy of a sparse matrix, less the marked ones of its stored entries."""
     A = A.copy()
     A.data[entries] = 0.0
     A.eliminate_zeros()

@@ -75,10 +75,11 @@ def carried(places: Any, change: sc.Change) -> Array | None:
     """Return each variable's place after a change, if `places` is an array of those before it."""
     if not isinstance(places, np.ndarray):
         return None
+    if change.rows is None:
+        return places
     memory = sc.Memory()
     memory.arrays["basis"] = places
-    if change.rows is not None:
-        memory.follow(change, BASES)
+    memory.follow(change, BASES)
     return memory.arrays.get("basis")
 
 

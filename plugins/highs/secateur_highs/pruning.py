@@ -73,6 +73,11 @@ class LpPruning:
             Model, OPTIONS | full.options | SIMPLEX_ONLY, Strategy(4 * min(m, n))
         )
 
+    @property
+    def _homely(self) -> bool:
+        """Whether the instances are variations of one in their limits. See `HOMELY`."""
+        return self._limits_move and self._at_home > HOMELY
+
     def _scaled_cost(self, given: Floats) -> tuple[Floats, float]:
         """Return the scaled cost and its unit: the same array for as long as its numbers stay."""
         if given is not self._given_cost:
@@ -145,7 +150,7 @@ class LpPruning:
         lp, cost, (values, offset, limits) = self._lp, self._cost, self._asked
         steady = first_try and limits is lp.own_limits
         self._limits_move = limits is not lp.own_limits
-        homely = self._limits_move and self._at_home > HOMELY
+        homely = self._homely
         if self._home_only and self._at_home < HOMELY / 3:
             self._home_only, small = False, self._compile(memory)
         if not self._home_only:
@@ -246,8 +251,8 @@ class LpPruning:
             self._note_home(isinstance(evidence, Evidence) and evidence.basis == 0)
         if solution.status is not _OPTIMAL and solution.status is not Status.UNBOUNDED:
             return NO_ELEMENTS
-        varied = self._limits_move and self._at_home > HOMELY and memory.scratch is not None
-        if varied:
+        from_home = self._homely and memory.scratch is not None
+        if from_home:
             self._full.hint = memory.scratch.whole_home
         if self._home_only:
             return NO_ELEMENTS
@@ -256,7 +261,8 @@ class LpPruning:
         if evidence is KNOWN_RAY or evidence.basis >= 0:
             return NO_ELEMENTS
         places = memory.arrays["basis"]
-        self._full.hint = self._full.hint if varied else places
+        if not from_home:
+            self._full.hint = places
         changed = memory.scratch.take_basis(places, evidence.x)
         if grown:  # This is the first reference; what led to it says little about later needs.
             memory.scratch = None

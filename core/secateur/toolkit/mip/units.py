@@ -12,7 +12,7 @@ import numpy as np
 
 from ...arrays import HUGE, Floats, Indices, Mask
 from ...problems.linear import LinearData, LinearProblem
-from ..scaling import equilibrate, power_of_two
+from ..scaling import equilibrate, power_of_two, without_entries
 
 #: A block's unit is the geometric mean of its quantities up to this multiple of the least.
 SMALL = 2.0**10
@@ -70,10 +70,7 @@ def _without_faint_entries(problem: LinearProblem) -> Any:
     sides[np.abs(sides) >= HUGE] = 0.0
     left, plain = _remainders(sides, step)
     sizes = np.abs(np.where(plain, left, sides)).max(axis=0)
-    A = A.copy()
-    A.data[tiny & (terms < FAINT * sizes[rows])] = 0.0
-    A.eliminate_zeros()
-    return A
+    return without_entries(A, tiny & (terms < FAINT * sizes[rows]))
 
 
 class Blocks:

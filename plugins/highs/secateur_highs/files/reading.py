@@ -29,8 +29,8 @@ _CHANGES_THE_MODEL = {
 
 def read(path: Any) -> sc.LinearProblem | sc.QuadraticProblem:
     """Read a model, or raise a ValueError that says why not."""
-    with open_bytes(path) as source:
-        text = io.StringIO(source.read().decode("utf-8-sig", "replace"), newline=None).read()
+    with open_bytes(path) as source, io.TextIOWrapper(source, "utf-8-sig", "replace") as decoded:
+        text = decoded.read()
     text, ending = text.replace("\N{NO-BREAK SPACE}", " "), file_format(path)
     try:
         spelt = LpText(text) if ending == ".lp" else MpsText(text)
