@@ -7,6 +7,7 @@ import pytest
 from scipy.optimize import linprog
 
 import secateur as sc
+from secateur.toolkit.mip import Outcome, tactics
 from support import cold_solve, insistent, random_lp
 
 inf = np.inf
@@ -239,3 +240,65 @@ def test_an_optimum_may_use_all_of_a_big_m(backend, kind, M):
     solver = kind(problem, backend)
     assert solver.solve(cost=[1, 2, 9, 5]).x.tolist() == [0, 3, 0, 1]
     assert solver.solve(cost=[-1, 2, 9, 5]).x.tolist() == [M, 0, 1, 0]
+
+
+def decayed_layers(seed, tiny, width=6, layers=3):
+    """Linear layers with many tiny weights and tight bounds, and the least of a linear cost."""
+    random, n = np.random.default_rng(seed), width * (layers + 1)
+    A, bias = np.zeros((n - width, n)), random.normal(size=n - width)
+    lower, upper = np.zeros(n), np.ones(n)
+    for at in range(0, n - width, width):
+        W = random.normal(size=(width, width))
+        W[1::3] *= tiny
+        W[:, 2::3] *= tiny
+        old, new = slice(at, at + width), slice(at + width, at + 2 * width)
+        A[old, old], A[old, new] = -W, np.eye(width)
+        ends = np.sort([W * lower[old], W * upper[old]], axis=0).sum(axis=2)
+        lower[new], upper[new] = bias[old] + ends
+    cost = random.normal(size=n)
+    prices = np.linalg.solve(A[:, width:].T, cost[width:])
+    best = prices @ bias + np.minimum(cost[:width] - prices @ A[:, :width], 0).sum()
+    return sc.LinearProblem(cost, A, bias, bias, lower, upper), best
+
+
+def test_tiny_weights_beside_tight_bounds_rule_nothing_out(backend, capfd):
+    for seed, tiny in (14, 1e-8), (35, 1e-8), (109, 1e-8), (327, 1e-8), (3, 1e-9), (46, 1e-10):
+        problem, best = decayed_layers(seed, tiny)
+        assert_optimum(problem, sc.Solver(problem, backend).solve(), {}, best)
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("need, status", [(2, "optimal"), (3, "infeasible")])
+def test_with_awkward_numbers_infeasibility_gets_a_second_look(backend, need, status, monkeypatch):
+    search, lies = tactics.Racer.search, [Outcome(sc.Status.INFEASIBLE)]
+    monkeypatch.setattr(tactics.Racer, "search", lambda *a: lies.pop() if lies else search(*a))
+    problem = sc.LinearProblem([1, 1], [[2, 1e-8]], need, need + 0.5, upper=5, integer=[1, 0])
+    assert sc.Solver(problem, backend).solve().status == status and not lies
+
+
+@either_way
+@pytest.mark.parametrize("seed, tiny", [(6, 1e-200), (48, 1e-200), (6, 1e-5), (0, 1e-6)])
+def test_scattered_tiny_entries_hardly_change_a_mip(backend, kind, seed, tiny, capfd):
+    random = np.random.default_rng(seed)
+    A = random.normal(size=(10, 14)) * (random.random((10, 14)) < 0.7)
+    cost, small = random.normal(size=14), random.random((10, 14)) < 0.4
+    middle = (A * ~small) @ random.integers(-1, 2, 14)
+    upper, open_below = middle + random.random(10) + 0.1, random.random(10) < 0.5
+    lower = np.where(open_below, -inf, middle - random.random(10) - 0.1)
+    problem = sc.LinearProblem(cost, A * ~small, lower, upper, -3, 3, np.arange(14) % 2 == 0)
+    best = cold_solve(problem)[1]
+    capfd.readouterr()
+    solution = kind(problem.altered(A=np.where(small, tiny * A, A)), backend).solve()
+    assert solution.status == "optimal" and solution.objective == pytest.approx(best, rel=1e-4)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_large_but_sane_numbers_reach_the_solver_as_given_and_once(backend, monkeypatch):
+    runs, search = [], tactics.Racer.search
+    monkeypatch.setattr(tactics.Racer, "search", lambda *a: runs.append(a[2]) or search(*a))
+    # Demand exceeds what the plants can make, so a penalty must be paid.
+    A = [[1, 0, 0, -3e6, 0], [0, 1, 0, 0, -4e6], [-1, -1, -2e6, 0, 0]]
+    cost, upper = [1, 2, 1e9, 50, 70], [inf, inf, 9, 1, 1]
+    problem = sc.LinearProblem(cost, A, -inf, [0, 0, -8e6], 0, upper, [0, 0, 1, 1, 1])
+    assert sc.Solver(problem, backend).solve().x == pytest.approx([3e6, 3e6, 1, 1, 1])
+    assert [(run.data.cost.tolist(), run.data.row_upper[2]) for run in runs] == [(cost, -8e6)]

@@ -34,6 +34,8 @@ TACTICS = (
 MAX_TABLE = 2**24
 #: Beside a cost above this, SCIP's propagation of the objective cuts off optima.
 HUGE_COST = 1e7
+#: With an entry below this, so does its presolve.
+TINY_ENTRY = 1e-7
 _PSEUDO_OBJECTIVE = "propagating/pseudoobj/freq"
 _NODE_LIMIT, _GAP, _TARGET = "limits/totalnodes", "limits/gap", "limits/primal"
 _STATUS = {
@@ -70,7 +72,8 @@ class SearchModel:
     """SCIP's branch and bound, on one kept model."""
 
     def __init__(self, settings: sc.Settings, problem: sc.LinearProblem, care: Care) -> None:
-        self._model, self._care, self._users = Model(problem), care, settings.options
+        self._model, self._users = Model(problem), settings.options
+        self._presolve = care.presolve and abs(problem.A.data).min(initial=1.0) >= TINY_ENTRY
         self._model.set_options(self._users)
         self._limited = _has_limits(self._users)
         cells = np.diff(problem.A.indptr) * abs(problem.A).sum(axis=1)
@@ -94,7 +97,7 @@ class SearchModel:
             options = {name: value for name, value in options.items() if not _has_limits({name: 0})}
         scip = self._model.scip
         scip.resetParams()
-        scip.setPresolve(_FAST if self._care.presolve else _OFF)
+        scip.setPresolve(_FAST if self._presolve else _OFF)
         scip.setHeuristics(heuristics)
         scip.setSeparating(cuts)
         self._model.set_options(options)

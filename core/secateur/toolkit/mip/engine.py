@@ -18,7 +18,8 @@ from .units import Units
 
 #: A gap is closed below this many cost units, plus this share of the objective.
 CLOSED_GAP, CLOSED_SHARE = 1e-6, 1e-9
-#: An open gap above this share of the largest cost dwarfs whatever that cost could have drowned.
+#: An open gap, or penalties paid, above this share of the largest cost dwarf whatever that cost
+#: could have drowned.
 COARSE = 1e-4
 #: An answer that uses this share of a row's tolerance is made exact, unless that opens the gap.
 LEANING = 0.05
@@ -118,9 +119,10 @@ class Engine:
         whole = None
         if paid(start):
             whole = search(cost, divisor=divisor)
-            if whole.status is Status.APPROXIMATE and whole.x is not None:
-                gap = abs(given @ whole.x - whole.bound)
-                if gap >= COARSE * np.abs(cost).max() * abs(unit):
+            if whole.status in SOLVED and whole.x is not None:
+                gap = abs((given @ whole.x - whole.bound) / unit)
+                left = form.point(whole.x)[penalties.columns] - penalties.bounds
+                if max(gap, cost[penalties.columns] @ left) >= COARSE * np.abs(cost).max():
                     return whole
             if whole.status in SOLVED and not paid(whole.x):
                 start = whole.x

@@ -21,12 +21,17 @@ from .models import Models
 from .pool import Pool, best_of, points_of
 from .rays import Rays, finite_limits
 from .region import BIG, Region
-from .runs import STRICT, USUAL, OpenModel, Outcome
-from .scaled import Scaled, convenient, will_do
+from .runs import CAREFUL, STRICT, USUAL, Care, OpenModel, Outcome, Run
+from .scaled import Scaled, convenient, ordinary, will_do
 from .tactics import Racer, Tactic
 
 #: A strict search's model serves while the best units stay within this factor of its own.
 STRICT_DRIFT = 4.0
+#: The care to take once a verdict has not stood.
+STRICTER = {USUAL: CAREFUL, CAREFUL: STRICT}
+#: With awkward numbers, presolve or a tight tolerance may rule out every point by mistake. So one
+#: is then sought with this care, for at most this many nodes.
+WARY, SECOND_LOOK = Care(1e-8, presolve=False), 200
 
 
 class Search:
@@ -87,6 +92,7 @@ class Search:
         if memory is not None:
             pools.insert(0, Pool(memory))
         start = best_of(region, cost, *pools)
+        self._racer.advance = start is not None
         has_ray = rays.improving(cost, end - perf_counter())
         if has_ray:
             found = Outcome(Status.OPTIMAL)
@@ -125,14 +131,25 @@ class Search:
         return Region(self.problem, data), self._rays
 
     def _search(self, region: Region, goal: Goal, start: Floats | None) -> Outcome:
-        """Search, and again strictly if the verdict does not stand."""
+        """Search, and again with more care if the verdict does not stand."""
         if region.rows.largest > BIG:
-            return search_with_big_ms(region, goal, start, self._new_engine)
+            outcome = search_with_big_ms(region, goal, start, self._new_engine)
+            if outcome.status is Status.INFEASIBLE:
+                x = _any_point(self._wary(region), goal.end)
+                return outcome if x is None else self._search(region, goal, x)
+            return outcome
         outcome = self._engine_for(region).solve(goal, start)
-        if outcome.status is Status.FAILED and self._care is USUAL:
-            self._care = STRICT  # Later instances are likely to need it too.
+        while outcome.status is Status.FAILED and self._care in STRICTER:
+            self._care = STRICTER[self._care]  # Later instances are likely to need it too.
             outcome = self._engine_for(region).solve(goal, start)
-        return outcome
+        stands = outcome.status is not Status.FAILED
+        if outcome.status is Status.INFEASIBLE and (self._care is STRICT or not ordinary(region)):
+            start = _any_point(self._wary(region), goal.end)
+            stands = start is None
+        return outcome if stands else self._wary(region).solve(goal, start)
+
+    def _wary(self, region: Region) -> Engine:
+        return self._new_engine(region, Scaled(self.problem, convenient(region)), WARY)
 
     def _engine_for(self, region: Region) -> Engine:
         engine, care, units = self._engine, self._care, region.rows.for_model
@@ -144,3 +161,8 @@ class Search:
                 form = Scaled(self.problem, convenient(region))
             self._engine = self._new_engine(region, form, care)
         return self._engine
+
+
+def _any_point(engine: Engine, end: float) -> Floats | None:
+    run = Run(engine.region.data, 0.0, nodes=SECOND_LOOK, gap=0.0)
+    return engine.find(Goal(np.zeros(engine.region.problem.size), 0.0, end), run, lean=False)

@@ -24,7 +24,7 @@ NOISE = 1e-10
 CANCELLED = 2e-15
 #: A term that stays below this share of its row's size, and below the next as given, has no say
 #: in that row's unit.
-FAINT, FAINT_AS_GIVEN = 2.0**-20, 1e-5
+FAINT, FAINT_AS_GIVEN = 2.0**-10, 1e-3
 #: Contradictory small entries can raise a row's unit. This many times its reach is too much.
 LOOSE = 2.0**4
 #: A row of integers with more different weights than this is taken for a knapsack.
