@@ -19,6 +19,7 @@ class Settings:
         pruning: Whether a `Pruner` asks, so that the pruning hooks may be called.
         certify: False for the published algorithm, whose answers are not checked.
         timed: Whether the backend may tune itself by the clock. Otherwise it must repeat exactly.
+        fixing: Whether reduced costs will serve to fix integers. Those of dual simplex fix more.
         plugins: The `Plugins` that the solver chooses from, should this backend need another.
         shared: What a `toolkit.mip.Search` has in common with the solver's other backends.
     """
@@ -29,6 +30,7 @@ class Settings:
     pruning: bool = False
     certify: bool = True
     timed: bool = False
+    fixing: bool = field(default=False, kw_only=True)
     plugins: Any = field(default=None, repr=False, compare=False)
     shared: Shared | None = field(default=None, repr=False, compare=False)
 

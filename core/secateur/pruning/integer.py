@@ -36,6 +36,8 @@ LAZY_ROWS, LAZY_ROWS_PER_COLUMN = 200, 5
 FREE_SHARE = 0.33
 #: If the duals leave more than this share of the integers free, the whole problem counts as needed.
 UNFIXED_SHARE = 0.5
+#: The relaxation is then skipped for ever more instances, up to this many.
+MOST_SKIPPED = 63
 #: A row is kept while its slack is below this multiple of its largest entry.
 NEAR = 1.0
 #: With less time left than this, the incumbent is returned instead of a repair.
@@ -96,8 +98,9 @@ class IntegerPruning:
         self._problem, self._backend = problem, backend
         m, n = problem.A.shape
         self._lazy = m >= max(LAZY_ROWS, LAZY_ROWS_PER_COLUMN * n)
-        self._all_rows = np.arange(m)
+        self._all_rows, self._everything = np.arange(m), np.arange(m + n)
         self._attempt: Attempt | None = None
+        self._pause = self._skipped = 0
         self._lp = WarmLp.of(backend.settings.shared or Shared(), backend.plugins)
 
     @cached_property
@@ -122,6 +125,8 @@ class IntegerPruning:
         return attempt, work
 
     def solve_restricted(self, values: Values, memory: Memory, time_limit: float) -> Solution:
+        if self._skipped:
+            return self._backend.solve(values, None, time_limit)
         problem, deadline = self._problem, perf_counter() + time_limit
         attempt, work = self._study(values, memory, time_limit)
         attempt.held = NO_ELEMENTS
@@ -164,6 +169,8 @@ class IntegerPruning:
         return memory.scratch
 
     def certify(self, solution: Solution, memory: Memory, time_limit: float) -> Solution | Indices:
+        if self._skipped:
+            return solution
         attempt, problem = self._attempt, self._problem
         assert attempt is not None
         if solution.status is Status.INFEASIBLE and attempt.best is None:
@@ -201,19 +208,25 @@ class IntegerPruning:
 
         Where no row is left out, only the integers count.
         """
+        problem = self._problem
+        if self._skipped:
+            self._skipped -= 1
+            return self._everything
         if not solution.has_x:
             return NO_ELEMENTS
-        problem = self._problem
         Pool.of_stream(problem, memory).add(solution.x)
         if solution.status is Status.LIMIT:  # No time is left for the relaxation.
             return NO_ELEMENTS
         attempt, self._attempt = self._study(values, memory, inf)[0], None
-        columns = attempt.dual.reach(float(attempt.cost @ solution.x), problem.integer) > 0
+        cost = float(attempt.cost @ solution.x)
+        columns = attempt.dual.reach(cost, problem.integer) > 0
         near = np.zeros(problem.A.shape[0], dtype=bool)
         if not self._lazy:
             unfixed = np.flatnonzero(columns & problem.integer)
             worthwhile = len(unfixed) <= UNFIXED_SHARE * problem.integer.sum()
-            return unfixed if worthwhile else np.arange(sum(problem.A.shape))
+            self._skipped = 0 if worthwhile or attempt.dual.meets(cost) else self._pause
+            self._pause = min(2 * self._skipped + 1, MOST_SKIPPED)
+            return unfixed if worthwhile else self._everything
         for x in (solution.x, attempt.relaxed):
             if x is not None:
                 activity, data = problem.A @ x, attempt.data

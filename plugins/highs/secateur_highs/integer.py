@@ -25,14 +25,15 @@ _NO_HEURISTICS = {
 _PLAIN_TREE = _NO_HEURISTICS | {
     "mip_pscost_minreliable": 0,
     "mip_allow_cut_separation_at_nodes": False,
+    "mip_allow_restart": False,
 }
-_NO_RESTARTS = _PLAIN_TREE | {"mip_allow_restart": False}
+_NO_PRESOLVE = _PLAIN_TREE | {"presolve": "off"}
 #: A restart repeats the root's cutting, and sub-MIPs repeat presolve: counts show little of either.
 TACTICS = (
     Tactic({}, per_run=600, per_iteration=3.0),
     Tactic(_NO_HEURISTICS, per_run=300, per_iteration=2.0),
-    Tactic(_PLAIN_TREE, per_run=300, per_iteration=2.0),
-    Tactic(_NO_RESTARTS, per_run=300, per_iteration=1.0),
+    Tactic(_PLAIN_TREE, per_run=300, per_iteration=1.0),
+    Tactic(_NO_PRESOLVE, per_run=210, per_iteration=3.0),
 )
 _NODE_LIMIT, _NO_NODE_LIMIT = "mip_max_nodes", 2**31 - 1
 _GAP, _TARGET = "mip_rel_gap", "objective_target"
@@ -41,6 +42,10 @@ _LIMITS = {_NODE_LIMIT, _GAP, *VALUES, "mip_max_leaves", "mip_max_improving_sols
 _JUMP = "mip_heuristic_run_feasibility_jump"
 _TOLERANCES = ("mip_feasibility_tolerance", "primal_feasibility_tolerance")
 _FEASIBLE = 2
+#: After a search of fewer iterations than this, the feasibility jump is not worth its few ms.
+QUICK = 500
+#: With more than this share of the variables fixed, presolve stays on.
+FIXED = 0.1
 
 
 def search(problem: sc.LinearProblem, settings: sc.Settings) -> Search:
@@ -64,8 +69,8 @@ class MipModel:
         if not (care.presolve and problem.integer.any()):
             users["presolve"] = "off"
         self._model = model_for(problem, {_GAP: settings.gap, "mip_abs_gap": 0.0}, users)
-        self._usual = {name: self._model.highs.getOptionValue(name)[1] for name in _NO_RESTARTS}
-        self._has_run, self._gap, self._aim = False, settings.gap, (-inf, settings.gap)
+        self._usual = {name: self._model.highs.getOptionValue(name)[1] for name in _NO_PRESOLVE}
+        self._quick, self._gap, self._aim = False, settings.gap, (-inf, settings.gap)
         self._held: LinearData | None = None
         self._tactic: Any = None  # An LP never has one.
 
@@ -84,11 +89,14 @@ class MipModel:
             model.set_bounds(data.lower, data.upper)
             model.set_sides(data.row_lower, data.row_upper)
             self._held = data
-        if run.settings is not self._tactic:
+        tactic, guessing = run.settings, run.gap is not None
+        if tactic is _NO_PRESOLVE and (guessing or (data.lower == data.upper).mean() > FIXED):
+            tactic = _PLAIN_TREE
+        if tactic is not self._tactic:
             self._tactic = None  # In case of Ctrl-C.
-            for name, value in {**self._usual, **run.settings, **users}.items():
+            for name, value in {**self._usual, **tactic, **users}.items():
                 model.set_option(name, value)
-            self._tactic = run.settings
+            self._tactic = tactic
         if (aim := (run.target, self._gap if run.gap is None else run.gap)) != self._aim:
             model.set_option(_TARGET, aim[0])
             model.set_option(_GAP, aim[1])
@@ -96,8 +104,8 @@ class MipModel:
         if _NODE_LIMIT not in users:
             model.set_option(_NODE_LIMIT, min(run.nodes or _NO_NODE_LIMIT, _NO_NODE_LIMIT))
         if _JUMP not in users:  # It finds a first point, at the cost of a small search.
-            needed = run.start is None and run.gap is None
-            model.set_option(_JUMP, needed and (run.seconds < inf or not self._has_run))
+            needed = run.start is None and not guessing
+            model.set_option(_JUMP, needed and (run.seconds < inf or not self._quick))
 
     def __call__(self, run: Run) -> Outcome:
         self._load(run)
@@ -105,11 +113,11 @@ class MipModel:
         restated = in_model_units(self._users, run.unit, run.offset)
         for name, value in restated.items():
             model.set_option(name, value)
-        self._has_run = True
         highs.clearSolver()
         if start is not None:
             highs.setSolution(len(start), np.arange(len(start), dtype=np.int32), start)
         status, info = model.run(run.seconds), highs.getInfo()
+        self._quick = model.iterations < QUICK if run.gap is None else self._quick
         if highs.getModelStatus() == highspy.HighsModelStatus.kUnboundedOrInfeasible:
             status = Status.UNBOUNDED
         found = info.primal_solution_status == _FEASIBLE

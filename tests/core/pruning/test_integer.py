@@ -9,7 +9,7 @@ import secateur as sc
 from secateur import incumbents
 from secateur.dispatch.backend import choose
 from secateur.pruning import integer
-from secateur.toolkit.mip import tactics
+from secateur.toolkit.mip import relaxed, tactics
 from secateur.toolkit.mip.fixing import DualBound
 from secateur.toolkit.mip.region import Region
 from support import assert_right, cold_solve, insistent, random_lp
@@ -145,9 +145,29 @@ def test_a_bound_beside_a_penalty_closes_no_real_gap():
 def test_the_race_settles_on_the_cheapest_tactic_and_notices_a_change():
     race, picks = tactics.Race(3), []
     for costs in [(10, 3, 7)] * 300 + [(10, 9, 2)] * 300:
-        picks.append(race.choose())
+        picks.append(race.choose(np.inf))
         race.record(picks[-1], costs[picks[-1]])
     assert picks[:300].count(1) > 285 and picks[400:].count(2) > 190
+
+
+def test_without_an_advance_a_first_trial_waits_until_it_is_paid_for():
+    race, spent = tactics.Race(3), 0
+    race.record_cold(10)
+    assert race.choose(savings=25) == 1
+    while not race.choose(savings=0):
+        race.record(0, 10)
+        spent += 10
+    assert 20 * race.allowance(1) < spent < 50 * race.allowance(1)
+
+
+def test_the_relaxation_is_rarely_solved_where_it_fixes_little(monkeypatch):
+    relax, calls = relaxed.WarmLp.relax, []
+    monkeypatch.setattr(relaxed.WarmLp, "relax", lambda *given: calls.append(1) or relax(*given))
+    problem = sc.LinearProblem(np.ones(4), 2 * np.eye(4), 1, upper=5, integer=True)
+    pruner = insistent(problem, "highs")
+    for cost in np.random.default_rng(0).uniform(1, 2, (40, 4)):
+        assert pruner.solve(cost=cost).objective == pytest.approx(cost.sum())
+    assert 3 <= len(calls) <= 7
 
 
 def test_a_backend_with_its_own_search_gets_the_best_feasible_incumbent():

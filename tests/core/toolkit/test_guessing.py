@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import secateur as sc
-from secateur.toolkit.mip import guessing, tactics
+from secateur.contracts.shared import Shared
+from secateur.toolkit.mip import guessing, ledger, tactics
 from support import cold_solve
 
 both = pytest.mark.parametrize("backend", ["highs", "scip"])
@@ -93,7 +94,8 @@ def test_guesses_become_rare_where_the_relaxation_is_too_weak(searches):
     assert 1 <= searches.count("guess") <= 3
 
 
-def test_a_full_search_starts_from_the_best_guess(monkeypatch):
+@pytest.mark.parametrize("near", [0, 1e9])
+def test_a_full_search_starts_from_the_best_guess_if_that_came_near(near, monkeypatch):
     starts, search = [], tactics.Racer.search
 
     def noted(self, model, run, end):
@@ -102,9 +104,10 @@ def test_a_full_search_starts_from_the_best_guess(monkeypatch):
 
     monkeypatch.setattr(tactics.Racer, "search", noted)
     monkeypatch.setattr(guessing, "HOPELESS", 0)
+    monkeypatch.setattr(guessing, "NEAR", near)
     problem = plants(np.random.default_rng(1))[0]
     assert_within(problem, sc.Solver(problem, gap=1e-6).solve(), 1e-6)
-    assert len(starts) == 1 and starts[0] is not None
+    assert len(starts) == 1 and (starts[0] is not None) == bool(near)
 
 
 def test_no_guess_gets_past_a_users_cutoff():
@@ -130,3 +133,22 @@ problem = sc.LinearProblem([5, 4], [[6, 4], [1, 2]], row_upper=[24, 6], integer=
 assert sc.Solver(problem, gap=0.01).solve().objective == sc.Pruner(problem).solve().objective == 20
 sys.exit('numba' in sys.modules or 'pyscipopt' in sys.modules)"""
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_guesses_may_cost_only_a_share_of_a_full_search_until_they_have_won():
+    shared, clock = Shared(), [0.0]
+
+    def instance(guess, full=0.0, near=False):
+        books = ledger.Ledger(shared, "guesses", 2, lambda: clock[0])
+        allowance = books.allowance
+        books.note(tried=True)
+        clock[0] += guess
+        books.note(tried=True, near=near)
+        clock[0] += full
+        books.close(settled=not full, provable=True)
+        return allowance
+
+    assert instance(0, 100) == np.inf
+    assert instance(10, 100) == instance(10, 100, near=True) == pytest.approx(25)
+    assert instance(10, 20, near=True) == pytest.approx(25)  # That start had saved nothing.
+    assert 50 < instance(10) < instance(10)

@@ -2,7 +2,7 @@
 
 Once sides have moved, an earlier solution is infeasible, but its integers are still a good guess.
 So are those that the relaxation leaves whole. Ever wider guesses are tried until one comes within
-the gap of the relaxation's bound. Failing that, the full search starts from the best of them.
+the gap of the relaxation's bound. Failing that, the full search starts from one that came near.
 """
 
 from collections.abc import Callable
@@ -32,6 +32,8 @@ WIDER = 2
 NODES, GAP_SHARE = 200, 0.25
 #: No wider guess is tried if the best point of one misses the bound by this many times the gap.
 HOPELESS = 20
+#: A point that misses it by more than this many is no start: a lean search would lack heuristics.
+NEAR = 3
 
 
 class Guesses:
@@ -58,7 +60,7 @@ class Guesses:
 
     def begin(self, start: Floats | None, remembered: Floats) -> None:
         """Take what is known without any search."""
-        self._consider(start)
+        self.consider(start)
         self._check(self._x)
         distances = np.abs(remembered - self._x)[:, self._integer].sum(axis=1)
         nearest = distances.argsort(kind="stable")[:VOTERS]
@@ -68,6 +70,16 @@ class Guesses:
         """Whether the relaxation's bound puts a feasible point within the gap."""
         cost = inf if x is None else float(self._cost @ x)
         return cost <= self.target or (cost < inf and self._dual.meets(cost))
+
+    @property
+    def near(self) -> bool:
+        """Whether the best point makes a good start."""
+        return self._within(NEAR, self.best)
+
+    def _within(self, gaps: float, x: Floats | None) -> bool:
+        """Whether a point is within so many times the gap of the relaxation's bound."""
+        least = self._dual.value
+        return x is not None and bool(self._cost @ x - least <= gaps * (self.target - least))
 
     def outcome(self) -> Outcome:
         """Return the best point as an answer, once it is proved."""
@@ -128,16 +140,17 @@ class Guesses:
             start = None
         given, gap = data._replace(lower=lower, upper=upper), GAP_SHARE * self._guesser.gap
         run = Run(given, 0.0, start, NODES, target=self.target, gap=gap)
-        found, least = self._engine.find(self._goal, run, lean), self._dual.value
+        found = self._engine.find(self._goal, run, lean)
         if found is not None and (start is None or (found != start).any()):
-            self._consider(found)
-            self.hopeless = bool(self._cost @ found - least > HOPELESS * (self.target - least))
+            self.consider(found)
+            self.hopeless = not self._within(HOPELESS, found)
 
     def _check(self, x: Floats | None) -> None:
         if x is not None and self._region.contains((x := self._region.rounded(x))[None])[0]:
-            self._consider(x)
+            self.consider(x)
 
-    def _consider(self, x: Floats | None) -> None:
+    def consider(self, x: Floats | None) -> None:
+        """Keep a feasible point if it is the best so far."""
         if x is not None and (self.best is None or self._cost @ (x - self.best) < 0):
             self.best = x
 
@@ -163,7 +176,7 @@ class Guesser:
         """Return an answer within the gap, or else what `in_full` makes of the best start."""
         now, shared = self._racer.now, self._shared
         ledger = Ledger(shared, f"guesses/{self._racer.unit}", 1 + len(STEPS), now)
-        hasty = goal._replace(end=self._racer.halfway(goal.end))
+        hasty = goal._replace(end=self._racer.stop(ledger.allowance, goal.end))
         guesses = self._relax(engine, hasty, ledger) if ledger.due() else None
         if guesses is None:
             outcome = in_full(start)
@@ -173,13 +186,13 @@ class Guesser:
         for step in STEPS:
             if guesses.hopeless or guesses.proves(guesses.best):
                 break
-            ledger.note(ledger.due() and step(guesses))
+            ledger.note(ledger.due() and step(guesses), guesses.best is not start and guesses.near)
         settled = guesses.proves(guesses.best)
-        outcome = guesses.outcome() if settled else in_full(guesses.best)
-        if outcome.status is Status.LIMIT and outcome.x is None:
+        start = guesses.best if guesses.near else start
+        outcome = guesses.outcome() if settled else in_full(start)
+        if outcome.status is Status.LIMIT:
+            guesses.consider(outcome.x)
             outcome = outcome._replace(x=guesses.best)
-        if guesses.hopeless and not guesses.proves(outcome.x):
-            ledger.blame_first()
         ledger.close(settled, guesses.proves(outcome.x))
         return outcome
 

@@ -33,7 +33,7 @@ class WarmLp:
     """Solves MIPs without their integrality, on the best backend for LPs. It follows any change."""
 
     def __init__(self, plugins: Any) -> None:
-        self._request = Request(None, Settings(), plugins)
+        self._request = Request(None, Settings(fixing=True), plugins)
         self._problem: LinearProblem | None = None
         self._engine: Engine | None = None
         self._transposed: tuple[Any, Any] | None = None
@@ -50,7 +50,7 @@ class WarmLp:
         return self._engine is None
 
     def solve(self, problem: LinearProblem, data: LinearData, seconds: float) -> Solution:
-        """Solve an instance. The status is `FAILED` if no backend takes LPs."""
+        """Solve an instance. The status is `FAILED` if no backend takes it."""
         held = self._problem
         if held is not problem and not (
             held and held.sign == problem.sign and alike(held, problem)
@@ -59,7 +59,10 @@ class WarmLp:
         if self._engine is None:
             return Solution(Status.FAILED)
         self._engine.time_limit = seconds
-        solution = self._engine.solve(data._asdict())
+        try:
+            solution = self._engine.solve(data._asdict())
+        except ValueError:  # It refuses the numbers, which a search may still take.
+            return Solution(Status.FAILED)
         solution.work += LP_WORK
         return solution
 

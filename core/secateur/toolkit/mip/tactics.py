@@ -9,12 +9,14 @@ from ...contracts.shared import Shared
 from ...contracts.solution import Status
 from .runs import Model, Outcome, Run
 
-#: A lean tactic is given up at this multiple of the cost expected of the best one.
-PATIENCE = 2.5
-#: The share of all cost that may go on trying again the tactics that lost.
-CURIOSITY = 0.03
-#: The weight of the latest run in a tactic's expected cost.
-RECENCY = 0.25
+#: A lean tactic is given up at this multiple of the cost expected of the best one. If it is the
+#: best one, of the usual one, which would have to start again.
+PATIENCE = 2.0
+#: The share of all cost that may go on trying again each tactic that lost. It grows with the gain
+#: over the usual tactic, up to this many times.
+CURIOSITY, MOST_CURIOUS = 0.01, 3.0
+#: A tactic's expected cost is the mean of about this many runs.
+WINDOW = 8
 #: The work of a node beyond its simplex iterations, in iterations.
 NODE_WORK = 10
 
@@ -37,31 +39,41 @@ class Race:
     """Tries tactics in turn, from the solver's usual one to the leanest, and keeps the cheapest."""
 
     def __init__(self, count: int, numbers: Sequence[float] = ()) -> None:
-        numbers = list(numbers) or [0.0] * (2 * count + 1)
-        self.expected = numbers[:count]  # Zero until tried.
-        self._tried_at, self._spent = numbers[count:-1], numbers[-1]
+        numbers = list(numbers) or [0.0] * (3 * count + 1)
+        self.expected, self._runs = numbers[:count], numbers[count : 2 * count]  # Zero until tried.
+        self._tried_at, self._spent = numbers[2 * count : -1], numbers[-1]
 
     def numbers(self) -> list[float]:
         """Return what another race needs to go on from here."""
-        return [*self.expected, *self._tried_at, self._spent]
+        return [*self.expected, *self._runs, *self._tried_at, self._spent]
 
-    @property
-    def allowance(self) -> float:
-        """What a lean tactic may cost before it is given up."""
-        return PATIENCE * min(cost for cost in self.expected if cost)
+    def allowance(self, choice: int) -> float:
+        """Return what a lean tactic may cost before it is given up."""
+        least = min(cost for cost in self.expected if cost)
+        return PATIENCE * (self.expected[0] if self.expected[choice] == least else least)
 
-    def choose(self) -> int:
-        """Return a tactic that is untried, or due another try, or else the cheapest."""
+    def choose(self, savings: float) -> int:
+        """Return an untried tactic if a trial is paid for, or one due another, or the cheapest."""
         expected = self.expected
         if not expected[0]:
             return 0
-        least = min(expected)
+        least = min(cost for cost in expected if cost)
+        if not all(expected):
+            paid = savings + len(expected) * CURIOSITY * self._spent >= PATIENCE * least
+            return expected.index(0.0 if paid else least)
+        curiosity = CURIOSITY * min(expected[0] / least, MOST_CURIOUS)
         for choice, cost in enumerate(expected):
             idle = self._spent - self._tried_at[choice]
-            # However close the race, a try is charged a fifth of a run.
-            if cost > least > 0 and CURIOSITY * idle > cost - 0.8 * least:
+            # However close the race, a try is charged a fifth of a run. Later ones count more.
+            if cost > least and curiosity * idle > (cost - 0.8 * least) * self._runs[choice]:
                 return choice
         return expected.index(least)
+
+    def record_cold(self, cost: float) -> None:
+        """Note what a run without a start cost. It stands in for the usual tactic's first."""
+        self._spent += cost
+        if not self._runs[0]:
+            self.expected[0], self._tried_at[0] = cost, self._spent
 
     def record(self, choice: int, cost: float, given_up: bool = False) -> None:
         """Note what a run cost. One that was given up also counts against untried leaner ones."""
@@ -69,7 +81,8 @@ class Race:
         self._spent += cost
         leaner = range(choice + 1, len(expected)) if given_up else ()
         for tactic in (choice, *(other for other in leaner if not expected[other])):
-            expected[tactic] += (RECENCY if expected[tactic] else 1) * (cost - expected[tactic])
+            self._runs[tactic] = min(self._runs[tactic] + 1, WINDOW)
+            expected[tactic] += (cost - expected[tactic]) / self._runs[tactic]
             self._tried_at[tactic] = self._spent
 
 
@@ -78,31 +91,36 @@ class Racer:
 
     Attributes:
         spent, most: The work so far, and that at which searches stop.
+        advance: Whether an earlier solution is still feasible. Lean tactics nearly always pay
+            then, so their first trials need not wait for savings.
     """
 
     def __init__(self, tactics: Sequence[Tactic], timed: bool, shared: Shared, name: str) -> None:
         self._tactics, self._timed, self._shared = tactics, timed, shared
         self.unit = "seconds" if timed else "work"
         self._name = f"tactics/{name}/{self.unit}"
-        self.spent, self.most = 0.0, inf
+        self.spent, self.most, self.advance = 0.0, inf, False
 
     def now(self) -> float:
         """Read the clock by which costs are compared."""
         return perf_counter() if self._timed else self.spent
 
-    def halfway(self, end: float) -> float:
-        """Return when a shortcut must stop, to leave half the time for the usual search."""
-        return end if self._shared.on_trial else (perf_counter() + end) / 2
+    def stop(self, allowance: float, end: float) -> float:
+        """Return when a shortcut must stop. It leaves half the time for the usual search."""
+        now = perf_counter()
+        halfway = end if self._shared.on_trial else (now + end) / 2
+        return min(halfway, now + allowance) if self._timed else halfway
 
     def search(self, model: Model, run: Run, end: float) -> Outcome:
         """Search until the clock shows `end`. A lean search that is given up is finished."""
-        count, began, since = len(self._tactics), perf_counter(), self.now()
-        race = Race(count, self._shared.read(self._name, 2 * count + 1))
-        choice, lean = 0 if run.start is None else race.choose(), Outcome(Status.LIMIT)
+        count, since = len(self._tactics), self.now()
+        race = Race(count, self._shared.read(self._name, 3 * count + 1))
+        cold, savings = run.start is None, inf if self.advance else self._shared.saved
+        choice, lean = 0 if cold else race.choose(savings), Outcome(Status.LIMIT)
         if choice:
-            nodes = None if self._timed else int(race.allowance / (NODE_WORK + 2)) + 1
-            seconds = min(self.halfway(end) - began, race.allowance if self._timed else inf)
-            lean = self.attempt(model, choice, run._replace(nodes=nodes), began + seconds)
+            allowance = race.allowance(choice)
+            nodes = None if self._timed else int(allowance / (NODE_WORK + 2)) + 1
+            lean = self.attempt(model, choice, run._replace(nodes=nodes), self.stop(allowance, end))
         outcome = lean
         if lean.status in (Status.LIMIT, Status.FAILED):
             run = run if lean.x is None else run._replace(start=lean.x)
@@ -112,7 +130,10 @@ class Racer:
                 outcome = outcome._replace(x=x, bound=max(outcome.bound, lean.bound))
         cost = self.now() - since
         self._shared.saved += race.expected[0] - cost if choice else 0.0
-        race.record(choice, cost, given_up=choice > 0 and outcome is not lean)
+        if cold:
+            race.record_cold(cost)
+        else:
+            race.record(choice, cost, given_up=choice > 0 and outcome is not lean)
         self._shared.write(self._name, race.numbers())
         return outcome
 
