@@ -77,8 +77,9 @@ def test_a_new_leader_that_proves_slow_is_deposed_at_once():
     pruner = entered(first, second)[0]
     leaders = (pruner.solve() and pruner.backend for _ in range(60))
     assert "second" in leaders
-    second.work = 100_000
-    assert [pruner.solve().work for _ in "12"] == [100_000, 10_000]
+    second.work = 10**9
+    answers = pruner.solve(), pruner.solve()
+    assert [(s.status, s.work) for s in answers] == [("optimal", 50_000), ("optimal", 10_000)]
 
 
 def test_a_rival_is_not_shown_the_leaders_answer(monkeypatch):

@@ -92,12 +92,21 @@ class Contest(Backend):
         before, saved = dict(shared.memory.arrays), shared.saved
         example = None if memory is None else dict(memory.arrays)
         began = perf_counter()
-        solution, cost, own = self._measured(leader, values, memory, time_limit)
         books = Books.read(shared, self._books, len(self.entrants))
+        place, patience = self.entrants.index(leader.plugin), books.patience
+        if self.settings.timed and 2 * patience > time_limit:
+            patience = inf
+        solution, cost, own = self._measured(leader, values, memory, time_limit, patience)
+        if patience < inf and solution.status in (Status.LIMIT, Status.FAILED):
+            self._note(books.depose(place))
+            shared.write(self._books, books.numbers())
+            answer = self.solve(values, memory, max(began + time_limit - perf_counter(), 0.0))
+            answer.work += solution.work
+            return answer
         books.enter(cost, shared.saved - saved)
         # An easy instance tells little, and so does one on which the backend had little to do.
         telling = solution.status in _PROVED and 2 * own > max(cost, books.usual)
-        rival = books.next_rival(place := self.entrants.index(leader.plugin))
+        rival = books.next_rival(place)
         if books.disappointed():
             self._note(books.depose(place))
         elif (
@@ -130,13 +139,18 @@ class Contest(Backend):
         return self._opened.get(index)
 
     def _measured(
-        self, backend: Backend, values: Values, memory: Memory | None, time_limit: float
+        self, backend: Backend, values: Values, memory: Memory | None, seconds: float, most: float
     ) -> tuple[Solution, float, float]:
-        """Return an answer, its cost, and the part of that which depends on the backend."""
-        began, common = perf_counter(), self._shared.common
-        solution = backend.solve(values, memory, time_limit)
-        cost = perf_counter() - began if self.settings.timed else solution.work
-        return solution, cost, max(cost - (self._shared.common - common), 0.0)
+        """Return an answer that may cost `most`, its cost, and the backend's own part of that."""
+        shared, timed = self._shared, self.settings.timed
+        began, common = perf_counter(), shared.common
+        try:
+            shared.on_trial, shared.work_limit = most < inf, inf if timed else most
+            solution = backend.solve(values, memory, min(seconds, most) if timed else seconds)
+        finally:
+            shared.on_trial, shared.work_limit = False, inf
+        cost = perf_counter() - began if timed else solution.work
+        return solution, cost, max(cost - (shared.common - common), 0.0)
 
     def _stake(self, index: int, cost: float) -> float:
         """Return the most that a trial is expected to cost."""
@@ -158,12 +172,11 @@ class Contest(Backend):
         if example is not None:
             start = Memory()
             start.arrays = example
-        share, cost, limit = inf, 0.0, MARGIN * to_beat
+        share, cost = inf, 0.0
         try:
             memory.arrays = dict(before)
-            shared.on_trial, shared.work_limit = True, inf if timed else limit
             if rival := self._open(index):
-                solution, cost, own = self._measured(rival, values, start, limit if timed else inf)
+                solution, cost, own = self._measured(rival, values, start, inf, MARGIN * to_beat)
                 share = own / to_beat if solution.status in _PROVED else inf
         except Exception as error:  # The leader's answer stands.
             warnings.warn(
@@ -173,5 +186,5 @@ class Contest(Backend):
         finally:
             # Where both have learned something, such as a solution, the leader's counts.
             memory.arrays |= {name: a for name, a in after.items() if a is not before.get(name)}
-            shared.on_trial, shared.work_limit, shared.saved = False, inf, saved
+            shared.saved = saved
         return share, perf_counter() - began if timed else cost

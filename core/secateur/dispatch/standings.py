@@ -1,7 +1,7 @@
 """The books of a contest between backends: when a trial can be afforded, and who leads."""
 
 from dataclasses import dataclass
-from math import log
+from math import inf, log
 
 from ..contracts.shared import Shared
 
@@ -10,13 +10,15 @@ MARGIN = 0.8
 #: It takes over once its speed-ups multiply to this. No one of them counts for more than the next.
 CONVINCING, MOST_WIN = 3.0, 2.5
 #: The shares of all cost, and of what shortcuts have saved, that are put aside for trials.
-CURIOSITY, REINVESTED = 0.04, 0.25
+CURIOSITY, REINVESTED = 0.03, 0.25
 #: After its nth loss in a row, a rival waits for the cost of this many instances times 2 to the n.
 WAIT, MOST_LOSSES = 4, 8
 #: The weight of the latest instance in the leader's usual cost.
 RECENCY = 0.25
 #: A new leader is deposed if, within this many instances, it costs this multiple of the old one.
 PROBATION, DISAPPOINTING = 24, 1.5
+#: So it is in the middle of an instance, once that has cost this multiple.
+PATIENCE = 4.0
 
 
 @dataclass
@@ -95,6 +97,11 @@ class Books:
         standing.score = 0.0
         self.standings[leader].lose(1, self.usual)
         return rival
+
+    @property
+    def patience(self) -> float:
+        """What the next instance may cost under this leader."""
+        return PATIENCE * self.former_usual if self.probation and self.former_usual else inf
 
     def disappointed(self) -> bool:
         """Whether a new leader, having won on some instances, is far slower on others."""

@@ -7,7 +7,7 @@ from math import inf
 from ...contracts.shared import Shared
 
 #: The share of the cost of doing without a step that may go on trying it again.
-CURIOSITY = 0.02
+CURIOSITY = 0.01
 #: Each try leaves the earlier ones this much of their weight.
 FADING = 0.9
 #: The weight of the latest instance in the cost of doing without.
