@@ -17,7 +17,7 @@ Arguments that many hooks share:
 - `time_limit`: the seconds left for this instance; `math.inf` without a limit.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -177,12 +177,19 @@ def secateur_certify_batch(
 
 @_hookspec
 def secateur_screen_batch(
-    problem: Problem, state: Any, instances: Instances, memory: Memory, out: Floats
+    problem: Problem,
+    state: Any,
+    instances: Instances,
+    memory: Memory,
+    out: Floats,
+    solve: Callable[[int], None],
 ) -> Batch | None:
     """Answer, with proof, the instances that `memory` settles at once and learns nothing from.
 
     Give the others the status `failed`: core then solves them through the hooks above. `out` has a
     row for each decision. Filling it in, and making it the batch's `x`, saves a copy.
+    `solve(row)` has core solve one of the others at once, so that the rest gain from what it
+    teaches. That may change `memory`, and the row's status must still be `failed`.
     """
 
 

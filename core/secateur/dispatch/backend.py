@@ -1,6 +1,6 @@
 """A plugin opened for a problem: every call of its hooks, with the results checked."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -144,8 +144,10 @@ class Backend:
         verdicts = self.call("certify_batch", batch=batch, **shared)
         return None if verdicts is None else list(zip(batch, verdicts, strict=True))
 
-    def screen(self, instances: Instances, memory: Memory, out: Floats) -> Batch | None:
-        return self.call("screen_batch", instances=instances, memory=memory, out=out)
+    def screen(
+        self, instances: Instances, memory: Memory, out: Floats, solve: Callable[[int], None]
+    ) -> Batch | None:
+        return self.call("screen_batch", instances=instances, memory=memory, out=out, solve=solve)
 
     def relax(self, values: Values, max_cuts: int | None, time_limit: float) -> LinearProblem:
         lp = self.call("relax", values=values, max_cuts=max_cuts, time_limit=time_limit)

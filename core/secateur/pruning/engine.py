@@ -31,12 +31,16 @@ MAX_REPAIRS = 200
 FORGET_EVERY = 16
 #: With this share of the universe kept, pruning has to show that it pays.
 CROWDED = 0.25
+#: It must do so at once if one of the first few instances adds this share.
+EARLY, UPHEAVAL = 4, 0.1
 #: A batch is screened in pieces that grow between these sizes, so that learning keeps up.
 FIRST_SCREENED, MOST_SCREENED = 16, 1024
+#: Above the first size, a piece's decisions have at most this many numbers, to stay in the cache.
+PIECE_NUMBERS = 2**19
 #: Screening pauses, for ever more pieces, while it leaves more than this share unsolved.
 WASTED = 0.6
 #: So little time may be lost on a trial of pruning, however short the stream.
-SLACK_SECONDS = 0.004
+SLACK_SECONDS = 0.002
 #: Counted work leaves out checking and rebuilding, so a pruned solve's is weighted by this.
 UNCOUNTED = 2
 
@@ -184,7 +188,7 @@ class PruningEngine(Engine):
         if not self._certify:
             solution = self._published_round(values)
         elif mode is _PRUNE:
-            solution = self._prune(values, started + self.time_limit)
+            solution = self._prune(values, started)
         else:
             solution = self._solve_in_full(
                 values, memory or self.binding.warm_start, self.time_limit
@@ -200,11 +204,13 @@ class PruningEngine(Engine):
 
     def _brief_governor(self, values: Values) -> None:
         governor, problem = self.governor, self.binding.backend.problem
-        # The share says nothing of a universe of 0, which is open-ended, nor of a search's cost.
-        if self._universe and not (isinstance(problem, Polyhedral) and problem.integer.any()):
-            governor.kept_share = len(self.memory.kept) / self._universe
         if isinstance(problem, Polyhedral) and not governor.limits_move:
             governor.limits_move = not problem.moves(values).keys() <= {"cost", "offset"}
+        if isinstance(problem, Polyhedral) and problem.integer.any():
+            # The share says nothing of a search's cost, but solutions serve while limits stay.
+            governor.kept_share = float(governor.limits_move)
+        elif self._universe:  # One of 0 is open-ended.
+            governor.kept_share = len(self.memory.kept) / self._universe
 
     def answer_batch(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
         self.expect(len(instances))
@@ -232,29 +238,41 @@ class PruningEngine(Engine):
 
     def _screen(self, instances: Instances, memories: Sequence[Memory] | None, x: Floats) -> Batch:
         """Let the backend settle what it can at once, and solve the rest."""
-        started = perf_counter()
-        batch = self._pruning.screen(instances, self.memory, x)
-        self.stats.seconds += perf_counter() - started
+        stats, solved = self.stats, {}
+        started = perf_counter() - stats.seconds
+        pruned = stats.solves - stats.full_solves
+
+        def solve(row: int) -> None:
+            solved[row] = self.answer(instances[row], memories[row] if memories else None)
+
+        batch = self._pruning.screen(instances, self.memory, x, solve)
+        stats.seconds = perf_counter() - started
         if batch is None:
             return self._solve_blocks(instances, memories)
         rest = np.flatnonzero(batch.status == Status.FAILED)
+        late = rest[~np.isin(rest, list(solved))] if solved else rest
         # Pieces grow while few instances are left over, since those of one piece teach too late.
-        if 8 * len(rest) <= len(batch):
-            self._piece = min(2 * self._piece, MOST_SCREENED)
-        elif 4 * len(rest) > len(batch):
+        if 8 * len(late) <= len(batch):
+            most = min(MOST_SCREENED, PIECE_NUMBERS // (x.shape[1] + 1))
+            self._piece = max(min(2 * self._piece, most), FIRST_SCREENED)
+        elif 4 * len(late) > len(batch):
             self._piece = max(self._piece // 2, FIRST_SCREENED)
-        self._backoff = min(2 * self._backoff + 1, 16) if len(rest) > WASTED * len(batch) else 0
+        # A pruned solve in the middle of a screen goes on from what that has worked out.
+        wasted = len(rest) - (stats.solves - stats.full_solves - pruned)
+        self._backoff = min(2 * self._backoff + 1, 16) if wasted > WASTED * len(batch) else 0
         self._unscreened = self._backoff
-        if len(rest) == len(batch):
-            return self._solve_blocks(instances, memories)
-        self.stats.solves += len(batch) - len(rest)
+        stats.solves += len(batch) - len(rest)
         self.memory.round += len(batch) - len(rest)  # So that it forgets as soon as in a loop.
         self.governor.note_screened(len(batch) - len(rest))
-        self.stats.work += batch.work
-        if not len(rest):
-            return batch
-        own = [memories[row] for row in rest.tolist()] if memories else None
-        return batch.replacing(rest, self._solve_blocks(instances.take(rest), own))
+        stats.work += batch.work
+        if solved:
+            rows = sorted(solved)
+            others = Batch.of([solved[row] for row in rows], x.shape[1])
+            batch = batch.replacing(np.array(rows), others)
+        if len(late):
+            own = [memories[row] for row in late.tolist()] if memories else None
+            batch = batch.replacing(late, self._solve_blocks(instances.take(late), own))
+        return batch
 
     def _solve_blocks(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
         parts, done, count = [], 0, len(instances)
@@ -281,7 +299,7 @@ class PruningEngine(Engine):
             attempts := self._pruning.attempt_batch(instances, self.memory, self.time_limit)
         ):
             solutions = [
-                self._prune(values, perf_counter() + self.time_limit, attempt)
+                self._prune(values, perf_counter(), attempt)
                 for values, attempt in zip(instances, attempts, strict=True)
             ]
             batch = Batch.of(solutions, self.binding.backend.problem.size)
@@ -302,15 +320,18 @@ class PruningEngine(Engine):
         return seconds
 
     def _account(self, started: float, work: int, count: int) -> None:
-        seconds, governor = self._count(started, work, count), self.governor
+        seconds = self._count(started, work, count)
         if self._certify:
-            if self._effort:
-                seconds = self._new_effort()
-            elif self.repeatable:
-                seconds = work * (UNCOUNTED if governor.mode is _PRUNE else 1)
-            if governor.mode is not _PRUNE:
-                governor.length = max(self.stats.solves, self._promised)
-            governor.record(seconds, count)
+            self.governor.record(self._cost_of(seconds, work), count)
+            self._new_effort()
+
+    def _cost_of(self, seconds: float, work: int) -> float:
+        """Return what the governor is charged for the solves since the last account."""
+        if self._effort:
+            return self._effort(self.binding.backend.state) - self._effort_counted
+        if self.repeatable:
+            return work * (UNCOUNTED if self.governor.mode is _PRUNE else 1)
+        return seconds
 
     def _account_unpruned(self, started: float, work: int, count: int) -> None:
         """Count solves that say nothing about whether pruning pays."""
@@ -321,22 +342,20 @@ class PruningEngine(Engine):
         stats.seconds += perf_counter() - started
         self._new_effort()
 
-    def _new_effort(self) -> float:
-        """Return the effort that the backend has counted since the last call."""
-        before = self._effort_counted
+    def _new_effort(self) -> None:
+        """Charge nobody for the effort that the backend has counted so far."""
         if self._effort:
             self._effort_counted = self._effort(self.binding.backend.state)
-        return self._effort_counted - before
 
     def _prune(
         self,
         values: Values,
-        deadline: float,
+        started: float,
         attempt: tuple[Solution, Solution | Indices] | None = None,
     ) -> Solution:
         """Solve on the kept set, check, add what was missing, and repeat."""
         backend, memory = self._pruning, self.memory
-        work = 0
+        work, deadline, known = 0, started + self.time_limit, len(memory.kept)
         for repairs in range(MAX_REPAIRS):
             if attempt and not repairs:
                 answer, verdict = attempt
@@ -348,10 +367,15 @@ class PruningEngine(Engine):
                 if verdict is not answer:
                     work += verdict.work
                 self.stats.repairs += repairs > 0 or verdict is not answer
+                added = len(memory.kept) - known
+                if 0 < memory.round < EARLY and added > UPHEAVAL * len(memory.mask):
+                    self.governor.note_upheaval()
                 self._learn(values, verdict)
                 verdict.work = work
                 return verdict
-            if not memory.keep(verdict, on_trial=True) or perf_counter() >= deadline:
+            if not memory.keep(verdict, on_trial=True) or (now := perf_counter()) >= deadline:
+                break
+            if self._cost_of(now - started, work) > self.governor.patience:
                 break
         if memory.round:  # Before anything is learned, a failure says nothing.
             self.stats.repairs += 1

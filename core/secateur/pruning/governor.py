@@ -2,6 +2,7 @@
 
 import sys
 from enum import Enum, auto
+from math import inf
 
 from ..contracts.offer import Outlook
 
@@ -11,12 +12,9 @@ MEASURED = 3
 BLOCK = 16
 #: The most that a trial of pruning may lose, and the least that is worth one; in full solves.
 MOST_STAKE, LEAST_STAKE = 14, 4
-#: If the measured solves need no more than this share of the universe, the first trial is sure
-#: enough to get its stake in advance. Any other must wait until the stream has paid for it.
-PROMISING = 0.12
-#: A trial costs more, and is less sure, where sides or bounds move. That advance then waits until
-#: the stream is known to be this long.
-LONG_ENOUGH = 4 * BLOCK
+#: If the measured solves need no more than this share of the universe, the first trial starts at
+#: once. Any other waits until the stream has paid for it. The second holds where limits move.
+PROMISING = 0.12, 0.04
 #: The most that past gains can pay for later losses; in full solves.
 MAX_CREDIT = 50
 #: The share of all time that may go on trying whichever way looks slower.
@@ -27,6 +25,9 @@ DEARER = 1.5
 MAX_SLOWDOWN = 8
 #: What a trial's first solve may count as. It builds things that later ones reuse.
 SET_UP = 4
+#: The most that the repairs of one instance may cost, in full solves. After a sudden change they
+#: would go on for dozens.
+PATIENCE = 8
 #: Once this many more pruned solves have ended in a full one than not, those are measured again.
 FAILURES = 8
 
@@ -70,8 +71,9 @@ class Governor:
     Attributes:
         mode: How to solve now.
         left: How many instances may be solved that way before `record` must be called.
-        kept_share, limits_move, length: The share of the universe that is kept, whether sides or
-            bounds move, and how many instances have been asked for. The pruner keeps them up.
+        patience: The cost at which repairs of one instance must give way to a full solve.
+        kept_share, limits_move: The share of the universe that is kept, and whether sides or
+            bounds move. The pruner keeps them up.
     """
 
     def __init__(self, outlook: Outlook, slack: float = 0.0) -> None:
@@ -80,14 +82,14 @@ class Governor:
         self._pruned: float | None = None
         self._usual = Average(4 * BLOCK)  # The same over a longer time, as costs may vary much.
         self._plain = Average(2 * BLOCK)
-        self._savings, self._wanted = slack, LEAST_STAKE
+        self._savings, self._wanted = slack, float(LEAST_STAKE)
         self._credit = 0.0  # In full solves, like the next one.
         self._since_measured = 0.0
         self._setting_up = False
         self._cost = self._worst = 0.0  # Of the present block.
-        self._failures = 0
-        self.kept_share, self.limits_move, self.length = 0.0, False, 0
-        self._advance_waits = False
+        self._failures = self._block = self.left = 0
+        self._stake = 0.0
+        self.kept_share, self.limits_move = 0.0, False
         if outlook is Outlook.NO_GAIN:
             self._begin(Mode.PLAIN, sys.maxsize)
         elif self._trusted:
@@ -95,14 +97,27 @@ class Governor:
         else:
             self._measure()
 
+    @property
+    def patience(self) -> float:
+        if self._trusted or not self._full:
+            return inf
+        return (min(max(self._credit, 0) + 1, PATIENCE) + SET_UP * self._setting_up) * self._full
+
     def doubt(self) -> None:
         """Stop trusting a backend's word that pruning pays."""
         self._trusted = False
 
+    def note_upheaval(self) -> None:
+        """Note that one instance needed much that is new: end a trusted block, to measure."""
+        if self._trusted:
+            self._block, self.left = self._block - self.left + 1, 1
+            self.doubt()
+
     def note_failure(self) -> None:
         """Note that a pruned solve had to end in a full one."""
-        self.doubt()
         self._failures += 2  # Each pruned solve takes one off.
+        if self._failures > 2:
+            self.doubt()
 
     def note_screened(self, count: int) -> None:
         """Credit pruning with instances that what it learned has settled at next to no cost."""
@@ -110,7 +125,8 @@ class Governor:
 
     def step_aside(self) -> None:
         """Solve in full for a while."""
-        self._wanted, self._credit, self._plain = MOST_STAKE, 0.0, Average(2 * BLOCK)
+        self._wanted = min(2 * max(self._stake, LEAST_STAKE), MOST_STAKE)
+        self._credit, self._plain = 0.0, Average(2 * BLOCK)
         self._begin(Mode.PLAIN, BLOCK)
 
     def record(self, cost: float, count: int = 1) -> None:
@@ -121,6 +137,7 @@ class Governor:
         self.left -= count
         if self.left > 0:
             return
+        self._block -= self.left  # A batch may outlast a block that was cut short.
         if self.mode is Mode.PRUNE and self._block == BLOCK and count == 1 and self._full:
             self._cost -= max(self._worst - MAX_SLOWDOWN * self._full, 0.0)
         mean = self._cost / self._block
@@ -146,6 +163,7 @@ class Governor:
         self._begin(Mode.PRUNE, 1)
 
     def _after_pruning(self, mean: float) -> None:
+        self._failures = max(self._failures - self._block, 0)
         if not self._full:  # Never measured, or the backend counts no work.
             if self._trusted or not mean:
                 self._begin(Mode.PRUNE, BLOCK)
@@ -165,7 +183,6 @@ class Governor:
         recent = (self._pruned or 0.0) / self._full
         # Full solves change their cost too. The closer the race, the cheaper it is to look.
         stale = self._since_measured * CURIOSITY * min(2 * recent, 1) > (MEASURED + 1) / 2
-        self._failures = max(self._failures - self._block, 0)
         if stale or self._failures >= FAILURES or (self._credit < 0 and recent > 1):
             self._measure()
         else:
@@ -181,7 +198,7 @@ class Governor:
         self._full, self._since_measured = mean, 0.0
         if self._pruned is None:
             self._consider_trial()
-        elif self._pruned <= mean or not mean:
+        elif min(self._pruned, self._usual.mean or inf) <= mean or not mean:
             self._try_pruning(LEAST_STAKE)
         elif self._credit > 0:
             self._try_pruning(0)
@@ -189,15 +206,15 @@ class Governor:
             self.step_aside()
 
     def _consider_trial(self) -> None:
-        sure = self._wanted == LEAST_STAKE and self.kept_share <= PROMISING
-        self._advance_waits = sure and self.limits_move and self.length < LONG_ENOUGH
-        sure = sure and not self._advance_waits
-        stake = MOST_STAKE if sure or not self._full else self._savings / self._full
-        if stake < (MOST_STAKE if self._advance_waits else LEAST_STAKE):
+        promising = self._wanted == LEAST_STAKE and self.kept_share <= PROMISING[self.limits_move]
+        # While the limits stay, what is kept stays feasible: that is sure enough for an advance.
+        sure = (promising and not self.limits_move) or not self._full
+        self._stake = MOST_STAKE if sure else min(self._savings / self._full, MOST_STAKE)
+        if self._stake < LEAST_STAKE and not promising:
             self._begin(Mode.PLAIN, MEASURED)
         else:
             self._setting_up, self._savings = True, 0.0
-            self._try_pruning(min(stake, MOST_STAKE))
+            self._try_pruning(self._stake)
 
     def _after_waiting(self, mean: float) -> None:
         self._plain.add(mean, self._block)
@@ -205,13 +222,11 @@ class Governor:
         mean = self._plain.mean
         dearer = self._usual.count and mean > DEARER * self._usual.mean
         self._savings += MOST_STAKE * mean if dearer else 0.0
-        advance = self._advance_waits and self.length >= LONG_ENOUGH
-        wanted = MOST_STAKE if self._advance_waits else self._wanted
-        if dearer or advance or self._savings >= wanted * mean:
+        if dearer or self._savings >= self._wanted * mean:
             self._pruned = None
             self._measure()
         else:
-            self._begin(Mode.PLAIN, MEASURED if self._advance_waits else BLOCK)
+            self._begin(Mode.PLAIN, BLOCK)
 
 
 class Insistent(Governor):
@@ -221,6 +236,9 @@ class Insistent(Governor):
         super().__init__(Outlook.PAYS)
 
     def doubt(self) -> None:
+        pass
+
+    def note_upheaval(self) -> None:
         pass
 
     def step_aside(self) -> None:

@@ -195,10 +195,13 @@ def screening_settles_nothing_wrongly(trial: Trial) -> None:
 
 
 def _screen(learner: Learner, family: Family, circumstance: str) -> None:
+    def solve(row: int) -> None:
+        learner.prove(family[row], "in the middle of a screen")
+
     trial = learner.trial
     with trial.blame("screen_batch", f"{family[0].name} and its like", circumstance):
         out = np.empty((len(family), learner.backend.problem.size))
-        batch = learner.backend.screen(as_batch(family), learner.memory, out)
+        batch = learner.backend.screen(as_batch(family), learner.memory, out, solve)
         if batch is None:
             return
         expect(len(batch) == len(family), f"{len(batch)} answers to {len(family)}")

@@ -7,7 +7,7 @@ import secateur as sc
 from secateur import generate
 from secateur.pruning.rows import excess
 from support import cold_solve
-from toy import Cheapest, PruningScanner, Scanner
+from toy import Cheapest, PruningScanner, Scanner, pick
 
 PROBLEM = Cheapest(100)
 
@@ -74,6 +74,60 @@ def test_slow_first_solves_do_not_hide_that_every_proof_fails():
             return []
 
     assert solve(sc.Pruner(PROBLEM, Hopeless(50), timed=False), [0] * 300).repairs < 60
+
+
+def test_repairs_that_go_on_and_on_give_way_to_a_full_solve():
+    class Stepwise(PruningScanner):
+        @sc.hookimpl
+        def secateur_certify(self, values, solution, memory):
+            better = np.flatnonzero(values["cost"] < solution.objective)
+            return better[:1] if len(better) else solution
+
+    pruner = sc.Pruner(PROBLEM, Stepwise(), timed=False)
+    assert solve(pruner, [0] * 100).pruning
+    solution = pruner.solve(cost=-np.arange(100.0))
+    assert solution.objective == -99
+    assert solution.work < 10 * 100  # All the repairs would read 5,050 items.
+
+
+def test_trust_in_pruning_ends_with_an_instance_that_needs_much_that_is_new():
+    class Trusted(PruningScanner):
+        @sc.hookimpl
+        def secateur_open(self):
+            return sc.Offer(1, "it scans", universe=100, outlook=sc.Outlook.PAYS)
+
+        @sc.hookimpl
+        def secateur_certify(self, values, solution):
+            best = values["cost"].argmin()
+            proved = solution.objective == values["cost"][best]
+            return solution if proved else np.arange(best // 2, best + 1)
+
+    near, far = (sc.Pruner(PROBLEM, Trusted(), timed=False) for _ in "12")
+    assert solve(near, [0, 2, 2, 2, 2, 2]).full_solves == 0
+    assert solve(far, [0, 80, 2, 2, 2, 2]).full_solves == 4
+
+
+@pytest.mark.parametrize("asks", [False, True])
+def test_a_screen_may_have_what_it_cannot_settle_solved_at_once(asks):
+    class Screening(PruningScanner):
+        missed = 0
+
+        @sc.hookimpl
+        def secateur_screen_batch(self, instances, memory, solve):
+            answers = []
+            for row, values in enumerate(instances):
+                if memory.mask[values["cost"].argmin()]:
+                    answers.append(pick(values["cost"], memory.kept, 0))
+                    continue
+                answers.append(sc.Solution("failed"))
+                self.missed += 1
+                if asks:
+                    solve(row)
+            return sc.Batch.of(answers, PROBLEM.size)
+
+    pruner = sc.Pruner(PROBLEM, backend := Screening(), policy="always")
+    assert solve(pruner, [1, 2, 3] * 20).solves == 60
+    assert backend.missed == (3 if asks else 16)
 
 
 def test_a_fork_starts_from_what_was_learned_and_goes_its_own_way():
