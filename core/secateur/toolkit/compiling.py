@@ -68,6 +68,16 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
             return bool(self._cache._cache_file._load_index())
         return False
 
+    def postpone(self) -> int:
+        """Note beside its cache that compiling was put off. Return how often any process has."""
+        with (
+            suppress(OSError, AttributeError),
+            open(f"{self._cache.cache_path}/{self.__name__}.postponed", "ab") as tally,
+        ):
+            tally.write(b".")
+            return tally.tell()
+        return 0
+
     def bound(self) -> Callable[..., Any]:
         """Return a function that calls this one, compiled for the types of its first call."""
         compiled = None

@@ -1,6 +1,6 @@
 """HiGHS backend: LPs with certified pruning, MIPs, and .mps and .lp files."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -125,13 +125,17 @@ def secateur_extract(state: "LpState", solution: sc.Solution, memory: sc.Memory)
 
 @sc.hookimpl
 def secateur_certify(
-    state: "LpState", values: Values, solution: sc.Solution, memory: sc.Memory
+    state: "LpState", values: Values, solution: sc.Solution, memory: sc.Memory, time_limit: float
 ) -> sc.Solution | Indices:
-    return state.pruning.certify(values, solution, memory)
+    return state.pruning.certify(values, solution, memory, time_limit)
 
 
 @sc.hookimpl
 def secateur_screen_batch(
-    state: "LpState", instances: sc.Instances, memory: sc.Memory, out: Floats
+    state: "LpState",
+    instances: sc.Instances,
+    memory: sc.Memory,
+    out: Floats,
+    solve: Callable[[int], None],
 ) -> sc.Batch | None:
-    return state.pruning.screen(instances, memory, out)
+    return state.pruning.screen(instances, memory, out, solve)

@@ -46,11 +46,10 @@ class Factors(NamedTuple):
     slot: Array
     """Each row's position in `tight`, or -1."""
     block: Lines
-    lower: Lines
-    upper: Lines
-    diagonal: Floats
     sweep: Entries
     """Both triangular solves as one list. Loops over short lines would mostly mispredict."""
+    inverse: Floats
+    """Of the diagonal, by which a solve ends."""
 
 
 def factorise(columns: Lines, places: Array) -> Factors | None:
@@ -63,7 +62,7 @@ def factorise(columns: Lines, places: Array) -> Factors | None:
     if not len(basic):
         empty = Lines(np.zeros(n + 1, np.uint32), np.zeros(0, np.uint32), np.zeros(0))
         sweep = Entries(empty.position, empty.position, empty.value)
-        return Factors(basic, tight, slot, empty, empty, empty, np.zeros(0), sweep)
+        return Factors(basic, tight, slot, empty, sweep, np.zeros(0))
     slot[tight] = np.arange(len(tight))
     start, position, value = _submatrix(columns, basic, slot)
     # With entries on the whole diagonal, a symmetric ordering leaves a third less fill-in.
@@ -84,21 +83,32 @@ def factorise(columns: Lines, places: Array) -> Factors | None:
     basic[lu.perm_c], tight[lu.perm_r] = basic.copy(), tight.copy()
     slot[tight] = np.arange(len(tight))
     block = Lines(*_submatrix(columns, np.arange(n), slot))
-    triangles = Lines.of(lu.L), Lines.of(upper), diagonal
-    return Factors(basic, tight, slot, block, *triangles, Entries(*_sweep(*triangles)))
+    sweep = Entries(*_sweep(Lines.of(lu.L), Lines.of(upper), diagonal))
+    return Factors(basic, tight, slot, block, sweep, 1 / diagonal)
 
 
 @kernel
 def _sweep(lower: Lines, upper: Lines, diagonal: Floats) -> tuple[Array, Array, Floats]:
-    most, size, count = len(lower.value) + len(upper.value), len(diagonal), 0
+    """List the steps in rounds that touch no entry twice, so that none waits for the one before."""
+    most, size = len(lower.value) + len(upper.value), len(diagonal)
     target, source, factor = np.empty(most, np.uint32), np.empty(most, np.uint32), np.empty(most)
-    for step in range(2 * size):
-        lines, t = (lower, step) if step < size else (upper, 2 * size - 1 - step)
-        for entry in range(lines.start[t], lines.start[t + 1]):
-            target[count], source[count] = lines.position[entry], t
-            factor[count] = lines.value[entry] / (1.0 if step < size else diagonal[t])
-            count += lines.position[entry] != t and lines.value[entry] != 0.0
-    return target[:count], source[:count], factor[:count]
+    starts = np.zeros(most + 2, np.int64)
+    for counting in (True, False):
+        touched = np.zeros(size, np.int64)
+        for step in range(2 * size):
+            lines, t = (lower, step) if step < size else (upper, 2 * size - 1 - step)
+            for entry in range(lines.start[t], lines.start[t + 1]):
+                other, value = lines.position[entry], lines.value[entry]
+                if other != t and value != 0.0:
+                    touched[t] = touched[other] = turn = max(touched[t], touched[other]) + 1
+                    if not counting:
+                        at = starts[turn]
+                        target[at], source[at] = other, t
+                        factor[at] = value if step < size else value / diagonal[t]
+                    starts[turn + counting] += 1
+        for turn in range(most + 1 if counting else 0):
+            starts[turn + 1] += starts[turn]
+    return target[: starts[-1]], source[: starts[-1]], factor[: starts[-1]]
 
 
 @kernel
@@ -118,13 +128,12 @@ def _submatrix(lines: Lines, chosen: Indices, slot: Array) -> tuple[Array, Array
 @helper
 def tight_duals(factors: Factors, cost: Floats, duals: Floats) -> None:
     """Fill in the tight rows' duals that leave the basic columns without reduced cost."""
-    basic, lower, upper, diagonal = factors.basic, factors.lower, factors.upper, factors.diagonal
-    duals[:] = 0.0
+    basic, inverse, (target, source, factor) = factors.basic, factors.inverse, factors.sweep
     for t in range(len(basic)):
-        duals[t] = (cost[basic[t]] - dot(upper, t, duals)) / diagonal[t]
-    for t in range(len(basic) - 1, -1, -1):
-        own, duals[t] = duals[t], 0.0
-        duals[t] = own - dot(lower, t, duals)
+        duals[t] = cost[basic[t]] * inverse[t]
+    for step in range(len(factor)):
+        entry = np.uint64(len(factor) - 1 - step)
+        duals[source[entry]] -= factor[entry] * duals[target[entry]]
 
 
 @helper
@@ -137,24 +146,28 @@ def reduce(factors: Factors, cost: Floats, variables: Indices, out: Floats, dual
         out[q] = duals[slot[v - n]] if v >= n else cost[v] - dot(block, v, duals)
 
 
-@kernel
-def move(factors: Factors, variables: Indices, steps: Floats, x: Floats) -> None:
-    """Move some nonbasic variables by these steps, and the basic columns of x with them."""
-    basic, _, slot, block, _, _, diagonal, (target, source, factor) = factors
-    start, position, value = block
-    imbalance = np.zeros(len(basic))
-    for q in range(len(variables)):
-        v, step = variables[q], steps[q]
-        if v >= len(x):
-            imbalance[slot[v - len(x)]] += step
-        elif step != 0.0:
-            x[v] += step
-            for entry in range(start[v], start[v + 1]):
-                imbalance[position[entry]] -= value[entry] * step
+@helper
+def balance(factors: Factors, imbalance: Floats, x: Floats) -> None:
+    """Move the basic columns of x so that they add this to the tight rows. It is used up."""
+    basic, inverse, (target, source, factor) = factors.basic, factors.inverse, factors.sweep
     for entry in range(len(factor)):
         imbalance[target[entry]] -= factor[entry] * imbalance[source[entry]]
     for t in range(len(basic)):
-        x[basic[t]] += imbalance[t] / diagonal[t]
+        x[np.uint64(basic[t])] += imbalance[t] * inverse[t]
+
+
+@kernel
+def move(factors: Factors, variables: Indices, steps: Floats, x: Floats) -> None:
+    """Move some nonbasic variables by these steps, and the basic columns of x with them."""
+    imbalance = np.zeros(len(factors.basic))
+    for q in range(len(variables)):
+        v, step = variables[q], steps[q]
+        if v >= len(x):
+            imbalance[factors.slot[v - len(x)]] += step
+        else:
+            x[v] += step
+            add_to(imbalance, factors.block, v, -step)
+    balance(factors, imbalance, x)
 
 
 def tableau(
@@ -168,6 +181,13 @@ def tableau(
 ) -> tuple[Array, Array, Floats] | None:
     """Return a part of the tableau as (start, index, value); None if it has over `most` entries."""
     of, across = (bounded, moving) if by_row else (moving, bounded)
+    if not len(factors.basic):  # It is a part of the matrix itself.
+        n = len(columns.start) - 1
+        slot = np.full(n + len(factors.slot), -1, np.int32)
+        slot[across] = np.arange(len(across))
+        part = (rows, of - n, slot[:n]) if by_row else (columns, of, slot[n:])
+        start, index, value = _submatrix(*part)
+        return start.view(np.int32), index.view(np.int32), value
     turned = len(factors.basic) * (len(of) - len(across)) > WORTH_TURNING  # A line is a solve.
     of, across = (across, of) if turned else (of, across)
     start, index, value = _tableau_lines(factors, rows, columns, of, across, by_row != turned, most)

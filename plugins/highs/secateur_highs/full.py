@@ -24,8 +24,8 @@ from .verdicts import Optimum, Verdicts
 TALL = 4
 #: For a pruner, solves that take this many iterations start from the most similar instance.
 MANY_PIVOTS = 25
-#: With this many rows for each of them, it prices by Devex.
-ROWS_PER_PIVOT = 30
+#: With this many rows for each of them, it prices by Devex; with the second, if each starts afresh.
+ROWS_PER_PIVOT = 30, 7
 _PRICING, _USUAL, _DEVEX = "simplex_dual_edge_weight_strategy", -1, 1
 
 
@@ -45,7 +45,7 @@ class FullSolver:
         self.hint: Any = None
         self._loaded = self._idle = self._devex = self.followed = False
         self._chooses_pricing = (
-            settings.pruning and lp.m >= PRESOLVE_FROM and _PRICING not in self.options
+            settings.pruning and lp.filled_rows >= PRESOLVE_FROM and _PRICING not in self.options
         )
         self._learns, self._pivots, self._solves = settings.pruning, 0.0, 0
         self._settled = 0  # The solve from which the LP counts as staying.
@@ -134,7 +134,7 @@ class FullSolver:
             basis = starts.remembered(memory, (lp.m, lp.n))
         elif hint is None and self._pivots >= MANY_PIVOTS and self._solves >= self._settled:
             nearest = self._nearest = self._nearest or Nearest(lp.n, lp.n + lp.m)
-            basis = nearest.start_for(self._limits, self._cost * self._unit)
+            basis = nearest.start_for(self._limits, self._cost, self._unit)
         if basis is None and hint is not None:
             basis = basis_of(hint[: lp.n], hint[lp.n :]) if isinstance(hint, np.ndarray) else hint
         if basis is not None:
@@ -144,7 +144,8 @@ class FullSolver:
 
     def _choose_pricing(self, hinted: bool) -> None:
         """Exact edge weights take a solve for each row to set up, which few pivots never repay."""
-        few = self._pivots * (ROWS_PER_PIVOT if self._devex else 3 * ROWS_PER_PIVOT) < self.lp.m
+        enough = ROWS_PER_PIVOT[self._nearest is not None] * (1 if self._devex else 2)
+        few = self._pivots * enough < self.lp.filled_rows
         if (self._solves or hinted) and few != self._devex:
             self._devex = few
             self._model.restart_with(_PRICING, _DEVEX if few else _USUAL)

@@ -1,7 +1,7 @@
 """The compiled way of an instance: onto the small LP, back from it, and through the proof.
 
 One instance takes it in two calls, with HiGHS between them if no known basis is optimal. A batch
-takes it in one.
+takes it in one call for each stretch of instances that known bases serve.
 """
 
 from typing import Any, NamedTuple
@@ -16,9 +16,9 @@ from secateur.toolkit.kernels import cost_unit, hot_kernel, inner, kernel
 from . import elimination
 from .bases import COSTS, LIMITS, Bases, Members, recall
 from .elimination import FAR, Factors
-from .model import AT_UPPER
+from .model import AT_UPPER, BASIC
 from .optimality import Products, check, dual_signs, noise_beside
-from .sparse import allocating, combine, dot, helper, largest
+from .sparse import add_to, allocating, combine, dot, helper, largest
 
 
 class Whole(NamedTuple):
@@ -42,7 +42,7 @@ class Reference(NamedTuple):
     """The basis that the small LP is built around, and what has been proved with it.
 
     Attributes:
-        places, resting: Each variable's place, and those that are not basic.
+        places: Each variable's place.
         vertex: The value there of each column, nonbasic row and member.
         duals: Those of its tight rows.
         signs, signed: Signs of reduced costs that hold for the present cost, and whose they are:
@@ -51,7 +51,6 @@ class Reference(NamedTuple):
 
     factors: Factors
     places: Array
-    resting: Indices
     vertex: Floats
     duals: Floats
     signs: Array
@@ -83,19 +82,26 @@ def _shift(limits: Floats, z: Floats, variables: Indices, out: Floats) -> None:
         out[0, q], out[1, q] = limits[0, v] - z[v], limits[1, v] - z[v]
 
 
+@helper
+def _rest(low: float, high: float, place: int) -> float:
+    at_upper = (high < FAR) & ((place == AT_UPPER) | (low <= -FAR))
+    return 0.0 if place == BASIC else high if at_upper else low if low > -FAR else 0.0
+
+
 @allocating
 def _find_vertex(reference: Reference, limits: Floats, n: int) -> None:
-    resting, places, z = reference.resting, reference.places, reference.vertex
-    lower, upper, count = limits[0], limits[1], 0
-    variables, values = np.empty(len(resting), np.int64), np.empty(len(resting))
-    for v in resting:
-        low, high = lower[v], upper[v]
-        at_upper = (high < FAR) & ((places[v] == AT_UPPER) | (low <= -FAR))
-        value = high if at_upper else low if low > -FAR else 0.0
-        z[v], variables[count], values[count] = value, v, value
-        count += value != 0.0
-    z[:n] = 0.0
-    elimination.move(reference.factors, variables[:count], values[:count], z[:n])
+    factors, places, z = reference.factors, reference.places, reference.vertex
+    lower, upper, tight, block = limits[0], limits[1], factors.tight, factors.block
+    imbalance = np.empty(len(tight))
+    for t in range(len(tight)):
+        v = np.uint64(n + tight[t])
+        z[v] = imbalance[t] = _rest(lower[v], upper[v], places[v])
+    for j in range(n):
+        z[j] = _rest(lower[j], upper[j], places[j])
+    for j in range(n):
+        if z[j] != 0.0:
+            add_to(imbalance, block, j, -z[j])
+    elimination.balance(factors, imbalance, z)
 
 
 @helper
@@ -179,7 +185,7 @@ def _prove(
     if known and not check(rows, columns.lines, limits, x, signs, whole.suspect, whole.faulty):
         return 0
     _find_duals(whole, reference, members, cost)
-    finite = dual_signs(rows.lines, columns, cost, whole.y, signs)
+    finite = dual_signs(rows.lines, columns, cost, whole.y, signs, whole.faulty)
     if basis >= 0:
         signed[slot] = basis if finite else -1
     return (
@@ -240,7 +246,7 @@ def prove(box: Any, limits: Floats, cost: Floats, x: Floats, basis: int) -> int:
 @kernel
 def signs_for(whole: Whole, cost: Floats, y: Floats, signs: Array) -> None:
     """See `dual_signs`."""
-    dual_signs(whole.rows.lines, whole.columns, cost, y, signs)
+    dual_signs(whole.rows.lines, whole.columns, cost, y, signs, whole.faulty)
 
 
 @kernel
@@ -256,7 +262,6 @@ class Screened(NamedTuple):
     `priced` and `prices` list the members' multipliers that are not zero.
     """
 
-    proved: Mask
     objective: Floats
     x: Floats
     costs: Floats
@@ -265,43 +270,48 @@ class Screened(NamedTuple):
     prices: Floats
 
 
+class Table(NamedTuple):
+    """The instances of a batch.
+
+    Attributes:
+        limits: Those that they share. Each instance in turn writes its own into them.
+        places, numbers: Where in the flattened limits it does so, and a row for each instance.
+        given: A row of costs for each; or no rows, if they share one.
+        sign: That of the objective.
+    """
+
+    limits: Floats
+    places: Indices
+    numbers: Floats
+    given: Floats
+    sign: float
+
+
 @hot_kernel
 def screen(
-    box: Any,
-    limits: Floats,
-    places: Indices,
-    numbers: Floats,
-    given: Floats,
-    sign: float,
-    moved: int,
-    out: Screened,
-) -> int:
-    """Prove the instances for which a known basis is optimal, and give the others NaN.
+    box: Any, table: Table, first: int, moved: int, grown: bool, out: Screened
+) -> tuple[int, int, int]:
+    """Prove instances from the `first`, which has `moved` these, while known bases are optimal.
 
-    Each has a row of `numbers` for some `places` in the flattened `limits`, which are overwritten.
-    It has a row of the `given` costs too, unless there are none and `out.costs` holds the scaled
-    cost of all. `moved` is what the first instance changes. Return how many the reference serves.
+    Return the row at which that ends, its known basis or -1, and how many the reference served.
     """
     whole, reference, members, bases = box.parts
+    limits, places, numbers, given, sign = table
     varies, units = COSTS * (len(given) > 0) | LIMITS * (len(places) > 0), whole.units
     flat, at_home = limits.ravel(), 0
-    for i in range(len(out.x)):
+    for i in range(first, len(out.x)):
         k, x = i % len(out.costs), out.x[i]
         cost = out.costs[k]
         for q in range(len(places)):
-            flat[places[q]] = numbers[i, q]
+            flat[np.uint64(places[q])] = numbers[i, q]
         if len(given):
             out.units[k] = _scale(given[k], units, sign, cost)
-        _take_in(whole, reference, members, limits, cost, varies if i else moved, i == 0)
-        basis = recall(bases, members, varies)
+        _take_in(whole, reference, members, limits, cost, moved, grown)
+        basis, moved, grown = recall(bases, members, varies), varies, False
         if basis >= 0:
             _expand(reference, members, limits, x)
-        out.proved[i] = (
-            basis >= 0 and _prove(whole, reference, members, limits, cost, x, basis) == 0
-        )
-        if not out.proved[i]:
-            out.objective[i] = x[:] = np.nan
-            continue
+        if basis < 0 or _prove(whole, reference, members, limits, cost, x, basis):
+            return i, basis, at_home
         at_home += basis == 0
         out.objective[i], count = inner(cost, x) * out.units[k], 0
         for j in range(len(x)):
@@ -310,4 +320,4 @@ def screen(
             if members.multipliers[q] != 0.0:
                 out.priced[i, count] = members.bounded[q]
                 out.prices[i, count], count = members.multipliers[q], count + 1
-    return at_home
+    return len(out.x), 0, at_home

@@ -56,6 +56,7 @@ _BASIS_STATUS = np.array(
     dtype=object,
 )
 _STRATEGY_OPTION = {DUAL: 1, PRIMAL: 4, COLD: 1}
+_ENDLESS = highspy.kHighsIInf
 
 if hasattr(os, "register_at_fork"):  # A child would wait for its parent's worker threads.
     os.register_at_fork(after_in_child=lambda: _Highs.resetThreadScheduler(False))
@@ -80,16 +81,16 @@ class Model:
         self._only_simplex = (
             options.get("presolve") == "off" and options.get("solver", "simplex") == "simplex"
         )
-        self._simplex, self._pivoted = options.get("solver", "simplex") == "simplex", False
+        self._simplex = options.get("solver", "simplex") == "simplex"
         self.columns = self.rows = 0
         self.is_integer = False
-        self._basic: Array | None = None  # From the slow way of reading them, until they change.
         self._positions = np.empty(0, dtype=np.int32)
         self._held: dict[str, tuple[Floats, Floats]] = {}
         self._own_threads, self._threads = "threads" in options, options.get("threads", 1)
         self._may_choose = "simplex_strategy" not in options
         self._strategy, self._new_strategy = strategy, partial(Strategy, timed=timed)
-        self._strategy_option = 1
+        self._strategy_option, self._patience = 1, _ENDLESS
+        self._may_stop = "simplex_iteration_limit" not in options
         self._costs_changed = self._limits_changed = self._widened = self._timed = False
         self._optimal = False
         for name, value in {**DEFAULT_OPTIONS, **options}.items():
@@ -119,7 +120,8 @@ class Model:
         _check(self.highs.passModel(*shape, *bounds, *sides, start, index, value, kinds))
         self._resize(columns, rows)
         self.is_integer, self._limits_changed, self._optimal = bool(kinds.any()), True, False
-        self._may_choose &= not self.is_integer
+        if self.is_integer:
+            self.shun_primal()
         if self.is_integer or rows >= LONG_ROWS or len(value) >= LONG_ENTRIES:
             self._run = Interruptible(self.highs, self.is_integer).run
 
@@ -165,7 +167,6 @@ class Model:
         self.columns, self.rows = columns, rows
         self._positions = np.arange(max(columns, rows), dtype=np.int32)
         self._held.clear()
-        self._basic = None
 
     def set_cost(self, cost: Floats) -> None:
         _check(self.highs.changeColsCost(self.columns, self._positions, cost))
@@ -177,11 +178,16 @@ class Model:
     def set_sides(self, lower: Floats, upper: Floats) -> None:
         self._set_limits("changeRowsBounds", self.rows, lower, upper)
 
-    def set_limits(self, limits: Floats) -> None:
-        """Set the bounds, then the sides, from one array with the lower ones over the upper."""
-        n = self.columns
+    def set_limits(self, limits: Floats, rescaled: bool = False) -> None:
+        """Set the bounds, then the sides, from one array with the lower ones over the upper.
+
+        If they are only `rescaled`, a feasible basis stays so, and primal simplex may go on.
+        """
+        n, changed = self.columns, self._limits_changed
         self.set_bounds(limits[0, :n], limits[1, :n])
         self.set_sides(limits[0, n:], limits[1, n:])
+        if rescaled:
+            self._limits_changed = changed
 
     def _set_limits(self, call: str, count: int, lower: Floats, upper: Floats) -> None:
         change, held = getattr(self.highs, call), self._held.pop(call, None)
@@ -197,9 +203,12 @@ class Model:
     def start_from(self, basis: Any) -> None:
         """Start the next run from a `HighsBasis`. One that HiGHS refuses costs only time."""
         self.highs.setBasis(basis)
-        self._basic = None
         if self._strategy is None and self._may_choose:  # No run will show what a cold one takes.
             self._strategy = self._new_strategy(4 * min(self.rows, self.columns))
+
+    def refactorise(self) -> None:
+        """Have the next run factorise the basis anew, rid of the rounding errors of updates."""
+        self.start_from(self.highs.getBasis())
 
     def restart_with(self, name: str, value: Any) -> None:
         """Set an option that simplex reads only when it starts afresh, and keep the basis."""
@@ -232,20 +241,19 @@ class Model:
         if self._may_choose:
             choice = PRIMAL if still_feasible and self._widened else DUAL
             choice = strategy.choice if strategy else choice
-            if choice == COLD:
-                self.start_cold()
-            if self._strategy_option != _STRATEGY_OPTION[choice]:
-                self._strategy_option = _STRATEGY_OPTION[choice]
-                highs.setOptionValue("simplex_strategy", self._strategy_option)
+            self._choose(choice, strategy.patience if strategy and choice == PRIMAL else _ENDLESS)
         self._costs_changed = self._widened = False
-        warm = self._simplex and not self._only_simplex and self._optimal
         started = perf_counter()
         self._run_politely()
         status = _STATUS.get(highs.getModelStatus().value, Status.FAILED)
         stopped, self._optimal = status is Status.LIMIT, status is Status.OPTIMAL
         self.iterations = max(int(self.info("simplex_iteration_count")), 0)
-        self._pivoted = warm and self.iterations > 0
-        self._basic = self._basic if warm and not self.iterations else None
+        if strategy and stopped and (wasted := self.iterations) >= self._patience:
+            seconds, self._limits_changed = perf_counter() - started, True
+            strategy.record(2 * wasted, 2 * seconds)
+            status = self.run(time_limit - seconds)  # By dual simplex.
+            self.iterations += wasted
+            return status
         self._unfinished += self.iterations  # Stopped runs count towards the one that finishes.
         if strategy:
             if self.iterations:
@@ -258,11 +266,21 @@ class Model:
         self._limits_changed = stopped or status is Status.INFEASIBLE
         return status
 
+    def _choose(self, variant: int, patience: int) -> None:
+        if variant == COLD:
+            self.start_cold()
+        if self._strategy_option != _STRATEGY_OPTION[variant]:
+            self._strategy_option = _STRATEGY_OPTION[variant]
+            self.highs.setOptionValue("simplex_strategy", self._strategy_option)
+        if patience != self._patience and self._may_stop:
+            self._patience = patience
+            self.highs.setOptionValue("simplex_iteration_limit", patience)
+
     def shun_primal(self) -> None:
         """Use dual simplex from now on, unless the user chose."""
         if self._may_choose:
             self._may_choose, self._strategy = False, None
-            self.highs.setOptionValue("simplex_strategy", _STRATEGY_OPTION[DUAL])
+            self._choose(DUAL, _ENDLESS)
 
     def _set_time_limit(self, seconds: float) -> None:
         # The clock of LP solves never restarts; that of a MIP solve does.
@@ -309,22 +327,23 @@ class Model:
         return ray if exists else np.zeros(self.rows)
 
     def basic_variables(self) -> Array | None:
-        """Return the basic columns j and rows -1 - i, or None if there is no basis."""
+        """Return the last run's basic columns j and rows -1 - i, or None if it left no basis."""
         if not self.columns or not self.highs.getNumNz():
             return -1 - np.arange(self.rows, dtype=np.int32)
         if self.highs.getInfoValue("basis_validity") != (highspy.HighsStatus.kOk, 1):
             return None
-        if self._only_simplex or self._pivoted:  # This crashes unless simplex has factorised.
+        # This crashes unless simplex has factorised, as it does at an optimum even after presolve.
+        if self._only_simplex or (
+            self._simplex and self._optimal and self.info("ipm_iteration_count") <= 0
+        ):
             status, basic = self.highs.getBasicVariables()
             return None if status.value == _ERROR else basic
-        if self._basic is None:
-            basis = self.highs.getBasis()
-            columns, rows = (
-                np.flatnonzero(np.array(places, object) == _BASIS_STATUS[BASIC])
-                for places in (basis.col_status, basis.row_status)
-            )
-            self._basic = np.concatenate((columns, -1 - rows)).astype(np.int32)
-        return self._basic
+        basis = self.highs.getBasis()
+        columns, rows = (
+            np.flatnonzero(np.array(places, object) == _BASIS_STATUS[BASIC])
+            for places in (basis.col_status, basis.row_status)
+        )
+        return np.concatenate((columns, -1 - rows)).astype(np.int32)
 
 
 def refuse_time_limit(options: Mapping[str, Any]) -> None:

@@ -13,7 +13,7 @@ from secateur.toolkit.kernels import kernel
 
 from . import accuracy
 from .accuracy import ROUNDING, SHARE, TOLERANCE
-from .sparse import Lines, combine, dot, dot_and_size, helper, largest, norms
+from .sparse import Lines, add_to, combine, dot, dot_and_size, helper, largest, norms
 
 noise_beside = helper(accuracy.noise_beside)
 
@@ -50,13 +50,6 @@ def _distance(a: Floats, b: Floats) -> float:
 
 
 @helper
-def _reanchor(products: Products, crosswise: Lines, vector: Floats) -> None:
-    for i in range(len(vector)):
-        products.anchor[i] = vector[i]
-    combine(crosswise, vector, products.value)
-
-
-@helper
 def _rough_signs(columns: Products, moved: float, cost: Floats, noise: float, signs: Array) -> int:
     """Fill in the signs that are beyond doubt, and 2 for the others. Count those."""
     value, norm, count = columns.value, columns.norm, 0
@@ -70,18 +63,31 @@ def _rough_signs(columns: Products, moved: float, cost: Floats, noise: float, si
 
 
 @helper
-def dual_signs(rows: Lines, columns: Products, cost: Floats, y: Floats, signs: Array) -> bool:
-    """Fill in the sign of each variable's reduced cost. Return False if `y` is not finite."""
-    n, m, size = len(cost), len(y), largest(y)
+def dual_signs(
+    rows: Lines, columns: Products, cost: Floats, y: Floats, signs: Array, priced: Indices
+) -> bool:
+    """Fill in the sign of each variable's reduced cost. Return False if `y` is not finite.
+
+    `priced` is scratch. A tall LP has few duals that are not zero, and they are listed there.
+    """
+    n, m, size, count = len(cost), len(y), largest(y), 0
     noise, of_rows = noise_beside(size), signs[n:]
     for i in range(m):
+        priced[np.uint64(count)] = i
+        count += y[i] != 0.0
+    of_rows[:] = 0
+    for i in priced[:count]:
         of_rows[i] = (y[i] > noise) - (y[i] < -noise)
     # Reading single lines pays only across the long side, and only if few are in doubt.
-    unclear = n
-    if n > 4 * m:
+    unclear, wide = n, n > 4 * m
+    if wide:
         unclear = _rough_signs(columns, _distance(y, columns.anchor), cost, noise, signs)
     if 4 * unclear > n:
-        _reanchor(columns, rows, y)
+        for i in range(m if wide else 0):
+            columns.anchor[i] = y[i]
+        columns.value[:] = 0.0
+        for i in priced[:count]:
+            add_to(columns.value, rows, i, y[i])
         unclear = _rough_signs(columns, 0.0, cost, noise, signs)
     lines = columns.lines
     for j in range(n if unclear else 0):
@@ -154,7 +160,9 @@ def check(
         suspects = _suspects(rows.value, limits, n, signs, noise, rows.norm, moved, suspect)
     if 4 * suspects > m:
         if moved != 0.0:
-            _reanchor(rows, columns, x)
+            for j in range(n):
+                rows.anchor[j] = x[j]
+            combine(columns, x, rows.value)
         suspects = _suspects(rows.value, limits, n, signs, noise, rows.norm, 0.0, suspect)
     suspects += _suspects(x, limits, 0, signs, noise, x, 0.0, suspect)
     count, lines = 0, rows.lines

@@ -19,6 +19,8 @@ from .small import NO_MULTIPLIERS
 PER_REPAIR = 10
 #: It adds at most this many to a tall LP or an infeasible one, where a few mostly mend all.
 FEW = 40
+#: Any other may grow by one in this many, so that a repair that needs thousands takes few rounds.
+GROWTH = 8
 
 
 class Evidence(NamedTuple):
@@ -74,7 +76,7 @@ class Proof:
         """Pick the best few new variables. Adding all would keep many that never matter."""
         new = ~memory.mask[variables]
         variables, merit = variables[new], merit[new]
-        most = max(PER_REPAIR, min(self._lp.n, self._lp.m) // 2)
+        most = max(PER_REPAIR, min(self._lp.n, self._lp.m) // 2, len(memory.kept) // GROWTH)
         most = min(most, FEW) if few or self._lp.m > 4 * self._lp.n else most
         return (
             variables if len(variables) <= most else variables[np.argpartition(-merit, most)[:most]]

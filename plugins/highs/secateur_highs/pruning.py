@@ -4,6 +4,7 @@ The universe is the columns, then the rows. A solution needs those whose place (
 lower bound, at the upper) differs from that in the latest basis, `memory.arrays["basis"]`.
 """
 
+from collections.abc import Callable
 from functools import partial
 from time import perf_counter
 
@@ -16,7 +17,6 @@ from secateur.problems.parameters import Values
 from secateur.toolkit.kernels import hot_kernel, inner
 
 from . import instances as compiled
-from . import screening
 from .centre import Centre
 from .conflict import conflict_details
 from .full import FullSolver
@@ -24,6 +24,7 @@ from .meter import ELIMINATION, ITERATION, PROOF, SMALL_ITERATION, SMALL_RUN
 from .model import AT_LOWER, AT_UPPER, BASIC, Model, Refused
 from .proof import Evidence, Proof
 from .rays import KNOWN_RAY
+from .screening import Screen
 from .small import NO_MULTIPLIERS, OPTIONS, SIMPLEX_ONLY, SmallLp, TooDense, take_basis
 from .strategy import Strategy
 from .whole import lay_out
@@ -31,10 +32,13 @@ from .whole import lay_out
 #: After a change of the matrix, rows and columns are simply dropped for this many instances.
 TRANSIENT_ROUNDS = 4
 #: Instances count as variations of one, whose basis is the best start, while that serves this
-#: share of them; an outage study is such a stream.
-HOMELY = 0.35
+#: share of so many; an outage study is such a stream.
+HOMELY, HOME_WINDOW = 0.35, 128
 #: Growing a first basis from nothing is given up at this multiple of the short dimension.
 GROWTH_LIMIT = 20
+#: With this many rows, growth goes on in the tableau of its first optimum: HiGHS would weigh each
+#: row anew whenever one is added.
+MANY_ROWS = 1000
 #: A cold solve is quicker than such growth below this size, or with as few entries in a column as
 #: a network has.
 GROWTH_FROM, NETWORK_ENTRIES = 25_000, 3
@@ -64,8 +68,8 @@ class LpPruning:
         self._grows = lopsided and full.size >= GROWTH_FROM and not network
         self._growing = self._limits_move = False
         self._centre = Centre(n)
-        self._round, self._tried = -1, 0
-        self._noted = 0  # How many of the next instances a screen has counted already.
+        self._round, self._refreshed, self._tried = -1, -1, 0
+        self._screened: tuple[Floats, float, float, Floats] | None = None  # Where a screen stands.
         self._dense_until, self._transient = 0, transient
         self._at_home = 0.0  # The recent share of instances that the reference basis has served.
         self._home_only = False  # Whether all the others are solved in full, from that basis.
@@ -98,8 +102,11 @@ class LpPruning:
             self._reset_basis(memory)
             self._growing = True
         first_try, self._round = memory.round != self._round, memory.round
-        if first_try or self._asked is None or self._asked[0] is not values:
-            given, offset, limits = self._lp.read(values)
+        if self._screened:
+            self._cost, self._unit, offset, limits = self._screened
+            self._asked = values, offset, limits
+        elif first_try or self._asked is None or self._asked[0] is not values:
+            given, offset, limits = self._lp.read(values, fleeting=True)
             self._asked = values, offset, limits
             self._scaled_cost(given)
         try:
@@ -187,18 +194,28 @@ class LpPruning:
         )
         return sc.Solution(_OPTIMAL, objective, lp.decision(x), work, evidence, **details)
 
-    def screen(self, instances: sc.Instances, memory: sc.Memory, x: Floats) -> sc.Batch | None:
-        """Answer the instances for which a known basis is optimal."""
+    def screen(
+        self, instances: sc.Instances, memory: sc.Memory, x: Floats, solve: Callable[[int], None]
+    ) -> sc.Batch | None:
+        """Answer the instances for which a known basis is optimal, and `solve` each of the rest."""
         if memory.scratch is None or self._lp.folds or memory.scratch.whole is not self._whole:
             return None
-        batch, at_home = screening.screen(self._lp, memory.scratch, instances, self._scaled_cost, x)
-        self._note_home(at_home / len(batch), len(batch))
-        self._noted = int(np.isnan(batch.objective).sum())
-        return batch
+        self._given_cost = self._asked = None
+        screen = Screen(self._lp, instances, self._scaled_cost, x)
+        try:
+            while memory.scratch is not None and screen.row < len(x):
+                proved, at_home, self._screened = screen.advance(memory.scratch)
+                if proved:
+                    self._note_home(at_home / proved, proved)
+                if self._screened:
+                    solve(screen.row)
+        finally:
+            self._screened = None
+        return screen.batch()
 
     def _note_home(self, share: float, instances: int = 1) -> None:
         self._tried += instances
-        self._at_home += (share - self._at_home) * min(instances / min(self._tried, 32), 1)
+        self._at_home += (share - self._at_home) * min(instances / min(self._tried, HOME_WINDOW), 1)
 
     def _rebuild(
         self, small: SmallLp, memory: sc.Memory, centred: bool, time_limit: float
@@ -217,7 +234,7 @@ class LpPruning:
         return self._compile(memory)
 
     def certify(
-        self, values: Values, solution: sc.Solution, memory: sc.Memory
+        self, values: Values, solution: sc.Solution, memory: sc.Memory, time_limit: float
     ) -> sc.Solution | Indices:
         evidence = solution.evidence
         if evidence is KNOWN_RAY:
@@ -229,9 +246,18 @@ class LpPruning:
             if missing is not None and self._home_only:
                 self._full.hint, missing = memory.scratch.whole_home, NO_ELEMENTS
             elif missing is not None and evidence.basis < 0 and memory.mask[missing].all():
-                # Only rounding is at fault, so the full solve that follows has little left to do.
+                # Only rounding is at fault. If a fresh factorisation does not cure that, the full
+                # solve that follows has little left to do.
+                if self._refreshed != memory.round:
+                    self._refreshed = memory.round
+                    memory.scratch.model.refactorise()
+                    again = self.solve(values, memory, time_limit)
+                    return self.certify(values, again, memory, time_limit)
                 self._full.hint = memory.arrays["basis"].copy()
                 memory.scratch.take_basis(self._full.hint, evidence.x)
+            elif missing is not None and self._growing and memory.scratch.model.rows > MANY_ROWS:
+                memory.scratch.take_basis(memory.arrays["basis"], evidence.x)
+                memory.scratch, self._growing = None, False
         elif solution.status is Status.UNBOUNDED:
             missing = self._proof.blocking_rows(evidence, memory, self._growing)
         elif solution.status is Status.INFEASIBLE:
@@ -245,9 +271,7 @@ class LpPruning:
         # The evidence has every row's limits, and a batch would hold them for each instance.
         evidence, solution.evidence, self._asked = solution.evidence, None, None
         grown, self._growing = self._growing, False
-        if self._noted:
-            self._noted -= 1
-        elif self._limits_move and self._round == memory.round:  # Else it was not tried.
+        if self._limits_move and self._round == memory.round:  # Else it was not tried.
             self._note_home(isinstance(evidence, Evidence) and evidence.basis == 0)
         if solution.status is not _OPTIMAL and solution.status is not Status.UNBOUNDED:
             return NO_ELEMENTS

@@ -7,7 +7,7 @@ one array, with the lower ones over the upper ones.
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from operator import is_, itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,6 +49,7 @@ class ScaledLp:
         self._singletons = Singletons(problem.A) if fold and worth_folding(problem.A) else None
         self._given = A = self._singletons.rest if self._singletons else problem.A
         self._factors: Floats | None = None
+        self._fleeting: tuple[frozenset[str], Floats] = frozenset(), np.empty(0)
         self._places: dict[tuple[str, bool], tuple[Indices | slice, Floats | None]] = {}
         data = self._singletons.fold(self.defaults) if self._singletons else self.defaults
         if units is None:
@@ -70,6 +71,11 @@ class ScaledLp:
     @cached_property
     def magnitudes(self) -> Any:
         return abs(self.A)
+
+    @cached_property
+    def filled_rows(self) -> int:
+        """How many rows have entries."""
+        return int(np.count_nonzero(np.diff(self._given.indptr)))
 
     @cached_property
     def _least(self) -> float:
@@ -118,8 +124,11 @@ class ScaledLp:
         """Whether some rows have become bounds."""
         return self._singletons is not None
 
-    def read(self, values: Values) -> tuple[Floats, float, Floats]:
-        """Return an instance's cost and offset as given, and its limits, which may be its own."""
+    def read(self, values: Values, fleeting: bool = False) -> tuple[Floats, float, Floats]:
+        """Return an instance's cost and offset as given, and its limits, which may be its own.
+
+        Limits that are `fleeting` hold only until the next such, and cost only what moves.
+        """
         if self._standard and all(map(is_, _pick_limits(values), self._own_fields)):
             return values["cost"], float(values["offset"]), self.own_limits
         moves = self.problem.moves(values)
@@ -132,11 +141,18 @@ class ScaledLp:
                 float(offset),
                 self.stacked(self._singletons.fold(self.problem.data(values))),
             )
-        limits = self.own_limits.copy()
+        limits = self.fleeting_limits(moves) if fleeting else self.own_limits.copy()
         flat = limits.ravel()
         for places, numbers in self.moved_limits(moves):
             flat[places] = numbers
         return cost, float(offset), limits
+
+    def fleeting_limits(self, moves: Moves) -> Floats:
+        """Return a new view of the problem's own limits, for the caller to write these moves in."""
+        fields = _LIMITS.intersection(moves)
+        if fields != self._fleeting[0]:
+            self._fleeting = fields, self.own_limits.copy()
+        return self._fleeting[1][:]
 
     def objective(self, moves: Moves) -> tuple[Floats, Floats]:
         """Return the given cost and offset, of an instance or a batch."""
@@ -194,17 +210,34 @@ class ScaledLp:
         self, values: Values, cost: Floats, unit: float, scaled: Callable[[], Floats]
     ) -> dict[str, Any]:
         """Return lazy `duals` and `reduced_costs`, from the duals that go with a scaled cost."""
-        problem, factors, singletons = self.problem, self._factors, self._singletons
-        data = snapshot(problem, problem.data(values)) if singletons else None
+        problem, singletons = self.problem, self._singletons
+        folded = (singletons, snapshot(problem, problem.data(values))) if singletons else None
+        prices = _Prices(problem, self._factors, folded, cost, unit, scaled)
+        return {"duals": prices.duals, "reduced_costs": prices.reduced_costs}
 
-        def reduced_by(y: Floats) -> Floats:
-            given = cost * (unit if factors is None else unit * factors[: len(cost)])
-            return given - problem.A.T @ y + 0.0
 
-        def duals() -> Floats:
-            y = scaled() * (unit if factors is None else unit * factors[len(cost) :]) + 0.0
-            if singletons and data:
-                return singletons.unfold(data, reduced_by(y), y, problem.sign)
+class _Prices(NamedTuple):
+    """What one solution's duals are worked out from. A batch holds many, so it is no closure."""
+
+    problem: sc.LinearProblem
+    factors: Floats | None
+    folded: tuple[Singletons, LinearData] | None
+    cost: Floats
+    unit: float
+    scaled: Callable[[], Floats]
+
+    def _unscaled(self, numbers: Floats, part: slice) -> Floats:
+        return numbers * (self.unit if self.factors is None else self.unit * self.factors[part])
+
+    def _reduced_by(self, y: Floats) -> Floats:
+        return self._unscaled(self.cost, slice(len(self.cost))) - self.problem.A.T @ y + 0.0
+
+    def duals(self) -> Floats:
+        y = self._unscaled(self.scaled(), slice(len(self.cost), None)) + 0.0
+        if not self.folded:
             return y
+        singletons, data = self.folded
+        return singletons.unfold(data, self._reduced_by(y), y, self.problem.sign)
 
-        return {"duals": duals, "reduced_costs": lambda: reduced_by(duals())}
+    def reduced_costs(self) -> Floats:
+        return self._reduced_by(self.duals())

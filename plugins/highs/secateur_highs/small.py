@@ -20,7 +20,7 @@ from secateur.toolkit.scaling import power_of_two
 from . import elimination, instances, rays
 from .accuracy import MAX_ZOOM, STRICTEST
 from .bases import COSTS, LIMITS, Members
-from .instances import Reference, Screened, Whole
+from .instances import Reference, Screened, Table, Whole
 from .meter import size_of
 from .model import AT_LOWER, BASIC, PRESOLVE_FROM, Model, basis_of, floats
 from .recurring import Recurring
@@ -94,7 +94,6 @@ class SmallLp:
         self.reference = Reference(
             factors,
             self.places,
-            (self.places != BASIC).nonzero()[0],
             np.zeros(size),
             np.empty(len(factors.basic)),
             np.empty((slots + 1, size), np.int8),
@@ -110,7 +109,7 @@ class SmallLp:
         self._limits: Any = None
         self._cost: Floats | None = None
         self._moved = self._unsent = COSTS | LIMITS
-        self._cold = False
+        self._cold = self._unserved = False
         self.members: Any = None
         self._enlist(always)
 
@@ -162,22 +161,36 @@ class SmallLp:
 
         Return a known basis that is optimal, with `x` filled in; or else -1, and `run` is next.
         """
-        moved = COSTS * (cost is not self._cost) | LIMITS * (limits is not self._limits)
-        self._limits, self._cost, grown, self._grown = limits, cost, self._grown, False
-        self._moved = moved or self._moved
-        self._unsent |= moved
+        unserved, (moved, grown) = self._unserved, self._take(limits, cost)
+        if unserved and not moved and not grown:  # A screen has just tried it.
+            return -1
         return instances.attempt(self.box, limits, cost, moved, grown, x)
 
+    def _take(self, limits: Floats, cost: Floats) -> tuple[int, bool]:
+        moved = COSTS * (cost is not self._cost) | LIMITS * (limits is not self._limits)
+        self._limits, self._cost, grown = limits, cost, self._grown
+        self._grown = self._unserved = False
+        self._moved = moved or self._moved
+        self._unsent |= moved
+        return moved, grown
+
     def screen(
-        self,
-        batch: tuple[Floats, Indices, Floats, Floats, float],
-        shared: Floats | None,
-        out: Screened,
-    ) -> int:
-        """See `instances.screen`. `shared` is the scaled cost, if all instances have the same."""
-        moved = LIMITS | COSTS * (shared is None or shared is not self._cost)
-        self._limits, self._cost, self._unsent = None, shared, self._unsent | moved
-        return instances.screen(self.box, *batch, moved, out)
+        self, table: Table, first: int, cost: Floats, out: Screened
+    ) -> tuple[int, int, Floats, Floats]:
+        """See `instances.screen`. `cost` is the scaled one that all share, or else a new array.
+
+        Return the row at which it ends, how many the reference served, and that row's arrays.
+        """
+        limits = table.limits[:] if len(table.places) else table.limits
+        moved, grown = self._take(limits, cost)
+        row, basis, at_home = instances.screen(self.box, table, first, moved, grown, out)
+        if len(table.given):
+            self._cost = cost = out.costs[min(row, len(out.costs) - 1)]
+        if row > first:
+            self._moved = COSTS * bool(len(table.given)) | LIMITS * bool(len(table.places))
+            self._unsent |= self._moved
+        self._unserved = basis < 0
+        return row, at_home, limits, cost
 
     def _lines(
         self, moving: Indices, bounded: Indices, by_row: bool
@@ -266,11 +279,14 @@ class SmallLp:
                 model.run(time_limit - (perf_counter() - started)),
                 work + model.iterations,
             )
-        if status is Status.UNBOUNDED:
+        if again := status is Status.FAILED:  # An infeasible run can leave a near-singular basis.
+            model.start_cold()
+        elif status is Status.UNBOUNDED:
             steps = next(rays.versions(model.primal_ray(members.reduced, *members.room)))
-            if len(rays.blocked(steps, members.room)):
-                status = model.run(time_limit - (perf_counter() - started))
-                work += model.iterations
+            again = bool(len(rays.blocked(steps, members.room)))
+        if again:
+            status = model.run(time_limit - (perf_counter() - started))
+            work += model.iterations
         return status, work
 
     def _presolved(self, time_limit: float) -> tuple[Status, int]:

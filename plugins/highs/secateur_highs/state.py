@@ -12,8 +12,10 @@ if TYPE_CHECKING:
     from .pruning import LpPruning
 
 #: Kernels load once a process has solved this many LPs, or for this many seconds, or meets one of
-#: this size. If they have yet to be compiled, they wait for `COMPILE_SECONDS`.
+#: this size.
 LOAD_SOLVES, LOAD_SECONDS, LOAD_SIZE = 256, 0.5, 200_000
+#: If they have yet to be compiled, they wait for this many seconds of solving, in one process or
+#: in several: someone whose every run is short must gain too.
 COMPILE_SECONDS = 5.0
 
 
@@ -21,16 +23,22 @@ class Kernels:
     """Whether this process has loaded the kernels, and what it has spent without them."""
 
     loaded, solves, seconds = False, 0.0, 0.0
+    _next_look = 0.0
 
     @classmethod
     def load_if_due(cls, size: int, solves: float, seconds: float) -> bool:
         cls.solves, cls.seconds = cls.solves + solves, cls.seconds + seconds
         due = cls.solves >= LOAD_SOLVES or cls.seconds >= LOAD_SECONDS or size >= LOAD_SIZE
-        if due and not cls.loaded:
+        if due and not cls.loaded and cls.seconds >= cls._next_look:
             warming = importlib.import_module(".warming", __package__)
-            if cls.seconds >= COMPILE_SECONDS or warming.compiled_before():
+            if (
+                cls.seconds >= COMPILE_SECONDS
+                or warming.compiled_before()
+                or (cls._next_look and warming.postpone() * LOAD_SECONDS >= COMPILE_SECONDS)
+            ):
                 warming.load_kernels()
                 cls.loaded = True
+            cls._next_look += LOAD_SECONDS
         return cls.loaded
 
 

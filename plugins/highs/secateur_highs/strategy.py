@@ -13,6 +13,11 @@ class Strategy:
     Args:
         cold_iterations: A guess at how many iterations a cold solve takes.
         timed: Whether to judge by the clock, and not by `WEIGHT`.
+
+    Attributes:
+        choice: The variant to use next.
+        patience: The iterations after which primal simplex must give way. It flips one bound in
+            each, where dual simplex flips thousands.
     """
 
     def __init__(self, cold_iterations: int, timed: bool = False) -> None:
@@ -21,6 +26,11 @@ class Strategy:
         self._tried = [False, False, False]
         self._spent, self._timed, self._iteration = 0.0, timed, 0.0
         self.choice = PRIMAL
+        self._set_patience()
+
+    def _set_patience(self) -> None:
+        slower = int(max(self._expected[DUAL], self._expected[COLD]))
+        self.patience = 1 << slower.bit_length()  # A power of two seldom has to be passed on.
 
     def record(self, iterations: int, seconds: float) -> None:
         """Note what the present choice took, and choose again."""
@@ -31,6 +41,8 @@ class Strategy:
             effort = min(max(seconds / self._iteration, effort / 3), 3 * effort)
         expected[choice] += (0.2 if self._tried[choice] else 1) * (effort - expected[choice])
         self._tried[choice] = True
+        if choice != PRIMAL:
+            self._set_patience()
         self.choice = expected.index(min(expected))
         self._spent += effort
         rival = DUAL if self.choice == PRIMAL else PRIMAL

@@ -56,7 +56,7 @@ class Verdicts:
         """Solve the model, which holds this cost and these limits."""
         self._work = 0
         if self._altered:
-            self._model.set_limits(limits)
+            self._model.set_limits(limits, rescaled=True)
             self._model.set_cost(cost)
             self._altered = False
         status = self._run(deadline)
@@ -65,8 +65,7 @@ class Verdicts:
         optimum = self.point()
         vast = abs(optimum.objective) > VAST and self._model.iterations and self._strict
         if vast and not self._feasible(optimum.x, limits, SHARE, 1):
-            # Rounding errors of large values have spread through the updates: factorise anew.
-            self._model.start_from(self._model.highs.getBasis())
+            self._model.refactorise()
             if (status := self._run(deadline)) is not Status.OPTIMAL:
                 return Verdict(*self._confirm(status, cost, limits, deadline), self._work)
             optimum = self.point()
@@ -145,7 +144,8 @@ class Verdicts:
     def _feasible(self, x: Floats, limits: Floats, share: float, noises: float) -> bool:
         """Whether x misses no limit by more than a share of its terms, plus some noise."""
         lp, (lower, upper) = self.lp, limits
-        values, terms = np.r_[x, lp.A @ x], np.r_[np.abs(x), lp.magnitudes @ np.abs(x)]
+        values, sizes = np.concatenate((x, lp.A @ x)), np.abs(x)
+        terms = np.concatenate((sizes, lp.magnitudes @ sizes))
         allowed = share * terms + noises * noise_beside(max(terms.max(), small_limit(limits)))
         return bool((np.maximum(lower - values, values - upper) <= allowed).all())
 

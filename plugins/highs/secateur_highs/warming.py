@@ -17,6 +17,11 @@ def compiled_before() -> bool:
     return bool(severities.is_cached())
 
 
+def postpone() -> int:
+    """Put off compiling, and return how often that has been done since the install."""
+    return int(severities.postpone())
+
+
 def load_kernels() -> None:
     """Run every kernel once."""
     problem = sc.LinearProblem([-1, -1], [[1, 2], [3, 1]], row_upper=3)
@@ -27,10 +32,12 @@ def load_kernels() -> None:
     for cost in ([-1, 0], [0, -1], [-1, 0]):
         values = problem.instance({"cost": cost})
         solution = pruning.solve(values, memory, inf)
-        pruning.certify(values, solution, memory)
+        pruning.certify(values, solution, memory, inf)
         evidence = solution.evidence
         pruning.extract(solution, memory)
-    pruning.screen(problem.instances({"cost": [[-1, 0]]}), memory, np.empty((1, 2)))
+    pruning.screen(
+        problem.instances({"cost": [[-1, 0]]}), memory, np.empty((1, 2)), lambda row: None
+    )
     memory.scratch.primal_ray()
     memory.scratch.duals(evidence.cost)()
     rows, columns, _, y, _, faulty = memory.scratch.whole

@@ -1,6 +1,10 @@
 """Streams whose sides and bounds move, each of a kind that takes its own way through the plugin."""
 
+import os
+import subprocess
+import sys
 import tracemalloc
+from functools import partial
 
 import highspy
 import numpy as np
@@ -88,6 +92,53 @@ def test_a_tall_lp_with_equations_is_never_solved_in_full():
         if step in (0, 7, 11):
             assert_right(problem, solution, **given)
     assert pruner.stats.full_solves == 0
+
+
+@pytest.mark.parametrize("moving", ["cost", "row_upper"])
+def test_a_batch_pivots_no_more_than_a_loop(moving):
+    problem, random = generate.auction(60, 40), np.random.default_rng(0)
+    usual = getattr(problem.defaults, moving)
+    table = (usual * random.normal(1, 0.05, (30, len(usual)))).repeat(4, axis=0)
+    pruner, batch = insistent(problem), insistent(problem).solve_batch({moving: table})
+    loop = [pruner.solve({moving: row}) for row in table]
+    assert batch.work <= 1.1 * sum(one.work for one in loop)
+    for row, answer in zip(table[::3], list(batch)[::3], strict=True):
+        assert_right(problem, answer, **{moving: row})
+        assert_duals_prove_it(problem, answer, **{moving: row})
+
+
+def test_a_short_stream_of_outages_is_pruned_from_its_start():
+    problem = supply(np.random.default_rng(0), 400, 20)
+    pruner, upper = sc.Pruner(problem, timed=False), np.tile(problem.defaults.upper, (40, 1))
+    upper[np.arange(40), np.arange(40)] = 0
+    for row in upper:
+        assert_right(problem, pruner.solve(upper=row), upper=row)
+    assert pruner.stats.full_solves < 10
+
+
+def test_primal_simplex_gives_way_where_it_flips_bound_after_bound():
+    random = np.random.default_rng(0)
+    problem = sc.LinearProblem(random.normal(size=3000), random.normal(size=(5, 3000)), 0, 0, 0, 1)
+    solver = sc.Solver(problem)
+    cold = solver.solve().work
+    assert_right(
+        problem, solution := solver.solve(cost=-problem.defaults.cost), cost=-problem.defaults.cost
+    )
+    assert solution.work < 10 * (cold + 10) < 1000
+
+
+def test_kernels_are_compiled_once_several_short_runs_add_up(tmp_path):
+    program = """if True:
+        from secateur_highs import warming
+        from secateur_highs.state import Kernels
+        warming.load_kernels = lambda: None
+        print(any(Kernels.load_if_due(100, 1, 0.125) for _ in range(16)))
+    """
+    run = partial(
+        subprocess.check_output, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, text=True
+    )
+    loaded = [run([sys.executable, "-c", program]).strip() for _ in range(3)]
+    assert loaded == ["False", "False", "True"]
 
 
 def test_outages_start_from_the_basis_that_most_of_them_share():
