@@ -22,6 +22,7 @@ from ..problems.polyhedron import Polyhedral
 from ..solving.engine import Engine
 from . import derived
 from .governor import Governor, Mode, governor_for
+from .pacing import Pacing
 from .saving import Lesson
 from .stats import Stats
 
@@ -33,12 +34,6 @@ FORGET_EVERY = 16
 CROWDED = 0.25
 #: It must do so at once if one of the first few instances adds this share.
 EARLY, UPHEAVAL = 4, 0.1
-#: A batch is screened in pieces that grow between these sizes, so that learning keeps up.
-FIRST_SCREENED, MOST_SCREENED = 16, 1024
-#: Above the first size, a piece's decisions have at most this many numbers, to stay in the cache.
-PIECE_NUMBERS = 2**19
-#: Screening pauses, for ever more pieces, while it leaves more than this share unsolved.
-WASTED = 0.6
 #: So little time may be lost on a trial of pruning, however short the stream.
 SLACK_SECONDS = 0.002
 #: Counted work leaves out checking and rebuilding, so a pruned solve's is weighted by this.
@@ -72,7 +67,7 @@ class PruningEngine(Engine):
         self.learned_for: tuple[str, str] | None = None
         self._outlook = Outlook.NO_GAIN
         self._promised, self._foreseen = 0, True
-        self._piece, self._backoff, self._unscreened = FIRST_SCREENED, 0, 0
+        self._pacing = Pacing()
         self.moved(None)
 
     def moved(self, move: Move | None) -> None:
@@ -223,12 +218,11 @@ class PruningEngine(Engine):
         parts, done, count = [], 0, len(instances)
         x = np.empty((count, self.binding.backend.problem.size))
         while done < count:
-            piece = slice(done, done + self._piece)
+            piece = slice(done, done + self._pacing.piece)
             some, own = instances.take(piece), memories[piece] if memories else None
             if self._waits:
                 parts.append(self._solve_each(some, own))
-            elif self._unscreened > 0 or not self._screens:
-                self._unscreened -= 1
+            elif not self._screens or self._pacing.pauses():
                 parts.append(self._solve_blocks(some, own))
             else:
                 parts.append(self._screen(some, own, x[piece]))
@@ -251,16 +245,9 @@ class PruningEngine(Engine):
             return self._solve_blocks(instances, memories)
         rest = np.flatnonzero(batch.status == Status.FAILED)
         late = rest[~np.isin(rest, list(solved))] if solved else rest
-        # Pieces grow while few instances are left over, since those of one piece teach too late.
-        if 8 * len(late) <= len(batch):
-            most = min(MOST_SCREENED, PIECE_NUMBERS // (x.shape[1] + 1))
-            self._piece = max(min(2 * self._piece, most), FIRST_SCREENED)
-        elif 4 * len(late) > len(batch):
-            self._piece = max(self._piece // 2, FIRST_SCREENED)
         # A pruned solve in the middle of a screen goes on from what that has worked out.
         wasted = len(rest) - (stats.solves - stats.full_solves - pruned)
-        self._backoff = min(2 * self._backoff + 1, 16) if wasted > WASTED * len(batch) else 0
-        self._unscreened = self._backoff
+        self._pacing.record(x.shape, len(late), wasted)
         stats.solves += len(batch) - len(rest)
         self.memory.round += len(batch) - len(rest)  # So that it forgets as soon as in a loop.
         self.governor.note_screened(len(batch) - len(rest))
