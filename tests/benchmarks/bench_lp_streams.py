@@ -15,4 +15,4 @@ def run(options):
     }
     load_lp_kernels()
     for kind in KINDS:
-        run_streams(loaded, kind, 12 if options.quick else 300)
+        run_streams(loaded, kind, options.first or (12 if options.quick else 300))

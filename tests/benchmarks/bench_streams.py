@@ -4,6 +4,7 @@ The whole takes minutes, most of them the raw loops': `--first N` cuts each stre
 `--only` takes the streams' names, and "ways-in".
 """
 
+import os
 import runpy
 from functools import partial
 from pathlib import Path
@@ -86,10 +87,13 @@ def race(name, stream):
     """Print a stream's row, and return its two speed-ups."""
     raw, truth = baseline(stream, lazy=name.endswith("-n1"))
     single, found = timed(singly, stream.problem, stream)
+    before = os.times().system
     batched, at_once = timed(as_one_batch, stream.problem, stream.values)
+    system = f"{min((os.times().system - before) / batched, 1):.0%}" if batched > 0.2 else ""
     size, count = "{:,} x {:,}".format(*stream.problem.A.shape), len(truth)
     times, gains = (duration(raw / count), duration(single / count)), (raw / single, raw / batched)
-    row(name, size, f"{count:,}", *times, *map(ratio, gains), differing([found, at_once], truth))
+    differ = differing([found, at_once], truth)
+    row(name, size, f"{count:,}", *times, *map(ratio, gains), system, differ)
     return gains
 
 
@@ -131,11 +135,12 @@ def run(options):
         return name in QUICK if options.quick and not options.only else wanted(options, name)
 
     columns = "Rows x columns", "Solves", "Raw HiGHS", "Pruner", "Speed-up", "As one batch"
-    table("Real streams of LPs: time a solve", "Stream", *columns, "Answers that differ")
+    notes = "Its system time", "Answers that differ"
+    table("Real streams of LPs: time a solve", "Stream", *columns, *notes)
     for title, makers in groups().items():
         gains = [race(name, make().first(first)) for name, make in makers.items() if chosen(name)]
         if title and len(gains) == len(makers):
             means = (f"**{ratio(geometric_mean(way))}**" for way in zip(*gains, strict=True))
-            row(f"Geometric mean of {title}", "", "", "", "", *means, "")
+            row(f"Geometric mean of {title}", "", "", "", "", *means, "", "")
     if chosen("ways-in"):
         ways_in(first or 3000)
