@@ -233,8 +233,8 @@ class PruningEngine(Engine):
     def _screen(self, instances: Instances, memories: Sequence[Memory] | None, x: Floats) -> Batch:
         """Let the backend settle what it can at once, and solve the rest."""
         stats, solved = self.stats, {}
-        started = perf_counter() - stats.seconds
-        pruned = stats.solves - stats.full_solves
+        started = perf_counter() - stats.seconds  # So that `solve`'s time is not counted twice.
+        pruned_before = stats.solves - stats.full_solves
 
         def solve(row: int) -> None:
             solved[row] = self.answer(instances[row], memories[row] if memories else None)
@@ -246,7 +246,7 @@ class PruningEngine(Engine):
         rest = np.flatnonzero(batch.status == Status.FAILED)
         late = rest[~np.isin(rest, list(solved))] if solved else rest
         # A pruned solve in the middle of a screen goes on from what that has worked out.
-        wasted = len(rest) - (stats.solves - stats.full_solves - pruned)
+        wasted = len(rest) - (stats.solves - stats.full_solves - pruned_before)
         self._pacing.record(x.shape, len(late), wasted)
         stats.solves += len(batch) - len(rest)
         self.memory.round += len(batch) - len(rest)  # So that it forgets as soon as in a loop.
@@ -390,8 +390,9 @@ class PruningEngine(Engine):
         return solution
 
     def _solve_in_full(self, values: Values, memory: Memory | None, time_limit: float) -> Solution:
+        solution = self.binding.backend.solve(values, memory, time_limit)
         self.stats.full_solves += 1
-        return self.binding.backend.solve(values, memory, time_limit)
+        return solution
 
     def _learn(self, values: Values, solution: Solution) -> None:
         memory = self.memory

@@ -151,8 +151,9 @@ def _expand(reference: Reference, members: Members, limits: Floats, x: Floats) -
     for q, v in enumerate(members.bounded):  # Leave rounding errors to the rows, which have room.
         if v < len(x):
             price, lower, upper = members.multipliers[q], limits[0, v], limits[1, v]
-            held = lower if price > 0.0 else upper
-            x[v] = held if abs(price) > members.noise[1] else min(max(x[v], lower), upper)
+            near = lower if x[v] - lower <= upper - x[v] else upper  # A ray's prices point away.
+            held = abs(price) > members.noise[1] and abs(near) < FAR
+            x[v] = near if held else min(max(x[v], lower), upper)
 
 
 @helper
@@ -252,6 +253,8 @@ def signs_for(whole: Whole, cost: Floats, y: Floats, signs: Array) -> None:
 @kernel
 def infeasibilities(whole: Whole, limits: Floats, x: Floats) -> int:
     """Like `prove`, for feasibility alone."""
+    if not largest(x) < np.inf:
+        return -1
     unpriced = np.zeros(len(whole.faulty), np.int8)
     return check(whole.rows, whole.columns.lines, limits, x, unpriced, whole.suspect, whole.faulty)
 

@@ -148,7 +148,10 @@ class ScaledLp:
         return cost, float(offset), limits
 
     def fleeting_limits(self, moves: Moves) -> Floats:
-        """Return a new view of the problem's own limits, for the caller to write these moves in."""
+        """Return a new view of the problem's own limits, for the caller to write these moves in.
+
+        It must be a new object: that is how its readers tell that the numbers have moved.
+        """
         fields = _LIMITS.intersection(moves)
         if fields != self._fleeting[0]:
             self._fleeting = fields, self.own_limits.copy()

@@ -177,10 +177,11 @@ class SmallLp:
     def screen(
         self, table: Table, first: int, cost: Floats, out: Screened
     ) -> tuple[int, int, Floats, Floats]:
-        """See `instances.screen`. `cost` is the scaled one that all share, or else a new array.
+        """See `instances.screen`. `cost` is the scaled one that all share, or an unfilled row.
 
         Return the row at which it ends, how many the reference served, and that row's arrays.
         """
+        # Numbers count as moved if they come in another array object, so a new view says so.
         limits = table.limits[:] if len(table.places) else table.limits
         moved, grown = self._take(limits, cost)
         row, basis, at_home = instances.screen(self.box, table, first, moved, grown, out)

@@ -65,7 +65,7 @@ class Verdicts:
         optimum = self.point()
         vast = abs(optimum.objective) > VAST and self._model.iterations and self._strict
         if vast and not self._feasible(optimum.x, limits, SHARE, 1):
-            self._model.refactorise()
+            self._model.refactorise()  # Rounding errors of large values spread through updates.
             if (status := self._run(deadline)) is not Status.OPTIMAL:
                 return Verdict(*self._confirm(status, cost, limits, deadline), self._work)
             optimum = self.point()

@@ -18,7 +18,7 @@ def compiled_before() -> bool:
 
 
 def postpone() -> int:
-    """Put off compiling, and return how often that has been done since the install."""
+    """Put off compiling, and return how often that has ever been done with this cache folder."""
     return int(severities.postpone())
 
 

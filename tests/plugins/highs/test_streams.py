@@ -116,6 +116,22 @@ def test_a_short_stream_of_outages_is_pruned_from_its_start():
     assert pruner.stats.full_solves < 10
 
 
+def test_a_ray_proves_nothing_where_no_point_is_feasible():
+    random, claims = np.random.default_rng(0), set()
+    for _ in range(20):
+        A, upper = random.normal(size=(5, 40)), np.where(random.random(40) < 0.3, inf, 1)
+        problem = sc.LinearProblem(
+            random.uniform(1, 2, 40), A, [-1, 1, 1, -99, -99], [0, 2, 2, 99, 99], 0, upper
+        )
+        pruner = insistent(problem)
+        for _ in range(15):
+            lower = [-1, 1, 1, -99, 101 if random.random() < 0.4 else -99]
+            given = {"cost": random.normal(size=40), "row_lower": lower}
+            assert_right(problem, solution := pruner.solve(**given), **given)
+            claims.add(solution.status)
+    assert claims == {"optimal", "unbounded", "infeasible"}
+
+
 def test_primal_simplex_gives_way_where_it_flips_bound_after_bound():
     random = np.random.default_rng(0)
     problem = sc.LinearProblem(random.normal(size=3000), random.normal(size=(5, 3000)), 0, 0, 0, 1)
