@@ -14,7 +14,7 @@ class Entrant:
 
     def __init__(self, score, work, competes=True):
         self.score, self.work, self.competes = score, work, competes
-        self.spent, self.knew = 0, []
+        self.spent, self.knew, self.stopped = 0, [], None
 
     @sc.hookimpl
     def secateur_open(self, problem, settings):
@@ -24,6 +24,8 @@ class Entrant:
 
     @sc.hookimpl
     def secateur_solve(self, problem, state, values):
+        if self.stopped is not None:
+            return self.stopped
         work = round(min(self.work, state.work_limit))
         self.spent += work
         self.knew.append(incumbents.best(problem, problem.defaults, state.memory) is not None)
@@ -80,6 +82,14 @@ def test_a_new_leader_that_proves_slow_is_deposed_at_once():
     second.work = 10**9
     answers = pruner.solve(), pruner.solve()
     assert [(s.status, s.work) for s in answers] == [("optimal", 50_000), ("optimal", 10_000)]
+
+
+def test_the_users_time_limit_deposes_nobody():
+    first, second = Entrant(91, 10_000), Entrant(90, 1000)
+    pruner = entered(first, second, time_limit=100)[0]
+    assert "second" in (pruner.solve() and pruner.backend for _ in range(60))
+    second.stopped, before = sc.Solution(sc.Status.LIMIT, work=1000, bound=0.5), first.spent
+    assert (pruner.solve().bound, pruner.backend, first.spent) == (0.5, "second", before)
 
 
 def test_a_rival_is_not_shown_the_leaders_answer(monkeypatch):

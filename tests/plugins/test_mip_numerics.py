@@ -293,12 +293,50 @@ def test_scattered_tiny_entries_hardly_change_a_mip(backend, kind, seed, tiny, c
     assert capfd.readouterr() == ("", "")
 
 
-def test_large_but_sane_numbers_reach_the_solver_as_given_and_once(backend, monkeypatch):
-    runs, search = [], tactics.Racer.search
-    monkeypatch.setattr(tactics.Racer, "search", lambda *a: runs.append(a[2]) or search(*a))
-    # Demand exceeds what the plants can make, so a penalty must be paid.
-    A = [[1, 0, 0, -3e6, 0], [0, 1, 0, 0, -4e6], [-1, -1, -2e6, 0, 0]]
-    cost, upper = [1, 2, 1e9, 50, 70], [inf, inf, 9, 1, 1]
-    problem = sc.LinearProblem(cost, A, -inf, [0, 0, -8e6], 0, upper, [0, 0, 1, 1, 1])
-    assert sc.Solver(problem, backend).solve().x == pytest.approx([3e6, 3e6, 1, 1, 1])
-    assert [(run.data.cost.tolist(), run.data.row_upper[2]) for run in runs] == [(cost, -8e6)]
+def test_a_start_that_is_worse_by_one_small_cost_is_improved(backend):
+    problem = sc.LinearProblem(
+        0, [[0, -1, 1, 0], [5, -4, 8, 0]], [-2, -inf], [0, 11], 0, [2, 2, 2, 1], True
+    )
+    solver = sc.Solver(problem, backend)
+    solver.solve(cost=[-1e6, 1e6, -2e6, -5.89])
+    assert solver.solve(cost=[-1e6, 2e6, -2e6, 8], row_upper=[0, 12]).objective == -2e6
+
+
+def test_large_rows_do_not_hide_small_gains(backend):
+    A, lower, upper = [[9e6, -8e6], [6e4, -1e4]], [-inf, 2.6e5], [6.2e7, inf]
+    problem = sc.LinearProblem([0.04, 1], A, lower, upper, 0, [8, 1], [0, 1])
+    assert_optimum(problem, sc.Solver(problem, backend).solve(), {}, 0.04 * 2.6e5 / 6e4)
+
+
+@pytest.mark.parametrize(
+    "cost, A, lower, upper, most, integers",
+    [
+        (
+            [3e8, 1.002430867, -1.004541968, 1e8, 1.003417855, -1.005330966, 3e8],
+            [[-9, 4, -9, 0, -5, -7, -1], [0, -7, -4, -1, -5, -1, 0]],
+            *([-14, -inf], [-14, -5], [2, 2, 2, 2, 1, 1, 2], 7),
+        ),
+        (
+            [-1.00332, 3e10, 1e10, 1.00734, -1.00583, 2e10, -1.00619],
+            [[0, 7, 8, 1, 8, 6, 1], [-4, 0, -4, -8, 9, -1, -8]],
+            *([12, -inf], [12, 7], [1, 1, 1, 2, 1, 2, 4], 5),
+        ),
+        (
+            [1.001, 1.004, -1.003, 1.008, 1.004],
+            [[0, -4, 0, -8, 5], [-3, 0, -4, 0, -5], [0, 3, 5, -5, 9], [2, 0, -9, -8, 6]],
+            *([-inf, -45, 78, -inf], [48, -41, 78, 42], [1, 1, 2, 1, 9], 4),
+        ),
+    ],
+)
+def test_near_ties_on_which_scip_errs(backend, cost, A, lower, upper, most, integers):
+    problem = sc.LinearProblem(cost, A, lower, upper, 0, most, np.arange(len(cost)) < integers)
+    rest = [(0, end) for end in most[integers:]]
+    sides = np.r_[upper, np.negative(lower)].clip(None, 1e3)
+    answers = (
+        linprog(cost, np.r_[A, np.negative(A)], sides, bounds=[*zip(x, x, strict=True), *rest])
+        for x in itertools.product(*(range(end + 1) for end in most[:integers]))
+    )
+    best = min(answer.fun for answer in answers if answer.success)
+    solution = sc.Solver(problem, backend).solve()
+    assert solution.status == "optimal"
+    assert (solution.objective, solution.bound) == pytest.approx((best, best), abs=1e-5)

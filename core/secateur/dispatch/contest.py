@@ -94,8 +94,8 @@ class Contest(Backend):
         began = perf_counter()
         books = Books.read(shared, self._books, len(self.entrants))
         place, patience = self.entrants.index(leader.plugin), books.patience
-        if self.settings.timed and 2 * patience > time_limit:
-            patience = inf
+        if time_limit < (2 * patience if self.settings.timed else inf):
+            patience = inf  # The other might be left no time.
         solution, cost, own = self._measured(leader, values, memory, time_limit, patience)
         if patience < inf and solution.status in (Status.LIMIT, Status.FAILED):
             self._note(books.depose(place))

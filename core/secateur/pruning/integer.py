@@ -100,7 +100,7 @@ class IntegerPruning:
         self._lazy = m >= max(LAZY_ROWS, LAZY_ROWS_PER_COLUMN * n)
         self._all_rows, self._everything = np.arange(m), np.arange(m + n)
         self._attempt: Attempt | None = None
-        self._pause = self._skipped = 0
+        self._pause = self._to_skip = 0
         self._lp = WarmLp.of(backend.settings.shared or Shared(), backend.plugins)
 
     @cached_property
@@ -125,7 +125,7 @@ class IntegerPruning:
         return attempt, work
 
     def solve_restricted(self, values: Values, memory: Memory, time_limit: float) -> Solution:
-        if self._skipped:
+        if self._to_skip:
             return self._backend.solve(values, None, time_limit)
         problem, deadline = self._problem, perf_counter() + time_limit
         attempt, work = self._study(values, memory, time_limit)
@@ -169,7 +169,7 @@ class IntegerPruning:
         return memory.scratch
 
     def certify(self, solution: Solution, memory: Memory, time_limit: float) -> Solution | Indices:
-        if self._skipped:
+        if self._to_skip:
             return solution
         attempt, problem = self._attempt, self._problem
         assert attempt is not None
@@ -209,8 +209,8 @@ class IntegerPruning:
         Where no row is left out, only the integers count.
         """
         problem = self._problem
-        if self._skipped:
-            self._skipped -= 1
+        if self._to_skip:
+            self._to_skip -= 1
             return self._everything
         if not solution.has_x:
             return NO_ELEMENTS
@@ -224,8 +224,8 @@ class IntegerPruning:
         if not self._lazy:
             unfixed = np.flatnonzero(columns & problem.integer)
             worthwhile = len(unfixed) <= UNFIXED_SHARE * problem.integer.sum()
-            self._skipped = 0 if worthwhile or attempt.dual.meets(cost) else self._pause
-            self._pause = min(2 * self._skipped + 1, MOST_SKIPPED)
+            self._to_skip = 0 if worthwhile or attempt.dual.meets(cost) else self._pause
+            self._pause = min(2 * self._to_skip + 1, MOST_SKIPPED)
             return unfixed if worthwhile else self._everything
         for x in (solution.x, attempt.relaxed):
             if x is not None:

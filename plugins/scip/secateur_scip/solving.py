@@ -36,7 +36,10 @@ MAX_TABLE = 2**24
 HUGE_COST = 1e7
 #: With an entry below this, so does its presolve.
 TINY_ENTRY = 1e-7
-_PSEUDO_OBJECTIVE = "propagating/pseudoobj/freq"
+#: If costs differ by more than this, it may fix a small one's variable, divide by the large ones'
+#: common factor, and take a start that is worse by the small one for optimal.
+WIDE_COSTS = 1e3
+_PSEUDO_OBJECTIVE, _SCALE_OBJECTIVE = "propagating/pseudoobj/freq", "misc/scaleobj"
 _NODE_LIMIT, _GAP, _TARGET = "limits/totalnodes", "limits/gap", "limits/primal"
 _STATUS = {
     "optimal": Status.OPTIMAL,
@@ -80,6 +83,7 @@ class SearchModel:
         self._options = {
             _GAP: min(settings.gap, 1e20),
             "constraints/knapsack/dualpresolving": bool(cells.max(initial=0) <= MAX_TABLE),
+            "constraints/linear/rangedrowpropagation": False,  # It now and then cuts off optima.
             **self._users,
         }
         tolerance = self._model.scip.getParam(_TOLERANCE)
@@ -129,6 +133,10 @@ class SearchModel:
             scip.setRealParam(_GAP, self._options[_GAP] if run.gap is None else min(run.gap, HUGE))
         if _PSEUDO_OBJECTIVE not in self._options:
             scip.setIntParam(_PSEUDO_OBJECTIVE, -1 if abs(run.data.cost).max() > HUGE_COST else 1)
+        if _SCALE_OBJECTIVE not in self._options:
+            sizes = abs(run.data.cost[run.data.cost != 0])
+            alike = sizes.max(initial=0.0) <= WIDE_COSTS * sizes.min(initial=HUGE)
+            scip.setBoolParam(_SCALE_OBJECTIVE, bool(alike))
         if run.start is not None:
             model.start_from(run.start)
         ended = model.run(run.seconds)

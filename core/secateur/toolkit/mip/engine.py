@@ -21,8 +21,6 @@ CLOSED_GAP, CLOSED_SHARE = 1e-6, 1e-9
 #: An open gap, or penalties paid, above this share of the largest cost dwarf whatever that cost
 #: could have drowned.
 COARSE = 1e-4
-#: Rounding in a cost of up to this many ordinary ones stays well below a closed gap.
-HARMLESS = 1e8
 #: An answer that uses this share of a row's tolerance is made exact, unless that opens the gap.
 LEANING = 0.05
 #: The largest offset, in cost units, that the solver is told of.
@@ -118,8 +116,6 @@ class Engine:
 
         # What look like penalties may be ordinary costs, scaled up for the sake of a tiny one.
         divisor = max(min(np.abs(cost).max() / MOST_UNIT, 1 / abs(unit)), 1.0)
-        if divisor == 1 and np.abs(cost).max() <= HARMLESS * ordinary:
-            return search(cost)
         whole = None
         if paid(start):
             whole = search(cost, divisor=divisor)
@@ -169,7 +165,8 @@ class Engine:
             if x is None or cost @ ((own := x / form.columns) - found) > closed:
                 return _FAILED
         least = outcome.bound - offset
-        if run.start is not None and cost @ run.start[:size] < least - 100 * closed:
+        known = [own] if run.start is None else [own, run.start[:size]]
+        if min(cost @ point for point in known) < least - 100 * closed:
             return _FAILED  # A point that we know beats its bound.
         gap = cost @ own - least
         if x is not start and region.rows.mixed.any() and region.excess(x).max() > LEANING:

@@ -16,7 +16,7 @@ class Care(NamedTuple):
         tolerance: The most by which rows and integrality may be missed, if the solver's own
             tolerance will not do.
         presolve: False if the model must be searched as it stands, since presolve would fold the
-            steps of a big M back into one.
+            steps of a big M back into one, or may have ruled out every point by mistake.
     """
 
     tolerance: float | None = None

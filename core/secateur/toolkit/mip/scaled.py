@@ -11,10 +11,9 @@ from ..scaling import cost_unit, power_of_two
 from .region import Region
 from .units import Units, entry_rows
 
-#: A problem is left in its own units while its ordinary numbers lie between these.
+#: A problem is left in its own units while its ordinary numbers lie between these. A larger
+#: row has duals so small that a solver takes them for zero, and stops short of the optimum.
 SMALLEST, LARGEST = 2.0**-6, 2.0**13
-#: Or up to this, if no entry is small. Large numbers only make a solver's tolerances stricter.
-LARGEST_ALONE = 2.0**26
 #: Costs of these units reach the solver as they are: it prunes harder if whole costs stay whole.
 #: Larger ones are scaled down no further, or their differences would sink into its tolerances.
 LEAST_UNIT, MOST_UNIT = 1e-2, 2.0**20
@@ -81,28 +80,24 @@ def limits_in(units: Units, data: LinearData) -> LinearData:
     )
 
 
-def will_do(units: Units, region: Region, largest: float = LARGEST) -> bool:
+def will_do(units: Units, region: Region) -> bool:
     """Whether the usual tolerances suit an instance in these units."""
     ratios = np.concatenate(region.rows.for_model) / np.concatenate(units)
-    return bool(((ratios >= SMALLEST) & (ratios <= largest)).all())
+    return bool(((ratios >= SMALLEST) & (ratios <= LARGEST)).all())
 
 
 def ordinary(region: Region) -> bool:
     """Whether an instance as given has no number that strains the usual tolerances."""
     given = Units(*map(np.ones_like, region.units))
-    return will_do(given, region) and _least_entry(region) >= SMALLEST / LARGEST
+    least = float(np.abs(region.problem.A.data).min(initial=1.0))
+    return will_do(given, region) and least >= SMALLEST / LARGEST
 
 
 def convenient(region: Region) -> Units:
     """Return the units as given if they will do, since solvers are tuned to such numbers."""
     best = region.rows.for_model
     given = Units(np.where(region.rows.mixed, 1.0, best.rows), np.ones(len(best.columns)))
-    largest = LARGEST_ALONE if _least_entry(region) >= SMALLEST else LARGEST
-    return given if will_do(given, region, largest) else best
-
-
-def _least_entry(region: Region) -> float:
-    return float(np.abs(region.problem.A.data).min(initial=1.0))
+    return given if will_do(given, region) else best
 
 
 def _own_units(problem: LinearProblem) -> Units:

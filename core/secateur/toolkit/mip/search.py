@@ -121,7 +121,9 @@ class Search:
             return Solution(status, work=work, bound=bound)
         for pool in pools:
             pool.add(x)
-        return Solution(status, float(data.cost @ x) + offset, x, work, bound=bound)
+        objective = float(data.cost @ x) + offset
+        beyond = problem.sign * (bound - objective) > 0  # By the solver's rounding.
+        return Solution(status, objective, x, work, bound=objective if beyond else bound)
 
     def _study(self, data: LinearData) -> tuple[Region, Rays]:
         if data.same_limits(self.problem.defaults):
@@ -142,11 +144,12 @@ class Search:
         while outcome.status is Status.FAILED and self._care in STRICTER:
             self._care = STRICTER[self._care]  # Later instances are likely to need it too.
             outcome = self._engine_for(region).solve(goal, start)
-        stands = outcome.status is not Status.FAILED
+        if outcome.status is Status.FAILED:
+            return self._wary(region).solve(goal, start)
         if outcome.status is Status.INFEASIBLE and (self._care is STRICT or not ordinary(region)):
-            start = _any_point(self._wary(region), goal.end)
-            stands = start is None
-        return outcome if stands else self._wary(region).solve(goal, start)
+            wary = self._wary(region)
+            return outcome if (x := _any_point(wary, goal.end)) is None else wary.solve(goal, x)
+        return outcome
 
     def _wary(self, region: Region) -> Engine:
         return self._new_engine(region, Scaled(self.problem, convenient(region)), WARY)
