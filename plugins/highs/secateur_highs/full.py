@@ -14,7 +14,16 @@ from secateur.problems.parameters import Values
 from . import following, rays, starts
 from .conflict import conflict_details
 from .meter import ITERATION, RESTART, RUN, Meter, size_of
-from .model import KEEP_TINY, PRESOLVE_FROM, Model, basis_of, model_for
+from .model import (
+    DEVEX,
+    KEEP_TINY,
+    PRESOLVE_FROM,
+    PRICING,
+    USUAL_PRICING,
+    Model,
+    basis_of,
+    model_for,
+)
 from .nearest import Nearest
 from .options import in_model_units
 from .scaled import ScaledLp
@@ -26,7 +35,6 @@ TALL = 4
 MANY_PIVOTS = 25
 #: With this many rows for each of them, it prices by Devex; with the second, if each starts afresh.
 ROWS_PER_PIVOT = 30, 7
-_PRICING, _USUAL, _DEVEX = "simplex_dual_edge_weight_strategy", -1, 1
 
 
 class FullSolver:
@@ -45,7 +53,7 @@ class FullSolver:
         self.hint: Any = None
         self._loaded = self._idle = self._devex = self.followed = False
         self._chooses_pricing = (
-            settings.pruning and lp.filled_rows >= PRESOLVE_FROM and _PRICING not in self.options
+            settings.pruning and lp.filled_rows >= PRESOLVE_FROM and PRICING not in self.options
         )
         self._learns, self._pivots, self._solves = settings.pruning, 0.0, 0
         self._settled = 0  # The solve from which the LP counts as staying.
@@ -148,7 +156,7 @@ class FullSolver:
         few = self._pivots * enough < self.lp.filled_rows
         if (self._solves or hinted) and few != self._devex:
             self._devex = few
-            self._model.restart_with(_PRICING, _DEVEX if few else _USUAL)
+            self._model.restart_with(PRICING, DEVEX if few else USUAL_PRICING)
 
     def ending(self) -> tuple[Floats, Floats, Floats, Floats]:
         """Return the scaled cost and limits of the last solve, and the x and duals it ended on."""

@@ -41,6 +41,7 @@ _STATUS = {
 DEFAULT_OPTIONS = {"output_flag": False, "threads": 1}
 #: Not always set, because it slows proofs of infeasibility.
 KEEP_TINY = {"small_matrix_value": 1e-12}
+PRICING, USUAL_PRICING, DEVEX = "simplex_dual_edge_weight_strategy", -1, 1
 #: An LP with this many rows, or entries, listens for Ctrl-C. That costs a call per iteration.
 LONG_ROWS, LONG_ENTRIES = 3_000, 100_000
 

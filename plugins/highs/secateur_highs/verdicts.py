@@ -12,7 +12,7 @@ from secateur.toolkit.scaling import power_of_two
 
 from . import rays
 from .accuracy import MAX_ZOOM, NOISE, SHARE, STRICTEST, TOLERANCE, noise_beside
-from .model import Model, floats
+from .model import PRICING, USUAL_PRICING, Model, floats
 from .scaled import ScaledLp
 from .units import small_limit
 
@@ -49,6 +49,7 @@ class Verdicts:
     def __init__(self, lp: ScaledLp, model: Model, options: Mapping[str, Any]) -> None:
         self.lp, self._model = lp, model
         self._strict = options.keys().isdisjoint(_ACCURACY)
+        self._cold_pricing = options.get(PRICING, USUAL_PRICING)
         self._work = 0
         self._altered = False  # Whether the model was left with other numbers, for its basis' sake.
 
@@ -166,6 +167,7 @@ class Verdicts:
         """Return the claim if it stands, or else what safer ways of solving find."""
         model, highs = self._model, self._model.highs
         presolve, zoom, claims = highs.getOptionValue("presolve")[1], 1.0, set()
+        pricing = highs.getOptionValue(PRICING)[1]
         for remedy in ("dual simplex", "cold start", "other presolve", "instance's units", None):
             status: Status = claim
             found: Any = None
@@ -179,6 +181,7 @@ class Verdicts:
             if remedy == "dual simplex":
                 model.shun_primal()
             else:
+                model.set_option(PRICING, self._cold_pricing)  # Devex suits only a few pivots.
                 model.start_cold()
             if remedy == "other presolve":
                 model.set_option("presolve", "on" if presolve == "off" else "off")
@@ -188,6 +191,7 @@ class Verdicts:
                 model.set_limits(limits * zoom)
             claim = self._run(deadline)
         model.set_option("presolve", presolve)
+        model.set_option(PRICING, pricing)
         more = self._zoom(found, zoom) if self._strict and status is Status.OPTIMAL else (0, 0)
         if any(more):
             return self._refine(found, more, cost, limits, deadline)
