@@ -340,3 +340,9 @@ def test_near_ties_on_which_scip_errs(backend, cost, A, lower, upper, most, inte
     solution = sc.Solver(problem, backend).solve()
     assert solution.status == "optimal"
     assert (solution.objective, solution.bound) == pytest.approx((best, best), abs=1e-5)
+
+
+def test_a_huge_m_beside_tiny_quantities_may_be_infeasible(backend):
+    A = [[1, -1e12, 0], [1, 0, 0], [0, 2, 2]]
+    problem = sc.LinearProblem(1, A, [-inf, 1e-6, 1], [0, inf, 1], 0, [inf, 1, 1], [0, 1, 1])
+    assert sc.Solver(problem, backend).solve().status == "infeasible"

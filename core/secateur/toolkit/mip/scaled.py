@@ -35,7 +35,7 @@ class Scaled:
 
     def __init__(self, problem: LinearProblem, units: Units | None = None) -> None:
         self._original = self.problem = problem
-        self.units = units or _own_units(problem)
+        self.units = units or convenient(Region(problem, problem.defaults))
         self.columns = self.units.columns
         if (np.concatenate(self.units) != 1).any():
             self.problem = bare(scaled_matrix(problem.A, self.units), problem.integer)
@@ -97,12 +97,7 @@ def convenient(region: Region) -> Units:
     """Return the units as given if they will do, since solvers are tuned to such numbers."""
     best = region.rows.for_model
     given = Units(np.where(region.rows.mixed, 1.0, best.rows), np.ones(len(best.columns)))
-    return given if will_do(given, region) else best
-
-
-def _own_units(problem: LinearProblem) -> Units:
-    region = Region(problem, problem.defaults)
-    rows, columns = convenient(region)
+    rows, columns = given if will_do(given, region) else best
     # No entry may outgrow what a problem can hold.
     return Units(np.maximum(rows, 2.0**-48 * power_of_two(region.rows.steps + rows)), columns)
 
