@@ -27,8 +27,6 @@ from .tactics import Racer, Tactic
 
 #: A strict search's model serves while the best units stay within this factor of its own.
 STRICT_DRIFT = 4.0
-#: The care to take once a verdict has not stood.
-STRICTER = {USUAL: CAREFUL, CAREFUL: STRICT}
 #: With awkward numbers, presolve or a tight tolerance may rule out every point by mistake. So one
 #: is then sought with this care, for at most this many nodes.
 WARY, SECOND_LOOK = Care(1e-8, presolve=False), 200
@@ -141,8 +139,9 @@ class Search:
                 return outcome if x is None else self._search(region, goal, x)
             return outcome
         outcome = self._engine_for(region).solve(goal, start)
-        while outcome.status is Status.FAILED and self._care in STRICTER:
-            self._care = STRICTER[self._care]  # Later instances are likely to need it too.
+        while outcome.status is Status.FAILED and self._care is not STRICT:
+            # Awkward numbers may not bear the tightest tolerance. Later instances keep this care.
+            self._care = CAREFUL if self._care is USUAL and not ordinary(region) else STRICT
             outcome = self._engine_for(region).solve(goal, start)
         if outcome.status is Status.FAILED:
             return self._wary(region).solve(goal, start)
