@@ -18,7 +18,7 @@ def main():
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that it runs")
     parser.add_argument("--only", nargs="+", default=[], help="run just the cases of these names")
-    parser.add_argument("--first", type=int, metavar="N", help="cut streams to N instances")
+    parser.add_argument("--first", type=int, metavar="N", help="cut real streams to N instances")
     options = parser.parse_args()
     for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
         os.environ[f"{library}_NUM_THREADS"] = "1"
