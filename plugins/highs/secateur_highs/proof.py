@@ -19,7 +19,7 @@ from .small import NO_MULTIPLIERS
 PER_REPAIR = 10
 #: It adds at most this many to a tall LP or an infeasible one, where a few mostly mend all.
 FEW = 40
-#: Any other may grow by one in this many, so that a repair that needs thousands takes few rounds.
+#: Any other may add one for every so many that the instance has added: thousands take few rounds.
 GROWTH = 8
 
 
@@ -41,6 +41,7 @@ class Proof:
 
     def __init__(self, lp: ScaledLp, whole: Whole, known_rays: rays.KnownRays) -> None:
         self._lp, self._whole, self._known_rays = lp, whole, known_rays
+        self._round, self._before = -1, 0  # How many were kept when that round's repairs began.
 
     def faults(self, evidence: Evidence, memory: sc.Memory) -> Indices | None:
         """Return the variables to add to an optimal answer."""
@@ -76,7 +77,10 @@ class Proof:
         """Pick the best few new variables. Adding all would keep many that never matter."""
         new = ~memory.mask[variables]
         variables, merit = variables[new], merit[new]
-        most = max(PER_REPAIR, min(self._lp.n, self._lp.m) // 2, len(memory.kept) // GROWTH)
+        if self._round != memory.round:
+            self._round, self._before = memory.round, len(memory.kept)
+        added = len(memory.kept) - self._before if memory.round else 0  # Growth has its own pace.
+        most = max(PER_REPAIR, min(self._lp.n, self._lp.m) // 2, added // GROWTH)
         most = min(most, FEW) if few or self._lp.m > 4 * self._lp.n else most
         return (
             variables if len(variables) <= most else variables[np.argpartition(-merit, most)[:most]]
