@@ -122,10 +122,12 @@ class Governor:
     def note_screened(self, count: int) -> None:
         """Credit pruning with instances that what it learned has settled at next to no cost."""
         self._credit = min(self._credit + count, MAX_CREDIT)
+        if self.mode is not _PRUNE:  # They pay for the next trial.
+            self._savings += count * self._full
 
     def step_aside(self) -> None:
         """Solve in full for a while."""
-        self._wanted = min(2 * max(self._stake, LEAST_STAKE), MOST_STAKE)
+        self._wanted = min(max(2 * self._stake, LEAST_STAKE), MOST_STAKE)
         self._credit, self._plain = 0.0, Average(2 * BLOCK)
         self._begin(Mode.PLAIN, BLOCK)
 
