@@ -183,3 +183,17 @@ def test_a_file_of_format_1_opens_whole_though_its_default_backend_no_longer_sta
     assert pruner.stats.solves == 6 and pruner.stats.kept > 0
     assert len(pruner.memory.arrays["incumbents"]) > 1
     assert_right(problem, pruner.solve())
+
+
+def test_a_saved_record_of_tactics_without_their_runs_goes_on(tmp_path):
+    problem, name = generate.diverse_matching(6), "record/tactics/highs/work"
+    pruner = sc.Pruner(problem, "highs", policy="never", timed=False)
+    pruner.solve()
+    # What each of four tactics costs, when it was last tried, and what has been spent.
+    pruner.memory.arrays[name] = np.array([9e6, 8e6, 1e6, 7e6, *[5e7] * 5])
+    del pruner.memory.arrays[f"{name}/runs"]
+    pruner.save(tmp_path / "pruner")
+    loaded = sc.Pruner.load(tmp_path / "pruner", problem, backend="highs")
+    loaded.solve()
+    usual, second, best, last = loaded.memory.arrays[name][:4]
+    assert (usual, second, last) == (9e6, 8e6, 7e6) and 5e5 < best < 1e6

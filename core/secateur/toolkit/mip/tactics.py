@@ -38,14 +38,19 @@ class Tactic(NamedTuple):
 class Race:
     """Tries tactics in turn, from the solver's usual one to the leanest, and keeps the cheapest."""
 
-    def __init__(self, count: int, numbers: Sequence[float] = ()) -> None:
-        numbers = list(numbers) or [0.0] * (3 * count + 1)
-        self.expected, self._runs = numbers[:count], numbers[count : 2 * count]  # Zero until tried.
-        self._tried_at, self._spent = numbers[2 * count : -1], numbers[-1]
+    def __init__(
+        self, count: int, numbers: Sequence[float] = (), runs: Sequence[float] = ()
+    ) -> None:
+        numbers = list(numbers) or [0.0] * (2 * count + 1)
+        self.expected = numbers[:count]  # Zero until tried.
+        self._tried_at, self._spent = numbers[count:-1], numbers[-1]
+        self.runs = list(runs) or [0.0] * count
+        if not any(self.runs) and any(self.expected[1:]):  # A saved record may lack the runs.
+            self.runs = [WINDOW / 2 if cost else 0.0 for cost in self.expected]
 
     def numbers(self) -> list[float]:
-        """Return what another race needs to go on from here."""
-        return [*self.expected, *self._runs, *self._tried_at, self._spent]
+        """Return what another race needs, beside `runs`, to go on from here."""
+        return [*self.expected, *self._tried_at, self._spent]
 
     def allowance(self, choice: int) -> float:
         """Return what a lean tactic may cost before it is given up."""
@@ -65,14 +70,14 @@ class Race:
         for choice, cost in enumerate(expected):
             idle = self._spent - self._tried_at[choice]
             # However close the race, a try is charged a fifth of a run. Later ones count more.
-            if cost > least and curiosity * idle > (cost - 0.8 * least) * self._runs[choice]:
+            if cost > least and curiosity * idle > (cost - 0.8 * least) * self.runs[choice]:
                 return choice
         return expected.index(least)
 
     def record_cold(self, cost: float) -> None:
         """Note what a run without a start cost. It stands in for the usual tactic's first."""
         self._spent += cost
-        if not self._runs[0]:
+        if not self.runs[0]:
             self.expected[0], self._tried_at[0] = cost, self._spent
 
     def record(self, choice: int, cost: float, given_up: bool = False) -> None:
@@ -81,8 +86,8 @@ class Race:
         self._spent += cost
         leaner = range(choice + 1, len(expected)) if given_up else ()
         for tactic in (choice, *(other for other in leaner if not expected[other])):
-            self._runs[tactic] = min(self._runs[tactic] + 1, WINDOW)
-            expected[tactic] += (cost - expected[tactic]) / self._runs[tactic]
+            self.runs[tactic] = min(self.runs[tactic] + 1, WINDOW)
+            expected[tactic] += (cost - expected[tactic]) / self.runs[tactic]
             self._tried_at[tactic] = self._spent
 
 
@@ -114,7 +119,8 @@ class Racer:
     def search(self, model: Model, run: Run, end: float) -> Outcome:
         """Search until the clock shows `end`. A lean search that is given up is finished."""
         count, since = len(self._tactics), self.now()
-        race = Race(count, self._shared.read(self._name, 3 * count + 1))
+        read, runs = self._shared.read, f"{self._name}/runs"
+        race = Race(count, read(self._name, 2 * count + 1), read(runs, count))
         cold, savings = run.start is None, inf if self.advance else self._shared.saved
         choice, lean = 0 if cold else race.choose(savings), Outcome(Status.LIMIT)
         if choice:
@@ -135,6 +141,7 @@ class Racer:
         else:
             race.record(choice, cost, given_up=choice > 0 and outcome is not lean)
         self._shared.write(self._name, race.numbers())
+        self._shared.write(runs, race.runs)
         return outcome
 
     def attempt(self, model: Model, choice: int, run: Run, end: float) -> Outcome:
