@@ -19,14 +19,17 @@ from .sparse import allocating, helper
 
 #: The most numbers in the dense tableau, tight rows in a basis, bases, and entries in all bases.
 MAX_TABLEAU, MAX_TIGHT, MAX_BASES, MAX_ENTRIES = 2**19, 64, 4096, 2**19
-#: The arithmetic that the tests of one instance may take, beyond the first two.
-TEST_BUDGET = 30_000
+#: The arithmetic that the tests of any instance may take, beyond the first two.
+TEST_BUDGET = 20_000
+#: Where costs are equal, many bases tie. Their tests may take as much as a short run of HiGHS, out
+#: of what such tests have saved. Each search adds an allowance, and savings have a cap.
+RUN, ALLOWANCE, MOST_SAVED = 300_000, 1500, 2_400_000
 #: A basis with a smaller pivot than this is too close to singular to rely on.
 LEAST_PIVOT = 1e-7
 #: Which numbers an instance has moved. It decides how bases are ranked.
 COSTS, LIMITS = 1, 2
 #: The places in `Bases.counters`.
-COUNT, CLOCK, LATEST, PICKED = range(4)
+COUNT, CLOCK, LATEST, PICKED, SAVED = range(5)
 
 
 class Members(NamedTuple):
@@ -55,9 +58,9 @@ class Members(NamedTuple):
 class Bases(NamedTuple):
     """The tableau by columns, and the bases end to end. Basis 0 is the reference, and is empty.
 
-    An entry has its `member` (column q, or row -1 - i) and `place`, and the `step` and `price`
-    that it had when the basis was found. After the first `steady` entries of a basis come those
-    whose room has never changed, which add `constant` to its bound. `used` is when a basis last
+    An entry has its `member` (column q, or row -1 - i) and `place`, and the `step` that it had
+    when the basis was found. A basis's bound is its `constant` plus terms, also end to end: each
+    is a `price` times a `limit` that moves, numbered by `_number`. `used` is when a basis last
     served, or -1 if it is void.
     """
 
@@ -66,8 +69,9 @@ class Bases(NamedTuple):
     member: Indices
     place: Array
     step: Floats
+    first_term: Indices
+    limit: Array
     price: Floats
-    steady: Indices
     constant: Floats
     used: Indices
     counters: Indices
@@ -80,24 +84,30 @@ class Bases(NamedTuple):
             member=np.empty(entries, np.int64),
             place=np.empty(entries, np.int8),
             step=np.empty(entries),
+            first_term=np.zeros(bases + 1, np.int64),
+            limit=np.empty(entries, np.uint32),
             price=np.empty(entries),
-            steady=np.zeros(bases, np.int64),
             constant=np.zeros(bases),
             used=np.zeros(bases, np.int64),
-            counters=np.array([1, 0, 0, 0]),
+            counters=np.array([1, 0, 0, 0, 0]),
         )
 
     def halve(self) -> None:
         """Drop the half that has served least recently. The rest are numbered anew."""
         count = self.counters[COUNT]
-        used, lengths = self.used[:count], np.diff(self.start[: count + 1])
-        stays = used > max(np.median(used), -1)
+        stays = self.used[:count] > max(np.median(self.used[:count]), -1)
         stays[0] = True
-        entries, count = stays.repeat(lengths).nonzero()[0], np.count_nonzero(stays)
-        for array in (self.member, self.place, self.step, self.price):
-            array[: len(entries)] = array[entries]
-        self.start[1 : count + 1] = lengths[stays].cumsum()
-        for array in (self.steady, self.constant, self.used):
+        count = np.count_nonzero(stays)
+        for start, *lists in (
+            (self.start, self.member, self.place, self.step),
+            (self.first_term, self.limit, self.price),
+        ):
+            lengths = np.diff(start[: len(stays) + 1])
+            entries = stays.repeat(lengths).nonzero()[0]
+            for array in lists:
+                array[: len(entries)] = array[entries]
+            start[1 : count + 1] = lengths[stays].cumsum()
+        for array in (self.constant, self.used):
             array[:count] = array[: len(stays)][stays]
         self.counters[[COUNT, LATEST, PICKED]] = count, 0, 0
 
@@ -109,18 +119,28 @@ def _rest(limits: Floats, member: int, place: int) -> float:
 
 
 @helper
+def _number(member: int, place: int) -> int:
+    """Number the limit at which a member rests, in a way that new members do not upset."""
+    return (4 * member if member >= 0 else -2 - 4 * member) + (place == AT_UPPER)
+
+
+@allocating
 def _rank(bases: Bases, members: Members, moved: int, first: int, scores: Floats) -> None:
     """Score bases from the `first` on: by their bound if only limits moved, else by their cost."""
-    _, start, member, place, step, price, steady, constant, used, _ = bases
+    _, start, member, _, step, first_term, limit, price, constant, used, _ = bases
     room, sides, reduced = members.room, members.sides, members.reduced
+    limits = np.empty(4 * max(room.shape[1], sides.shape[1]))
+    for place in range(AT_LOWER, AT_UPPER + 1 if moved == LIMITS else 0):
+        for q in range(room.shape[1]):
+            limits[_number(q, place)] = _rest(room, q, place)
+        for i in range(sides.shape[1]):
+            limits[_number(-1 - i, place)] = _rest(sides, i, place)
     for k in range(first, first + len(scores)):
         total = 0.0
         if moved == LIMITS:
             total = constant[k]
-            for e in range(start[k], start[k] + steady[k]):
-                q, side = member[e], 1 if place[e] == AT_UPPER else 0
-                limit = room[side, q] if q >= 0 else sides[side, -1 - q]
-                total += price[e] * limit if abs(limit) < FAR else 0.0
+            for e in range(np.uint64(first_term[k]), np.uint64(first_term[k + 1])):
+                total += price[e] * limits[limit[e]]
         else:
             for e in range(start[k], start[k + 1]):
                 total -= step[e] * reduced[member[e]] if member[e] >= 0 else 0.0
@@ -215,6 +235,15 @@ def _is_optimal(bases: Bases, basis: int, members: Members) -> bool:
 
 
 @helper
+def _test_cost(bases: Bases, basis: int, members: Members) -> int:
+    first, last, tight = bases.start[basis], bases.start[basis + 1], 0
+    while first + tight < last and bases.member[first + tight] < 0:
+        tight += 1
+    pricing, moving = (tight + 4) * len(members.steps), (last - first) * len(members.multipliers)
+    return 500 + 2 * tight**3 + pricing + moving
+
+
+@helper
 def _reference_is_optimal(members: Members) -> bool:
     _, _, room, sides, reduced, steps, multipliers, noise, _ = members
     steps[:] = 0.0
@@ -238,30 +267,42 @@ def recall(bases: Bases, members: Members, moved: int) -> int:
 
 @allocating
 def _search(bases: Bases, members: Members, moved: int) -> int:
-    counters, used = bases.counters, bases.used
-    count, basis = counters[COUNT], counters[LATEST]
+    counters, basis = bases.counters, bases.counters[LATEST]
     if moved == COSTS or not _is_optimal(bases, basis, members):
-        scores = np.empty(count)
-        _rank(bases, members, moved, 0, scores)
-        best = -np.inf
+        count, best = counters[COUNT], -np.inf
+        scores, hopeful, left = np.empty(count), np.empty(count, np.int64), 0
+        _rank(bases, members, moved, np.int64(0), scores)  # A literal would be compiled apart.
         for score in scores:
             best = max(best, score)
         least = best - 1e-9 * abs(best) - members.noise[1] if moved != COSTS | LIMITS else -1e300
         if moved != COSTS:
             scores[basis] = -np.inf
-        budget, basis = TEST_BUDGET, -1
-        while basis < 0:
-            k = 0
-            for other in range(1, count):  # Among ties, the newest.
-                k = other if scores[other] >= scores[k] else k
-            if budget < 0 or not scores[k] >= least:
-                return -1
-            counters[PICKED] = counters[PICKED] or k
-            basis, scores[k] = k if _is_optimal(bases, k, members) else -1, -np.inf
-            size = bases.start[k + 1] - bases.start[k]
-            budget -= 200 + count + size * (len(members.steps) + len(members.multipliers))
-    counters[LATEST], used[basis] = basis, counters[CLOCK]
+        for k in range(count):
+            hopeful[left], left = k, left + (scores[k] >= least)
+        spent, found, deep = 0, False, False
+        while left and not found and spent <= TEST_BUDGET + min(counters[SAVED], RUN):
+            basis, left = _take_best(hopeful[:left], scores), left - 1
+            counters[PICKED] = counters[PICKED] or basis
+            found, deep = _is_optimal(bases, basis, members), spent > TEST_BUDGET
+            spent += 4 * left + _test_cost(bases, basis, members)
+        gain = deep * (RUN * found + TEST_BUDGET - spent) + ALLOWANCE
+        counters[SAVED] = min(max(counters[SAVED] + gain, 0), MOST_SAVED)
+        if not found:
+            return -1
+    counters[LATEST], bases.used[basis] = basis, counters[CLOCK]
     return basis
+
+
+@helper
+def _take_best(hopeful: Indices, scores: Floats) -> int:
+    """Return the best of these bases, and among ties the last. The rest close the gap."""
+    at = 0
+    for other in range(1, len(hopeful)):
+        at = other if scores[hopeful[other]] >= scores[hopeful[at]] else at
+    best = hopeful[at]
+    for other in range(at + 1, len(hopeful)):
+        hopeful[other - 1] = hopeful[other]
+    return int(best)
 
 
 @hot_kernel
@@ -277,32 +318,31 @@ def learn(bases: Bases, members: Members, places: Array, reference: Array, moved
     tight = tight[:size]
     if len(tight) > MAX_TIGHT:
         return True
-    e = bases.start[count]
+    e, t = bases.start[count], bases.first_term[count]
     if count == len(bases.used) or e + len(moving) + len(tight) > len(bases.member):
         return False
     for i in tight:
         place = AT_UPPER if multipliers[i] < -noise[1] else places[bounded[i]]
-        bases.member[e], bases.place[e] = -1 - i, AT_LOWER if multipliers[i] > noise[1] else place
-        bases.step[e], bases.price[e], e = 0.0, multipliers[i], e + 1
+        place = AT_LOWER if multipliers[i] > noise[1] else place
+        bases.member[e], bases.place[e], bases.step[e], e = -1 - i, place, 0.0, e + 1
+        bases.limit[t], bases.price[t], t = _number(-1 - i, place), multipliers[i], t + 1
     basic, constant = 0, 0.0
-    for varies in (True, False):
-        bases.steady[count] = e - bases.start[count]
-        for q in range(len(moving)):
-            if varied[q] != varies:
-                continue
-            place, price = places[moving[q]], reduced[q]
-            for i in tight:
-                price -= tableau[q, i] * multipliers[i]
-            if place == BASIC:
-                price, basic = 0.0, basic + 1
-            elif abs(price) > noise[1]:  # A fixed column too gets the place that it would keep.
-                place = AT_LOWER if price > 0.0 else AT_UPPER
-            if place != reference[moving[q]]:
-                bases.member[e], bases.place[e] = q, place
-                bases.step[e], bases.price[e], e = steps[q], price, e + 1
-                constant += 0.0 if varies else price * steps[q]
+    for q in range(len(moving)):
+        place, price = places[moving[q]], reduced[q]
+        for i in tight:
+            price -= tableau[q, i] * multipliers[i]
+        if place == BASIC:
+            price, basic = 0.0, basic + 1
+        elif abs(price) > noise[1]:  # A fixed column too gets the place that it would keep.
+            place = AT_LOWER if price > 0.0 else AT_UPPER
+        if place != reference[moving[q]]:
+            bases.member[e], bases.place[e], bases.step[e], e = q, place, steps[q], e + 1
+            if not varied[q]:
+                constant += price * steps[q]
+            elif price != 0.0:
+                bases.limit[t], bases.price[t], t = _number(q, place), price, t + 1
     if basic == len(tight):
-        bases.start[count + 1], bases.constant[count] = e, constant
+        bases.start[count + 1], bases.first_term[count + 1], bases.constant[count] = e, t, constant
         bases.used[count], picked = counters[CLOCK], counters[PICKED]
         counters[COUNT], counters[LATEST] = count + 1, count
         # One that outranks the optimum is out of date, and would hide the right ones again.

@@ -18,6 +18,7 @@ from .bases import COSTS, LIMITS, Bases, Members, recall
 from .elimination import FAR, Factors
 from .model import AT_UPPER, BASIC
 from .optimality import Products, check, dual_signs, noise_beside
+from .signs import Signs, fetch, forget, store, vouch
 from .sparse import add_to, allocating, combine, dot, helper, largest
 
 
@@ -45,16 +46,13 @@ class Reference(NamedTuple):
         places: Each variable's place.
         vertex: The value there of each column, nonbasic row and member.
         duals: Those of its tight rows.
-        signs, signed: Signs of reduced costs that hold for the present cost, and whose they are:
-            those of known basis k lie in row `k % len(signed)`. The last row is for any other.
     """
 
     factors: Factors
     places: Array
     vertex: Floats
     duals: Floats
-    signs: Array
-    signed: Indices
+    signs: Signs
 
 
 @structref.register
@@ -139,7 +137,7 @@ def _take_in(
         )
         members.noise[1] = noise_beside(largest(reference.duals) or 1.0) / 2
     if moved & COSTS:
-        reference.signed[:] = -1
+        forget(reference.signs)
 
 
 @helper
@@ -177,21 +175,18 @@ def _prove(
     x: Floats,
     basis: int,
 ) -> int:
-    signed, rows, columns = reference.signed, whole.rows, whole.columns
+    signs, (rows, columns, _, y, suspect, faulty) = reference.signs, whole
     if not largest(x) < np.inf:
         return -1
-    slot = basis % len(signed) if basis >= 0 else len(signed)
-    signs = reference.signs[slot]
-    known = basis >= 0 and signed[slot] == basis
-    if known and not check(rows, columns.lines, limits, x, signs, whole.suspect, whole.faulty):
+    known = basis >= 0 and fetch(signs, basis)
+    if known and not check(rows, columns.lines, limits, x, signs.now, suspect, faulty):
         return 0
     _find_duals(whole, reference, members, cost)
-    finite = dual_signs(rows.lines, columns, cost, whole.y, signs, whole.faulty)
+    finite = dual_signs(rows.lines, columns, cost, y, signs.now, faulty)
+    vouch(signs, finite)
     if basis >= 0:
-        signed[slot] = basis if finite else -1
-    return (
-        check(rows, columns.lines, limits, x, signs, whole.suspect, whole.faulty) if finite else -1
-    )
+        store(signs, basis)
+    return check(rows, columns.lines, limits, x, signs.now, suspect, faulty) if finite else -1
 
 
 @helper
@@ -242,6 +237,12 @@ def prove(box: Any, limits: Floats, cost: Floats, x: Floats, basis: int) -> int:
     """Count the faults of the members' answer on the whole LP; -1 if it is not finite."""
     whole, reference, members, _ = box.parts
     return _prove(whole, reference, members, limits, cost, x, basis)
+
+
+@hot_kernel
+def keep_signs(box: Any, basis: int) -> None:
+    """Keep the last proof's signs for a basis that has just become known."""
+    store(box.parts[1].signs, basis)
 
 
 @kernel

@@ -71,7 +71,7 @@ def dual_signs(
     `priced` is scratch. A tall LP has few duals that are not zero, and they are listed there.
     """
     n, m, size, count = len(cost), len(y), largest(y), 0
-    noise, of_rows = noise_beside(size), signs[n:]
+    noise, of_rows = noise_beside(size), signs[n : n + m]
     for i in range(m):
         priced[np.uint64(count)] = i
         count += y[i] != 0.0

@@ -53,6 +53,11 @@ class Recurring:
         self._repeats = self._runs = self._reviewed = 0
         self.served = 0.0
 
+    @property
+    def count(self) -> int:
+        """How many bases are known. A new one gets this number."""
+        return int(self.bases.counters[COUNT])
+
     def fit(self, members: Members) -> None:
         """Extend the tableau to new members."""
         moving, bounded, old = members.moving, members.bounded, self.bases.tableau
@@ -78,15 +83,15 @@ class Recurring:
         if (instances := self.bases.counters[CLOCK] - self._reviewed) >= REVIEW:
             self.served = 1 - self._runs / instances
             self._runs, self._reviewed = 0, self._reviewed + instances
-            ranked = self.bases.steady[: self.bases.counters[COUNT]].sum()
+            ranked = self.bases.first_term[self.count]
             if self.served < LEAST_SERVED + ranked / ENTRIES_PER_RUN:
                 self._stop()
                 self._needed *= 8
                 return True
         if bases.learn(self.bases, members, places, self._reference, moved):
             return False
-        if self.bases.counters[COUNT] < MAX_BASES and len(self.bases.member) < MAX_ENTRIES:
-            lists = "member", "place", "step", "price"
+        if self.count < MAX_BASES and len(self.bases.member) < MAX_ENTRIES:
+            lists = "member", "place", "step", "limit", "price"
             self.bases = self.bases._replace(
                 **{n: np.tile(getattr(self.bases, n), 4) for n in lists}
             )

@@ -24,6 +24,7 @@ from .instances import Reference, Screened, Table, Whole
 from .meter import size_of
 from .model import AT_LOWER, BASIC, PRESOLVE_FROM, Model, basis_of, floats
 from .recurring import Recurring
+from .signs import Signs
 from .sparse import Lines
 
 #: Safeguards that cost time and are not needed, since every answer is checked afterwards.
@@ -45,8 +46,6 @@ FILL_IN = 4
 WORTH_REBUILDING = 40
 #: Nor do any go while known bases, which a rebuild loses, serve this share of the instances.
 WELL_SERVED = 0.1
-#: The most bytes, and the most bases, for which the signs of reduced costs are kept.
-SIGN_BYTES, MAX_SIGNED = 2**23, 1024
 #: Those of the reference basis.
 NO_MULTIPLIERS = np.zeros(0)
 
@@ -90,14 +89,8 @@ class SmallLp:
         if factors is None:
             raise TooDense
         self.factors, size = factors, len(self.places)
-        slots = min(SIGN_BYTES // (size + 1) + 1, MAX_SIGNED)
         self.reference = Reference(
-            factors,
-            self.places,
-            np.zeros(size),
-            np.empty(len(factors.basic)),
-            np.empty((slots + 1, size), np.int8),
-            np.full(slots, -1),
+            factors, self.places, np.zeros(size), np.empty(len(factors.basic)), Signs.empty(size)
         )
         self._recurring = Recurring(self.places, partial(_dense, factors, rows, columns))
         self._model: Model | None = None
@@ -109,7 +102,7 @@ class SmallLp:
         self._limits: Any = None
         self._cost: Floats | None = None
         self._moved = self._unsent = COSTS | LIMITS
-        self._cold = self._unserved = False
+        self._cold = self._unserved = self._optimal = False
         self.members: Any = None
         self._enlist(always)
 
@@ -257,11 +250,13 @@ class SmallLp:
 
     def take_basis(self, places: Array, x: Floats) -> Indices:
         """Copy the last run's basis into `places`; return the variables whose place changed."""
-        signs = self.reference.signs[-1]
+        (signs, _, owner), new = self.reference.signs, self._recurring.count
         changed = take_basis(self._ran, places, self._members, self._rows, x, self._limits, signs)
         if self._recurring.note(self.members, places, self._moved):
-            self.reference.signed[:] = -1
+            owner[:] = -1
             self._pack()
+        elif self._optimal and self._moved == LIMITS and self._recurring.count > new:
+            instances.keep_signs(self.box, new)
         return changed
 
     def run(self, time_limit: float) -> tuple[Status, int]:
@@ -288,6 +283,7 @@ class SmallLp:
         if again:
             status = model.run(time_limit - (perf_counter() - started))
             work += model.iterations
+        self._optimal = status is Status.OPTIMAL
         return status, work
 
     def _presolved(self, time_limit: float) -> tuple[Status, int]:

@@ -7,7 +7,7 @@ import numpy as np
 import secateur as sc
 
 from .full import FullSolver
-from .instances import infeasibilities
+from .instances import infeasibilities, keep_signs
 from .optimality import severities
 from .pruning import LpPruning
 
@@ -38,6 +38,7 @@ def load_kernels() -> None:
     pruning.screen(
         problem.instances({"cost": [[-1, 0]]}), memory, np.empty((1, 2)), lambda row: None
     )
+    keep_signs(memory.scratch.box, 0)
     memory.scratch.primal_ray()
     memory.scratch.duals(evidence.cost)()
     rows, columns, _, y, _, faulty = memory.scratch.whole

@@ -1,5 +1,6 @@
 """Answers from bases that came up before, singly and for a whole batch."""
 
+import numba
 import numpy as np
 import pytest
 from scipy import sparse
@@ -7,6 +8,7 @@ from scipy.sparse import csgraph
 
 import secateur as sc
 from secateur import generate
+from secateur_highs import bases, recurring, signs
 from secateur_highs.diagonal import rows_for_diagonal
 from secateur_highs.sparse import Lines
 from support import assert_duals_prove_it, assert_right, insistent, random_lp
@@ -120,3 +122,57 @@ def test_a_known_basis_does_not_rest_on_a_limit_that_has_gone():
             for gone in (upper, [upper[0], np.inf]):
                 given = {"upper": gone, "row_upper": [3, side]}
                 assert_right(problem, pruner.solve(given), **given)
+
+
+def test_bases_that_tie_are_told_apart_without_the_simplex():
+    """Sixty suppliers at one price: every basis has the same bound, and one fits the demand."""
+    random = np.random.default_rng(0)
+    sizes = random.uniform(1, 2, 60)
+    problem = sc.LinearProblem(np.ones(60), np.ones((1, 60)), row_lower=1, upper=sizes)
+    demands = random.uniform(0, sizes.sum(), (1500, 1))
+    pruner = insistent(problem, "highs")
+    pruner.solve_batch(row_lower=demands[:1200])
+    later = [pruner.solve(row_lower=demand) for demand in demands[1200:]]
+    np.testing.assert_allclose([one.objective for one in later], demands[1200:, 0])
+    assert sum(one.work > 0 for one in later) < 10
+
+
+@numba.njit
+def fetched(kept, basis):
+    return signs.fetch(kept, basis)
+
+
+@numba.njit
+def store(kept, basis, hold):
+    signs.vouch(kept, hold)
+    signs.store(kept, basis)
+
+
+@pytest.mark.parametrize("variables", [0, 1, 2, 3, 4, 5, 131])
+def test_stored_signs_come_back_until_they_are_displaced_or_void(variables):
+    kept = signs.Signs.empty(variables)
+    given = np.random.default_rng(variables).integers(-1, 2, (3, variables))
+    numbers = 0, 1, 1 + len(kept.stored)
+    for basis, row in zip(numbers, given, strict=True):
+        kept.now[:variables] = row
+        store(kept, basis, True)
+    assert not fetched(kept, 1)
+    for k in (0, 2):
+        assert fetched(kept, numbers[k]) and (kept.now[:variables] == given[k]).all()
+    store(kept, 2, False)
+    assert not any(fetched(kept, basis) for basis in (*numbers, 2))
+
+
+@pytest.mark.parametrize("name", ["cost", "row_upper"])
+def test_the_bases_that_are_left_after_a_cull_still_serve(name, monkeypatch):
+    monkeypatch.setattr(recurring, "MAX_BASES", 24)
+    culls, halve = [], bases.Bases.halve
+    monkeypatch.setattr(bases.Bases, "halve", lambda self: culls.append(halve(self)))
+    problem, random = generate.dense_lp(200, 8), np.random.default_rng(0)
+    usual, pruner = problem.parameter(name).default, insistent(problem, "highs")
+    values = (usual * random.uniform(0.3, 3, (60, len(usual))))[:, None].repeat(8, axis=1)
+    values = values.reshape(12, 5, 8, -1).swapaxes(1, 2).reshape(480, -1)  # Five at a time recur.
+    plain = sc.Solver(problem, "highs").solve_batch({name: values})
+    singly = [pruner.solve({name: value}) for value in values]
+    np.testing.assert_allclose([one.objective for one in singly], plain.objective)
+    assert culls and sum(one.work > 0 for one in singly) < 100
