@@ -149,7 +149,8 @@ def run(options):
                 in_a_batch,
                 through_torch,
             ]
-            through_torch(problem, name, stream[:2])  # Loads the kernels.
+            through_torch(problem, name, stream[:2])  # These two load the kernels.
+            in_a_batch(problem, name, stream[:1].repeat(min(count, 40), axis=0))
             results = [timed(way, problem, name, stream) for way in ways]
             cells = [duration(seconds / count) for seconds, _ in results]
             if title.endswith(("LP", "QP", "route")):

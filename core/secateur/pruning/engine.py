@@ -223,7 +223,7 @@ class PruningEngine(Engine):
             if self._waits:
                 parts.append(self._solve_each(some, own))
             elif not self._screens or self._pacing.pauses():
-                parts.append(self._solve_blocks(some, own))
+                parts.append(self._unscreened(some, own))
             else:
                 parts.append(self._screen(some, own, x[piece]))
             parts[-1].move_to(x, done)
@@ -233,21 +233,21 @@ class PruningEngine(Engine):
     def _screen(self, instances: Instances, memories: Sequence[Memory] | None, x: Floats) -> Batch:
         """Let the backend settle what it can at once, and solve the rest."""
         stats, solved = self.stats, {}
-        started = perf_counter() - stats.seconds  # So that `solve`'s time is not counted twice.
+        started, before = perf_counter(), stats.seconds
         pruned_before = stats.solves - stats.full_solves
 
         def solve(row: int) -> None:
             solved[row] = self.answer(instances[row], memories[row] if memories else None)
 
         batch = self._pruning.screen(instances, self.memory, x, solve)
-        stats.seconds = perf_counter() - started
+        seconds = perf_counter() - started
+        stats.seconds = before + seconds  # So that `solve`'s time is not counted twice.
         if batch is None:
-            return self._solve_blocks(instances, memories)
+            return self._unscreened(instances, memories)
         rest = np.flatnonzero(batch.status == Status.FAILED)
         late = rest[~np.isin(rest, list(solved))] if solved else rest
         # A pruned solve in the middle of a screen goes on from what that has worked out.
         wasted = len(rest) - (stats.solves - stats.full_solves - pruned_before)
-        self._pacing.record(x.shape, len(late), wasted)
         stats.solves += len(batch) - len(rest)
         self.memory.round += len(batch) - len(rest)  # So that it forgets as soon as in a loop.
         self.governor.note_screened(len(batch) - len(rest))
@@ -258,7 +258,13 @@ class PruningEngine(Engine):
             batch = batch.replacing(np.array(rows), others)
         if len(late):
             own = [memories[row] for row in late.tolist()] if memories else None
-            batch = batch.replacing(late, self._solve_blocks(instances.take(late), own))
+            batch = batch.replacing(late, self._unscreened(instances.take(late), own))
+        self._pacing.record(x.shape, len(late), wasted, 0 if solved or self.repeatable else seconds)
+        return batch
+
+    def _unscreened(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:
+        started, batch = perf_counter(), self._solve_blocks(instances, memories)
+        self._pacing.note_unscreened(perf_counter() - started, len(batch))
         return batch
 
     def _solve_blocks(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:

@@ -1,5 +1,7 @@
 """Active sets that recur, tested and proved for a whole batch in one compiled call."""
 
+from functools import cached_property
+
 import numpy as np
 
 import secateur as sc
@@ -17,6 +19,8 @@ MAX_COLUMNS, MAX_ENTRIES = 400, 200_000
 MAX_FACES, MAX_NUMBERS = 256, 2**22
 #: An instance tries faces until that has taken this many multiplications.
 PATIENCE = 200_000
+#: An inverse costs many solves. None is made unless this share of about so many optima recurred.
+RECURRING, WINDOW = 0.45, 32
 _STATUS = np.array([Status.FAILED, Status.OPTIMAL], dtype=object)
 
 
@@ -34,6 +38,7 @@ class KnownFaces:
         self._new: list[Array] = []
         self._packed = self._pack()
         self._order = np.empty(0, np.int64)  # By their latest use.
+        self._recurred = RECURRING
 
     def note(self, places: Array) -> None:
         """Count one more optimum on this face."""
@@ -41,8 +46,10 @@ class KnownFaces:
             self._seen.clear()
         key = places.tobytes()
         self._seen[key] = times = self._seen.get(key, 0) + 1
+        self._recurred += ((times > 1) - self._recurred) / WINDOW
         if times == 2:
             self._new.append(places)
+            del self._new[:-MAX_FACES]
 
     @property
     def places(self) -> Array:
@@ -65,6 +72,7 @@ class KnownFaces:
         room += np.empty((2, size), np.int8), np.arange(len(self._order))
         _screen(*qp.lines, qp.stiffest, fields, *faces, x, multipliers, objective, room)
         settled = ~np.isnan(objective)
+        self._recurred = 1 - (1 - self._recurred) * (1 - 1 / WINDOW) ** int(settled.sum())
         objective = objective / qp.weight + data.offset
 
         def solution(index: int) -> sc.Solution:
@@ -76,9 +84,9 @@ class KnownFaces:
 
     def _admit(self) -> None:
         """Invert the new faces, and drop those that have gone unused for longest."""
-        if not self._new:
+        if not self._new or self._recurred < RECURRING:
             return
-        faces = [(places, self._inverse(places)) for places in self._new[-MAX_FACES:]]
+        faces = [(places, self._inverse(places)) for places in self._new]
         faces += [self._faces[index] for index in self._order]
         sizes = np.cumsum([inverse.size + places.size for places, inverse in faces])
         count = min(int(np.searchsorted(sizes, MAX_NUMBERS)), MAX_FACES)
@@ -89,11 +97,20 @@ class KnownFaces:
 
     def _inverse(self, places: Array) -> Floats:
         qp = self.qp
-        free, tight = places[: qp.n] == FREE, np.flatnonzero(places[qp.n :])
-        Q = qp.Q if type(qp.Q) is np.ndarray else qp.Q.toarray()
-        rows = qp.A[tight].toarray()[:, free]
-        matrix = np.block([[Q[free][:, free], rows.T], [rows, np.zeros((len(tight),) * 2)]])
-        return np.ascontiguousarray(np.linalg.pinv(matrix, 1e-14, hermitian=True))
+        free, tight = (places[: qp.n] == FREE).nonzero()[0], places[qp.n :].nonzero()[0]
+        lower = np.zeros((len(free) + len(tight),) * 2)  # Only that triangle is read.
+        lower[: len(free), : len(free)] = self._dense_q[free[:, None], free]
+        starts, columns, entries = qp.A.indptr, qp.A.indices, qp.A.data
+        for line, i in zip(lower[len(free) :], tight.tolist(), strict=True):
+            own = slice(starts[i], starts[i + 1])  # SciPy's indexing takes longer than the rest.
+            line[: len(free)] = np.bincount(columns[own], entries[own], qp.n)[free]
+        values, vectors = np.linalg.eigh(lower)
+        large = abs(values) > 1e-14 * abs(values).max(initial=0.0)
+        return np.ascontiguousarray(vectors[:, large] / values[large] @ vectors[:, large].T)
+
+    @cached_property
+    def _dense_q(self) -> Floats:
+        return self.qp.Q if type(self.qp.Q) is np.ndarray else self.qp.Q.toarray()
 
     def _pack(self) -> tuple[Array, Indices, Indices, Floats, Indices]:
         """Lay the faces end to end: places, unknowns, inverses, and where each one's begin."""

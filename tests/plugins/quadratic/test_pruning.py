@@ -176,3 +176,12 @@ def test_the_default_pruner_screens_a_tiny_problem():
     pruner = sc.Pruner(sc.QuadraticProblem(np.eye(2), [0, 0]))
     assert pruner.solve_batch(cost=cost).x == pytest.approx(np.maximum(-cost, 0))
     assert pruner.stats.full_solves < 100
+
+
+def test_faces_that_seldom_recur_are_not_inverted():
+    random = np.random.default_rng(0)
+    cost = random.normal(size=(400, 30))
+    cost[9::10] = cost[8::10]
+    pruner = sc.Pruner(sc.QuadraticProblem(np.eye(30), np.zeros(30)), timed=False)
+    assert pruner.solve_batch(cost=cost).x == pytest.approx(np.maximum(-cost, 0))
+    assert not len(pruner.memory.arrays["faces"])
