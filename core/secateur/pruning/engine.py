@@ -259,7 +259,8 @@ class PruningEngine(Engine):
         if len(late):
             own = [memories[row] for row in late.tolist()] if memories else None
             batch = batch.replacing(late, self._unscreened(instances.take(late), own))
-        self._pacing.record(x.shape, len(late), wasted, 0 if solved or self.repeatable else seconds)
+        timed = not (solved or self.repeatable)  # Solves within a screen blur its own time.
+        self._pacing.record(x.shape, len(late), wasted, seconds * timed)
         return batch
 
     def _unscreened(self, instances: Instances, memories: Sequence[Memory] | None) -> Batch:

@@ -50,5 +50,6 @@ class Pacing:
             self.piece = max(self.piece // 2, FIRST_PIECE)
         credit = self._credit + count - late - seconds / (self._single.mean or inf)
         self._credit = min(max(credit, 0.0), MAX_CREDIT)
-        longest = max(LONGEST_PAUSE * (wasted > WASTED * count), -credit / CURIOSITY / self.piece)
+        repaid = -credit / CURIOSITY / self.piece  # Pieces, after which a loss is a small share.
+        longest = max(LONGEST_PAUSE * (wasted > WASTED * count), repaid)
         self._left = self._pause = min(2 * self._pause + 1, int(longest))

@@ -19,10 +19,10 @@ from .sparse import allocating, helper
 
 #: The most numbers in the dense tableau, tight rows in a basis, bases, and entries in all bases.
 MAX_TABLEAU, MAX_TIGHT, MAX_BASES, MAX_ENTRIES = 2**19, 64, 4096, 2**19
-#: The arithmetic that the tests of any instance may take, beyond the first two.
+#: The arithmetic that any instance may spend on tests, besides the reference and the latest basis.
 TEST_BUDGET = 20_000
-#: Where costs are equal, many bases tie. Their tests may take as much as a short run of HiGHS, out
-#: of what such tests have saved. Each search adds an allowance, and savings have a cap.
+#: Where costs are equal, many bases tie. Testing them draws on savings, up to the arithmetic of a
+#: short run of HiGHS. A success earns that run; each search earns an allowance; savings have a cap.
 RUN, ALLOWANCE, MOST_SAVED = 300_000, 1500, 2_400_000
 #: A basis with a smaller pivot than this is too close to singular to rely on.
 LEAST_PIVOT = 1e-7
@@ -60,7 +60,7 @@ class Bases(NamedTuple):
 
     An entry has its `member` (column q, or row -1 - i) and `place`, and the `step` that it had
     when the basis was found. A basis's bound is its `constant` plus terms, also end to end: each
-    is a `price` times a `limit` that moves, numbered by `_number`. `used` is when a basis last
+    is a `price` times a moving limit, whose `_number` is in `limit`. `used` is when a basis last
     served, or -1 if it is void.
     """
 

@@ -177,6 +177,7 @@ def _prove(
 ) -> int:
     signs, (rows, columns, _, y, suspect, faulty) = reference.signs, whole
     if not largest(x) < np.inf:
+        forget(signs)
         return -1
     known = basis >= 0 and fetch(signs, basis)
     if known and not check(rows, columns.lines, limits, x, signs.now, suspect, faulty):

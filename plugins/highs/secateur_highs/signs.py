@@ -1,7 +1,7 @@
 """Signs of reduced costs, kept for each known basis: while the costs stay, none is priced twice.
 
-Whichever duals they came from, signs that hold for the present cost can prove an answer. Those of
-the wrong basis can only fail to.
+Whichever duals they came from, signs that hold for the present cost can prove an answer optimal.
+The duals that go with the answer are worked out from its basis, so store only that basis's signs.
 """
 
 from typing import NamedTuple
@@ -23,7 +23,7 @@ class Signs(NamedTuple):
     Attributes:
         now: One for each variable, and up to three spare.
         stored: Four signs to a byte, one from each quarter of `now`.
-        owner: Each row's basis, or -1. A last entry is -1 unless `now` holds for the present cost.
+        owner: Each row's basis, or -1. Then a flag: 0 if `now` holds for the present cost, else -1.
     """
 
     now: Array
@@ -47,7 +47,7 @@ def forget(signs: Signs) -> None:
 
 @helper
 def vouch(signs: Signs, hold: bool) -> None:
-    """Say whether those in use, just worked out, hold. If not, nor are the others trusted."""
+    """Mark the signs just worked out as good, or else void them all."""
     if hold:
         signs.owner[-1] = 0
     else:

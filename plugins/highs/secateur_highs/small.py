@@ -256,7 +256,7 @@ class SmallLp:
             owner[:] = -1
             self._pack()
         elif self._optimal and self._moved == LIMITS and self._recurring.count > new:
-            instances.keep_signs(self.box, new)
+            instances.keep_signs(self.box, new)  # The last proof was of this very run.
         return changed
 
     def run(self, time_limit: float) -> tuple[Status, int]:

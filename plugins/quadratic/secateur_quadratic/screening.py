@@ -49,7 +49,8 @@ class KnownFaces:
         self._recurred += ((times > 1) - self._recurred) / WINDOW
         if times == 2:
             self._new.append(places)
-            del self._new[:-MAX_FACES]
+        if len(self._new) > MAX_FACES:
+            self._seen.pop(self._new.pop(0).tobytes(), None)  # So that it can be queued again.
 
     @property
     def places(self) -> Array:

@@ -185,3 +185,20 @@ def test_faces_that_seldom_recur_are_not_inverted():
     pruner = sc.Pruner(sc.QuadraticProblem(np.eye(30), np.zeros(30)), timed=False)
     assert pruner.solve_batch(cost=cost).x == pytest.approx(np.maximum(-cost, 0))
     assert not len(pruner.memory.arrays["faces"])
+
+
+def test_a_face_that_was_crowded_out_is_screened_when_it_returns():
+    random = np.random.default_rng(0)
+
+    def twice_among_others(signs):
+        stream = random.choice([-1.0, 1.0], (5 * len(signs), 30))
+        stream[::5] = stream[1::5] = signs
+        return stream
+
+    early, late = (random.choice([-1.0, 1.0], (count, 30)) for count in (20, 300))
+    pruner = sc.Pruner(sc.QuadraticProblem(np.eye(30), np.zeros(30)), timed=False)
+    pruner.solve_batch(cost=np.vstack([twice_among_others(early), twice_among_others(late)]))
+    cost = early[random.integers(20, size=1000)]
+    assert pruner.solve_batch(cost=cost).x == pytest.approx(np.maximum(-cost, 0))
+    known = {face.tobytes() for face in pruner.memory.arrays["faces"] != 0}
+    assert sum((face > 0).tobytes() in known for face in early) == len(early)
