@@ -25,6 +25,8 @@ NEGLIGIBLE = 1e-14
 TINY = 1e-4
 #: With a scaled objective above this, the rows are checked too, and not only HiGHS's word.
 VAST = 1e8
+#: Dual simplex can give up on large costs, unless it starts from their optimum at this size.
+MODEST_COST = 1e4
 
 
 class Optimum(NamedTuple):
@@ -84,6 +86,13 @@ class Verdicts:
         status = self._model.run(deadline - perf_counter())
         self._work += self._model.iterations
         return status
+
+    def _approach(self, cost: Floats, deadline: float) -> None:
+        """Find a start for large costs, by solving with them shrunk."""
+        if (largest := np.abs(cost).max(initial=0.0)) > MODEST_COST:
+            self._model.set_cost(cost * (MODEST_COST / largest))
+            self._run(deadline)
+            self._model.set_cost(cost)
 
     def point(self, primal: float = 1.0, dual: float = 1.0) -> Optimum:
         """Read where the last run ended, whose limits and costs were magnified by these."""
@@ -189,6 +198,8 @@ class Verdicts:
                 model.set_option("presolve", "off")
                 zoom, self._altered = 1 / power_of_two(small_limit(limits)), True
                 model.set_limits(limits * zoom)
+            if claim is Status.FAILED and remedy != "dual simplex":
+                self._approach(cost, deadline)
             claim = self._run(deadline)
         model.set_option("presolve", presolve)
         model.set_option(PRICING, pricing)

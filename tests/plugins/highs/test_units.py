@@ -157,3 +157,16 @@ def test_rows_columns_and_entries_may_arrive_in_any_units(make, seed):
             assert answer.status == status
             np.testing.assert_allclose(answer.objective / other.money, truth, 1e-7, 1e-7)
             factors[random.integers(len(rows))] = random.uniform(0.5, 2, len(columns))
+
+
+@pytest.mark.parametrize("make", MAKERS)
+@pytest.mark.parametrize("seed", range(12))
+def test_tiny_costs_may_break_ties_among_whole_ones(make, seed):
+    random, (m, n) = np.random.default_rng(seed), (30, 400)
+    A = random.integers(0, 3, (m, n)) * (random.random((m, n)) < 0.4)
+    cost = random.integers(0, 4, n) + 1e-11 * random.random(n)
+    need = A @ random.random(n) / 2
+    problem = sc.LinearProblem(cost, A, need, np.where(random.random(m) < 0.5, need, inf), 0, 1)
+    answer, (status, truth) = make(problem, "highs").solve(), cold_solve(problem)
+    assert answer.status == status == "optimal"
+    assert answer.objective == pytest.approx(truth, abs=1e-7)
