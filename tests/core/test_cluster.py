@@ -243,3 +243,12 @@ def test_the_command_line_takes_a_scheduler(client, tmp_path, monkeypatch):
     rows = csv.DictReader(Path("out.csv").read_text().splitlines())
     found = [(row["id"], float(row["objective"])) for row in rows]
     assert found == [(f"s{i}", min(i, 30)) for i in range(50)]
+
+
+def test_a_batch_travels_without_code():
+    cloudpickle = pytest.importorskip("cloudpickle")
+    problem = generate.auction(4, 6)
+    batch = sc.Solver(problem).solve_batch(cost=noisy(problem, 3))
+    sent = cloudpickle.dumps(batch)
+    assert b"cloudpickle" not in sent
+    np.testing.assert_array_equal(pickle.loads(sent).x, batch.x)

@@ -225,8 +225,13 @@ class Batch:
         return map(self.__getitem__, range(len(self)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Batch.of, (list(self), self.x.shape[1])
+        return _unpickled_batch, (list(self), self.x.shape[1])
 
     def __repr__(self) -> str:
         names, counts = np.unique(self.status.astype(str), return_counts=True)
         return f"Batch({', '.join(f'{n} {name}' for name, n in zip(names, counts, strict=True))})"
+
+
+def _unpickled_batch(solutions: Sequence[Solution], size: int) -> Batch:
+    # cloudpickle would send a class method's code with every batch; this goes by name.
+    return Batch.of(solutions, size)
