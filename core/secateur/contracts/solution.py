@@ -225,7 +225,7 @@ class Batch:
         return map(self.__getitem__, range(len(self)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled_batch, (list(self), self.x.shape[1])
+        return _unpickled_batch, (list(self), self._size())
 
     def __repr__(self) -> str:
         names, counts = np.unique(self.status.astype(str), return_counts=True)
